@@ -1,0 +1,1 @@
+//! Leadkey's store over Amazon DynamoDB.

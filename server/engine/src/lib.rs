@@ -1,0 +1,1 @@
+//! Leadkey's embedded partition engine.

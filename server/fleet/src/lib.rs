@@ -1,0 +1,1 @@
+//! Links Leadkey sidecars through Valkey or Redis.

@@ -1,0 +1,1 @@
+//! Leadkey's identity, policy, cache, budgets and execution, with no transport.

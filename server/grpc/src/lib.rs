@@ -1,0 +1,1 @@
+//! Serves a Leadkey gateway over gRPC.

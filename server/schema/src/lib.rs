@@ -1,0 +1,1 @@
+//! Compiles annotated .proto files into checked Leadkey plans.

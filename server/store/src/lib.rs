@@ -1,0 +1,1 @@
+//! Items, conditions, capacity rules and the traits that every Leadkey backend implements.
