@@ -1,1 +1,25 @@
 //! Items, conditions, capacity rules and the traits that every Leadkey backend implements.
+
+pub mod capacity;
+mod condition;
+mod error;
+mod item;
+mod json;
+pub mod limits;
+mod number;
+mod request;
+mod store;
+mod table;
+mod update;
+mod value;
+
+pub use capacity::{Capacity, Charge, Metered};
+pub use condition::{Comparison, Condition, Operand};
+pub use error::{Error, Result};
+pub use item::{Item, Path, Segment};
+pub use number::{Number, NumberError};
+pub use request::{Batch, Change, ItemKey, Page, Query, Scan, SortRange, Write};
+pub use store::{Store, TableAdmin};
+pub use table::{IndexDefinition, KeyAttribute, KeySchema, Projection, TableDefinition};
+pub use update::{Action, Term, apply};
+pub use value::{Kind, Text, Value};

@@ -1,0 +1,191 @@
+//! Why a call was refused, in the form that callers receive.
+
+use std::fmt;
+use std::time::Duration;
+
+use leadkey_store::Text;
+use prost::Message;
+use tonic_types::pb;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The `reason` of `google.rpc.ErrorInfo`. These names are permanent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Reason {
+    BadToken,
+    NotAllowed,
+    BadRequest,
+    BadPageToken,
+    IdempotencyKeyReused,
+    NotFound,
+    AlreadyExists,
+    NotUnique,
+    ConditionFailed,
+    StaleEtag,
+    Conflict,
+    OverBudget,
+    Throttled,
+    BackendUnavailable,
+    Overloaded,
+    OutcomeUnknown,
+    BadStoredItem,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        self.describe().0
+    }
+
+    /// The `google.rpc.Code`.
+    pub fn code(self) -> i32 {
+        self.describe().1
+    }
+
+    fn describe(self) -> (&'static str, i32) {
+        const UNKNOWN: i32 = 2;
+        const INVALID_ARGUMENT: i32 = 3;
+        const NOT_FOUND: i32 = 5;
+        const ALREADY_EXISTS: i32 = 6;
+        const PERMISSION_DENIED: i32 = 7;
+        const RESOURCE_EXHAUSTED: i32 = 8;
+        const FAILED_PRECONDITION: i32 = 9;
+        const ABORTED: i32 = 10;
+        const UNAVAILABLE: i32 = 14;
+        const DATA_LOSS: i32 = 15;
+        const UNAUTHENTICATED: i32 = 16;
+        match self {
+            Self::BadToken => ("BAD_TOKEN", UNAUTHENTICATED),
+            Self::NotAllowed => ("NOT_ALLOWED", PERMISSION_DENIED),
+            Self::BadRequest => ("BAD_REQUEST", INVALID_ARGUMENT),
+            Self::BadPageToken => ("BAD_PAGE_TOKEN", INVALID_ARGUMENT),
+            Self::IdempotencyKeyReused => ("IDEMPOTENCY_KEY_REUSED", INVALID_ARGUMENT),
+            Self::NotFound => ("NOT_FOUND", NOT_FOUND),
+            Self::AlreadyExists => ("ALREADY_EXISTS", ALREADY_EXISTS),
+            Self::NotUnique => ("NOT_UNIQUE", ALREADY_EXISTS),
+            Self::ConditionFailed => ("CONDITION_FAILED", FAILED_PRECONDITION),
+            Self::StaleEtag => ("STALE_ETAG", ABORTED),
+            Self::Conflict => ("CONFLICT", ABORTED),
+            Self::OverBudget => ("OVER_BUDGET", RESOURCE_EXHAUSTED),
+            Self::Throttled => ("THROTTLED", RESOURCE_EXHAUSTED),
+            Self::BackendUnavailable => ("BACKEND_UNAVAILABLE", UNAVAILABLE),
+            Self::Overloaded => ("OVERLOADED", UNAVAILABLE),
+            Self::OutcomeUnknown => ("OUTCOME_UNKNOWN", UNKNOWN),
+            Self::BadStoredItem => ("BAD_STORED_ITEM", DATA_LOSS),
+        }
+    }
+}
+
+/// A refusal. Its text reaches the caller, so it never holds a stored value or backend detail.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug, Clone)]
+struct Details {
+    reason: Reason,
+    declared_reason: Option<Text>,
+    message: String,
+    field: Option<String>,
+    budget: Option<Text>,
+    retry_after: Option<Duration>,
+    metadata: Vec<(&'static str, String)>,
+}
+
+impl Error {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            reason,
+            declared_reason: None,
+            message: message.into(),
+            field: None,
+            budget: None,
+            retry_after: None,
+            metadata: Vec::new(),
+        }))
+    }
+
+    /// Replaces the reason's name with a pattern's own `error`.
+    pub fn declared_as(mut self, name: Option<&Text>) -> Self {
+        self.0.declared_reason = name.cloned();
+        self
+    }
+
+    pub fn with_field(mut self, field: impl Into<String>) -> Self {
+        self.0.field = Some(field.into());
+        self
+    }
+
+    /// Names the budget that ran out, such as `tenant.read_units_per_second`.
+    pub fn with_budget(mut self, budget: impl Into<Text>) -> Self {
+        self.0.budget = Some(budget.into());
+        self
+    }
+
+    /// Tells the caller that the same call may be sent again after this long.
+    pub fn with_retry_after(mut self, delay: Duration) -> Self {
+        self.0.retry_after = Some(delay);
+        self
+    }
+
+    pub fn with_metadata(mut self, key: &'static str, value: impl Into<String>) -> Self {
+        self.0.metadata.push((key, value.into()));
+        self
+    }
+
+    pub fn reason(&self) -> Reason {
+        self.0.reason
+    }
+
+    pub fn reason_name(&self) -> &str {
+        self.0.declared_reason.as_deref().unwrap_or(self.0.reason.name())
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// The encoded `google.rpc.Status`, for a call's trailers or one outcome of a batch.
+    pub fn encode_status(&self) -> Vec<u8> {
+        let Details { reason, message, field, budget, retry_after, metadata, .. } = &*self.0;
+        let info = pb::ErrorInfo {
+            reason: self.reason_name().into(),
+            domain: "leadkey".into(),
+            metadata: metadata
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.clone()))
+                .chain(field.iter().map(|field| ("field".into(), field.clone())))
+                .chain(budget.iter().map(|budget| ("budget".into(), budget.to_string())))
+                .collect(),
+        };
+        let mut details = vec![detail("ErrorInfo", &info)];
+        if *reason == Reason::BadRequest {
+            let (field, description) = (field.clone().unwrap_or_default(), message.clone());
+            let violation = pb::bad_request::FieldViolation { field, description, ..Default::default() };
+            details.push(detail("BadRequest", &pb::BadRequest { field_violations: vec![violation] }));
+        }
+        if let Some(budget) = budget {
+            let (subject, description) = (budget.to_string(), message.clone());
+            let violation = pb::quota_failure::Violation { subject, description, ..Default::default() };
+            details.push(detail("QuotaFailure", &pb::QuotaFailure { violations: vec![violation] }));
+        }
+        if let Some(delay) = retry_after {
+            details.push(detail("RetryInfo", &pb::RetryInfo { retry_delay: (*delay).try_into().ok() }));
+        }
+        pb::Status { code: reason.code(), message: message.clone(), details }.encode_to_vec()
+    }
+}
+
+fn detail(name: &str, message: &impl Message) -> prost_types::Any {
+    prost_types::Any { type_url: format!("type.googleapis.com/google.rpc.{name}"), value: message.encode_to_vec() }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.reason_name(), self.message())
+    }
+}
+
+impl std::error::Error for Error {}

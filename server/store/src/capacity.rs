@@ -1,0 +1,72 @@
+//! Capacity units, as DynamoDB bills them.
+
+use smallvec::SmallVec;
+
+use crate::Text;
+
+pub const READ_UNIT_BYTES: usize = 4096;
+pub const WRITE_UNIT_BYTES: usize = 1024;
+
+pub fn read_units(bytes: usize, consistent: bool) -> f64 {
+    bytes.div_ceil(READ_UNIT_BYTES).max(1) as f64 * if consistent { 1.0 } else { 0.5 }
+}
+
+pub fn write_units(bytes: usize) -> f64 {
+    bytes.div_ceil(WRITE_UNIT_BYTES).max(1) as f64
+}
+
+/// An answer and what it cost.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Metered<T> {
+    pub value: T,
+    pub capacity: Capacity,
+}
+
+/// Units used, with one charge for each table and index.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Capacity(SmallVec<[Charge; 2]>);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Charge {
+    pub table: Text,
+    /// `None` is the table itself, without its indexes.
+    pub index: Option<Text>,
+    pub read_units: f64,
+    pub write_units: f64,
+}
+
+impl Capacity {
+    pub fn of(table: &str, index: Option<&str>, read_units: f64, write_units: f64) -> Self {
+        let mut capacity = Self::default();
+        capacity.add(table, index, read_units, write_units);
+        capacity
+    }
+
+    pub fn add(&mut self, table: &str, index: Option<&str>, read_units: f64, write_units: f64) {
+        match self.0.iter_mut().find(|charge| charge.table == table && charge.index.as_deref() == index) {
+            Some(charge) => {
+                charge.read_units += read_units;
+                charge.write_units += write_units;
+            }
+            None => self.0.push(Charge { table: table.into(), index: index.map(Text::from), read_units, write_units }),
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for charge in other.charges() {
+            self.add(&charge.table, charge.index.as_deref(), charge.read_units, charge.write_units);
+        }
+    }
+
+    pub fn charges(&self) -> &[Charge] {
+        &self.0
+    }
+
+    pub fn read_units(&self) -> f64 {
+        self.0.iter().fold(0.0, |sum, charge| sum + charge.read_units)
+    }
+
+    pub fn write_units(&self) -> f64 {
+        self.0.iter().fold(0.0, |sum, charge| sum + charge.write_units)
+    }
+}

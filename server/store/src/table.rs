@@ -1,0 +1,77 @@
+//! The shape of a table.
+
+use crate::{Item, Kind, Text};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TableDefinition {
+    pub name: Text,
+    /// One partition attribute, and at most one sort attribute.
+    pub key: KeySchema,
+    pub indexes: Vec<IndexDefinition>,
+    pub ttl_attribute: Option<Text>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct IndexDefinition {
+    pub name: Text,
+    pub key: KeySchema,
+    pub local: bool,
+    pub projection: Projection,
+}
+
+/// Up to four attributes each on a global index.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct KeySchema {
+    pub partition: Vec<KeyAttribute>,
+    pub sort: Vec<KeyAttribute>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct KeyAttribute {
+    pub name: Text,
+    /// `S`, `N` or `B`.
+    pub kind: Kind,
+}
+
+/// What an index holds besides its own key and the table's.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Projection {
+    All,
+    /// Empty for a keys-only index.
+    Include(Vec<Text>),
+}
+
+impl KeySchema {
+    /// Partition attributes, then sort attributes.
+    pub fn attributes(&self) -> impl Iterator<Item = &KeyAttribute> + Clone {
+        self.partition.iter().chain(&self.sort)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Text> + Clone {
+        self.attributes().map(|attribute| &attribute.name)
+    }
+
+    pub fn has(&self, attribute: &str) -> bool {
+        self.names().any(|name| name == attribute)
+    }
+
+    /// The key attributes of an item.
+    pub fn of(&self, item: &Item) -> Item {
+        item.select(self.names())
+    }
+}
+
+impl TableDefinition {
+    pub fn index(&self, name: &str) -> Option<&IndexDefinition> {
+        self.indexes.iter().find(|index| index.name == name)
+    }
+
+    pub fn projects(&self, index: &IndexDefinition, attribute: &str) -> bool {
+        match &index.projection {
+            Projection::All => true,
+            Projection::Include(names) => {
+                self.key.has(attribute) || index.key.has(attribute) || names.iter().any(|name| name == attribute)
+            }
+        }
+    }
+}
