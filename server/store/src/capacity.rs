@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::Text;
+use crate::{IndexDefinition, Item, TableDefinition, Text};
 
 pub const READ_UNIT_BYTES: usize = 4096;
 pub const WRITE_UNIT_BYTES: usize = 1024;
@@ -13,6 +13,40 @@ pub fn read_units(bytes: usize, consistent: bool) -> f64 {
 
 pub fn write_units(bytes: usize) -> f64 {
     bytes.div_ceil(WRITE_UNIT_BYTES).max(1) as f64
+}
+
+/// What one write costs on the table and its indexes. A condition check has `before` as its `after`.
+pub fn of_write(table: &TableDefinition, before: Option<&Item>, after: Option<&Item>, transactional: bool) -> Capacity {
+    let larger = before.map_or(0, Item::size).max(after.map_or(0, Item::size));
+    let mut capacity =
+        Capacity::of(&table.name, None, 0.0, write_units(larger) * if transactional { 2.0 } else { 1.0 });
+    for index in &table.indexes {
+        let units = index_write_units(table, index, before, after);
+        if units > 0.0 {
+            capacity.add(&table.name, Some(&index.name), 0.0, units);
+        }
+    }
+    capacity
+}
+
+/// An index is billed on its projected entry, and a transaction does not double that.
+fn index_write_units(
+    table: &TableDefinition,
+    index: &IndexDefinition,
+    before: Option<&Item>,
+    after: Option<&Item>,
+) -> f64 {
+    let entry = |item| table.projected(index, item);
+    let units = |item| write_units(entry(item).map(|(name, value)| name.len() + value.size()).sum());
+    match (before.filter(|item| index.holds(item)), after.filter(|item| index.holds(item))) {
+        (None, None) => 0.0,
+        (Some(only), None) | (None, Some(only)) => units(only),
+        (Some(old), Some(new)) if index.key.names().any(|name| old.get(name) != new.get(name)) => {
+            units(old) + units(new)
+        }
+        (Some(old), Some(new)) if entry(old).eq(entry(new)) => 0.0,
+        (Some(old), Some(new)) => units(old).max(units(new)),
+    }
 }
 
 /// An answer and what it cost.

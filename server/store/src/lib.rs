@@ -11,6 +11,7 @@ mod request;
 mod store;
 mod table;
 mod update;
+mod validate;
 mod value;
 
 pub use capacity::{Capacity, Charge, Metered};
@@ -22,4 +23,5 @@ pub use request::{Batch, Change, ItemKey, Page, Query, Scan, SortRange, Write};
 pub use store::{Store, TableAdmin};
 pub use table::{IndexDefinition, KeyAttribute, KeySchema, Projection, TableDefinition};
 pub use update::{Action, Term, apply};
+pub use validate::{validate_item, validate_key, validate_key_values};
 pub use value::{Kind, Text, Value};

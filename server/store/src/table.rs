@@ -1,6 +1,6 @@
 //! The shape of a table.
 
-use crate::{Item, Kind, Text};
+use crate::{Item, Kind, Text, Value};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct TableDefinition {
@@ -61,7 +61,23 @@ impl KeySchema {
     }
 }
 
+impl IndexDefinition {
+    /// Whether the item is in the index. One written before the index existed may have a key that does not fit it.
+    pub fn holds(&self, item: &Item) -> bool {
+        self.key.names().all(|name| item.get(name).is_some()) && crate::validate_key_values(&self.key, item).is_ok()
+    }
+}
+
 impl TableDefinition {
+    /// The attributes of an item that the index keeps.
+    pub fn projected<'a>(
+        &'a self,
+        index: &'a IndexDefinition,
+        item: &'a Item,
+    ) -> impl Iterator<Item = (&'a Text, &'a Value)> {
+        item.iter().filter(|(name, _)| self.projects(index, name))
+    }
+
     pub fn index(&self, name: &str) -> Option<&IndexDefinition> {
         self.indexes.iter().find(|index| index.name == name)
     }
