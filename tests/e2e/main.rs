@@ -1,0 +1,5 @@
+//! End-to-end tests of the real binary, a module to a topic. One test binary keeps builds short.
+
+#![allow(clippy::unwrap_used)]
+
+mod harness;

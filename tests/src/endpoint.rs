@@ -1,0 +1,49 @@
+//! Independent implementations of DynamoDB's HTTP API.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{LazyLock, Mutex};
+
+use crate::{Background, aws_environment, python};
+
+/// An empty DynamoDB of its own.
+pub struct Endpoint {
+    url: String,
+    _server: Option<Background>,
+}
+
+impl Endpoint {
+    /// dynoxide, in this process and in memory.
+    pub fn dynoxide() -> Self {
+        let database = dynoxide::Database::memory().unwrap();
+        let server = Background::serve(|listener| dynoxide::server::serve_on(listener, database));
+        Self { url: server.url(), _server: Some(server) }
+    }
+
+    /// Whether `LEADKEY_TEST_MOTO` asks for the tests that need moto.
+    pub fn moto_is_wanted() -> bool {
+        std::env::var_os("LEADKEY_TEST_MOTO").is_some()
+    }
+
+    /// moto, run by [`python`]. It ignores transaction tokens and reports constant capacity.
+    pub fn moto() -> Self {
+        // moto takes seconds to import, so one process serves every test, with an account and a port for each.
+        static MOTO: LazyLock<Mutex<(Child, BufReader<ChildStdout>)>> = LazyLock::new(|| {
+            let mut command = Command::new(python());
+            command.args(["-c", include_str!("moto_ports.py")]).envs(aws_environment("http://127.0.0.1:9"));
+            let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("Python starts");
+            let ports = BufReader::new(child.stdout.take().unwrap());
+            Mutex::new((child, ports))
+        });
+        let (child, ports) = &mut *MOTO.lock().unwrap();
+        writeln!(child.stdin.as_mut().unwrap()).unwrap();
+        let mut port = String::new();
+        ports.read_line(&mut port).unwrap();
+        let port: u16 = port.trim().parse().expect("moto starts: set LEADKEY_TEST_PYTHON to a Python that has it");
+        Self { url: format!("http://127.0.0.1:{port}"), _server: None }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+}
