@@ -1,0 +1,123 @@
+//! Whose turn it is among one tenant's calls.
+//!
+//! Only settled spend refuses a call. Reservations and the bound on unsettled calls make it wait, so a wrong estimate
+//! costs a little time and never a refusal.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::account::{Account, Refusal, State};
+use super::{MethodBudget, READ, Ticket, Units};
+
+/// What a call of unknown cost reserves on each side: a full page, and the largest item.
+const UNTRIED_RESERVE: Units = [128.0, 400.0];
+/// However small the budget, this many calls of unknown cost can start together.
+const UNTRIED_AT_ONCE: f64 = 4.0;
+const LEAST_COST: Units = [0.5, 1.0];
+
+pub(super) struct Waiter {
+    pub method: Arc<MethodBudget>,
+    pub answer: oneshot::Sender<Result<Ticket, Refusal>>,
+}
+
+/// A place among the tenant's unsettled calls.
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    pub estimate: Units,
+    pub reserved: f64,
+    /// The limit that would have refused the call, but for shadow mode.
+    pub shadowed: Option<&'static str>,
+}
+
+impl Turn {
+    pub fn needs(estimate: Units) -> [bool; 2] {
+        estimate.map(|units| units > 0.0)
+    }
+}
+
+impl State {
+    /// What the tenant's next call should cost, and whether that comes from experience.
+    pub fn estimate(&mut self, method: &MethodBudget) -> (Units, bool) {
+        let learnt = self.history.of(method.id).estimate;
+        let mut estimate = learnt.unwrap_or_default().map(f64::from);
+        estimate[method.side] = estimate[method.side].max(LEAST_COST[method.side]);
+        (estimate, learnt.is_some())
+    }
+
+    /// `None` means wait.
+    pub fn try_turn(&mut self, method: &MethodBudget, first_in_line: bool) -> Option<Result<Turn, Refusal>> {
+        let side = method.side;
+        let (estimate, learnt) = self.estimate(method);
+        let mut shadowed = None;
+        if let Some(refusal @ (Refusal::Spent { limit, .. } | Refusal::Crowded { limit })) =
+            self.exhausted(Turn::needs(estimate), [0.0; 2])
+        {
+            self.history.of(method.id).refused += 1;
+            if !self.limits.shadow {
+                return Some(Err(refusal));
+            }
+            shadowed = Some(limit);
+        }
+        let lane = &self.lanes[side];
+        let has_room = lane.unsettled < self.limits.max_unsettled[side] && lane.reserved < lane.balance;
+        if !(self.limits.shadow || (first_in_line && has_room)) {
+            return None;
+        }
+        let reserved =
+            if learnt { estimate[side] } else { UNTRIED_RESERVE[side].min(self.burst(side) / UNTRIED_AT_ONCE) };
+        self.lanes[side].reserve(reserved);
+        Some(Ok(Turn { estimate, reserved, shadowed }))
+    }
+
+    pub fn join_line(&mut self, waiter: Waiter) -> Result<(), Refusal> {
+        let line = &mut self.lanes[waiter.method.side].waiting;
+        if line.len() >= self.limits.max_waiting {
+            line.retain(|waiter| !waiter.answer.is_closed());
+        }
+        if line.len() >= self.limits.max_waiting {
+            self.history.of(waiter.method.id).refused += 1;
+            return Err(Refusal::Crowded { limit: "max_waiting" });
+        }
+        line.push_back(waiter);
+        Ok(())
+    }
+
+    /// Decides for as many waiters as it can, in order.
+    pub fn advance_line(&mut self, side: usize) -> Decided {
+        let mut decided = Vec::new();
+        while let Some(waiter) = self.lanes[side].waiting.pop_front() {
+            if waiter.answer.is_closed() {
+                continue;
+            }
+            let Some(outcome) = self.try_turn(&waiter.method, true) else {
+                self.lanes[side].waiting.push_front(waiter);
+                return Decided(decided);
+            };
+            decided.push((waiter, outcome));
+        }
+        // An idle tenant holds no memory from its busiest moment.
+        self.lanes[side].waiting.shrink_to_fit();
+        Decided(decided)
+    }
+}
+
+/// Answers to deliver once the account is unlocked: a ticket whose caller has gone settles on the spot.
+#[must_use]
+pub(super) struct Decided(Vec<(Waiter, Result<Turn, Refusal>)>);
+
+impl Decided {
+    pub fn deliver(self, account: &Arc<Account>) {
+        for (Waiter { method, answer }, outcome) in self.0 {
+            answer.send(outcome.map(|turn| Ticket::new(method, account.clone(), turn))).ok();
+        }
+    }
+}
+
+pub(super) fn unsettled_limit(side: usize) -> &'static str {
+    if side == READ { "max_unsettled_reads" } else { "max_unsettled_writes" }
+}
+
+pub(super) fn report_shadowed(owner: &str, limit: &str) {
+    metrics::counter!("leadkey_budget_shadow_refusals_total", "budget" => format!("{owner}.{limit}")).increment(1);
+}

@@ -1,0 +1,123 @@
+//! Who is calling: verifies bearer tokens against the configured issuers, and remembers the result.
+
+mod caller;
+mod dev;
+mod issuer;
+mod jwks;
+mod jwt;
+mod keys;
+mod settings;
+mod source;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+pub(crate) use caller::Tier;
+pub use caller::{ACT_AS_SCOPE, Caller, check_tenant};
+pub use dev::DevIssuer;
+use issuer::Issuer;
+use jwks::SigningKey;
+use jwt::Jwt;
+pub use settings::{IssuerSettings, Settings, Workload};
+
+use crate::{Error, Reason, Result};
+
+const REMEMBERED_BYTES: u64 = 64 << 20;
+
+pub struct Identity {
+    issuers: Vec<Arc<Issuer>>,
+    remembered: moka::sync::Cache<String, Arc<Verified>, foldhash::fast::RandomState>,
+}
+
+struct Verified {
+    caller: Arc<Caller>,
+    /// Since the epoch.
+    expires: Duration,
+    key: Arc<SigningKey>,
+    issuer: Arc<Issuer>,
+}
+
+impl Identity {
+    /// Paths are relative to `base`. A key file must be readable now; a key server may come up later.
+    pub async fn new(settings: &Settings, base: &Path) -> std::result::Result<Arc<Self>, String> {
+        Self::trusting(Vec::new()).reloaded(settings, base).await
+    }
+
+    /// An identity for new settings. It keeps the keys already fetched, so a reload during an outage loses none.
+    pub async fn reloaded(&self, settings: &Settings, base: &Path) -> std::result::Result<Arc<Self>, String> {
+        settings.check()?;
+        let issuers = settings.issuers.iter().map(|issuer| async {
+            let opened = Issuer::open(issuer, base, &self.issuers).await;
+            opened.map(Arc::new).map_err(|why| format!("auth.issuers `{}`: {why}", issuer.issuer))
+        });
+        Ok(Self::trusting(futures_util::future::try_join_all(issuers).await?))
+    }
+
+    /// Accepts the tokens of `dev` and no others.
+    pub fn development(dev: &DevIssuer) -> Arc<Self> {
+        Self::trusting(vec![Arc::new(dev.issuer())])
+    }
+
+    fn trusting(issuers: Vec<Arc<Issuer>>) -> Arc<Self> {
+        let remembered = moka::sync::Cache::builder()
+            .max_capacity(REMEMBERED_BYTES)
+            .weigher(|token: &String, verified: &Arc<Verified>| (token.len() + verified.caller.footprint()) as u32)
+            // Frequency would favour tokens that were popular until they expired.
+            .eviction_policy(moka::policy::EvictionPolicy::lru())
+            .build_with_hasher(foldhash::fast::RandomState::default());
+        Arc::new(Self { issuers, remembered })
+    }
+
+    /// Whether any token could be verified. One issuer's outage does not take the others' callers down.
+    pub fn is_ready(&self) -> bool {
+        self.issuers.iter().any(|issuer| issuer.keys.has_keys())
+    }
+
+    /// Takes the values of `authorization` and `leadkey-tenant`.
+    pub async fn authenticate(&self, authorization: Option<&str>, act_for: Option<&str>) -> Result<Arc<Caller>> {
+        let token = bearer_token(authorization)?;
+        let verified = match self.remembered.get(token) {
+            Some(verified) if since_epoch() < verified.expires && !verified.key.is_withdrawn() => verified,
+            // Boxed so that the rare path does not enlarge every call's future.
+            _ => Box::pin(self.verify(token)).await?,
+        };
+        match act_for {
+            None => Ok(verified.caller.clone()),
+            Some(tenant) => verified.issuer.act_for(&verified.caller, tenant).map(Arc::new),
+        }
+    }
+
+    async fn verify(&self, token: &str) -> Result<Arc<Verified>> {
+        let jwt = Jwt::parse(token)?;
+        let name = jwt.claims["iss"].as_str().ok_or_else(|| bad_token("the token has no `iss` claim"))?;
+        let issuer = self.issuers.iter().find(|issuer| issuer.settings.issuer == name);
+        let issuer = issuer.ok_or_else(|| bad_token("the token's `iss` is not a configured issuer"))?.clone();
+        let key = issuer.keys.signer_of(&jwt).await?;
+        let expires = jwt.valid_until(since_epoch())?;
+        let caller = Arc::new(issuer.caller(&jwt.claims)?);
+        let verified = Arc::new(Verified { caller, expires, key, issuer });
+        self.remembered.insert(token.to_owned(), verified.clone());
+        Ok(verified)
+    }
+}
+
+fn bearer_token(authorization: Option<&str>) -> Result<&str> {
+    let value = authorization.ok_or_else(|| bad_token("the call has no `authorization` metadata"))?;
+    match value.split_at_checked("Bearer ".len()) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("Bearer ") => Ok(token.trim_ascii()),
+        _ => Err(bad_token("`authorization` must be `Bearer` and a JWT")),
+    }
+}
+
+fn bad_token(message: impl Into<String>) -> Error {
+    Error::new(Reason::BadToken, message)
+}
+
+pub(crate) fn since_epoch() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+pub(crate) fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
