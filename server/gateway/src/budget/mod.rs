@@ -9,6 +9,8 @@ mod rules;
 mod settings;
 mod sharing;
 mod spend;
+#[cfg(test)]
+mod tests;
 mod ticket;
 mod turn;
 mod usage;

@@ -4,12 +4,13 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use leadkey_store::Text;
+use serde::{Deserialize, Serialize};
 
 use super::{Budgets, READ, Units, WRITE};
 use crate::identity::since_epoch;
 
 /// This sidecar's standing on one account, by side, as fractions of the account's whole rate.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     /// What was asked for, refused calls and unpaid debt included. It can be above 1.
     pub demand: Units,

@@ -8,6 +8,8 @@ mod jwt;
 mod keys;
 mod settings;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::sync::Arc;
