@@ -1,1 +1,27 @@
-//! Leadkey's embedded partition engine.
+//! The embedded partition engine: DynamoDB's data model and rules in one directory. See `docs/engine.md`.
+//!
+//! One thread commits. It runs queued writes in order, syncs them as a group, and then publishes a `View`,
+//! the snapshot from which every read is served.
+
+mod admin;
+mod background;
+mod catalog;
+mod disk;
+mod engine;
+mod error;
+mod expiry;
+mod format;
+mod history;
+mod partitions;
+mod read;
+mod settings;
+mod simulation;
+mod stalls;
+mod store;
+mod view;
+mod write;
+
+pub use engine::Engine;
+pub use error::OpenError;
+pub use partitions::PartitionReport;
+pub use settings::{Settings, Simulation, TableLimit};

@@ -109,13 +109,13 @@ impl fmt::Debug for Item {
 }
 
 /// An attribute, or a value nested in one. Names are never parsed, so they may hold dots.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Path {
     pub attribute: Text,
     pub nested: SmallVec<[Segment; 1]>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Segment {
     Name(Text),
     Index(usize),

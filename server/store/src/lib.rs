@@ -3,6 +3,7 @@
 pub mod capacity;
 mod condition;
 mod error;
+mod feed;
 mod item;
 mod json;
 pub mod limits;
@@ -17,11 +18,15 @@ mod value;
 pub use capacity::{Capacity, Charge, Metered};
 pub use condition::{Comparison, Condition, Operand};
 pub use error::{Error, Result};
+pub use feed::{ChangeFeed, FeedCursor, FeedPage, FeedStart, ItemChange};
 pub use item::{Item, Path, Segment};
 pub use number::{Number, NumberError};
 pub use request::{Batch, Change, ItemKey, Page, Query, Scan, SortRange, Write};
 pub use store::{Store, TableAdmin};
 pub use table::{IndexDefinition, KeyAttribute, KeySchema, Projection, TableDefinition};
 pub use update::{Action, Term, apply};
-pub use validate::{validate_item, validate_key, validate_key_values};
+pub use validate::{
+    validate_batch, validate_definition, validate_item, validate_key, validate_key_values, validate_query,
+    validate_scan, validate_write,
+};
 pub use value::{Kind, Text, Value};

@@ -11,3 +11,17 @@ pub const BATCH_PUT_ITEMS: usize = 25;
 pub const BATCH_BYTES: usize = 16 * 1024 * 1024;
 pub const TRANSACTION_ACTIONS: usize = 100;
 pub const TRANSACTION_BYTES: usize = 4 * 1024 * 1024;
+pub const TRANSACTION_TOKEN_CHARACTERS: usize = 36;
+pub const NAME_BYTES: usize = 65535;
+pub const UPDATE_OPERATORS: usize = 300;
+pub const SCAN_SEGMENTS: u32 = 1_000_000;
+pub const GLOBAL_INDEXES: usize = 20;
+pub const LOCAL_INDEXES: usize = 5;
+/// In each of the partition key and the sort key of a global index.
+pub const INDEX_KEY_ATTRIBUTES: usize = 4;
+/// Over all indexes of a table.
+pub const INCLUDED_ATTRIBUTES: usize = 100;
+/// Also the most that one partition key value may hold in a table with a local index.
+pub const PARTITION_BYTES: u64 = 10 << 30;
+pub const PARTITION_READ_UNITS: u32 = 3000;
+pub const PARTITION_WRITE_UNITS: u32 = 1000;

@@ -9,14 +9,14 @@ pub struct ItemKey {
     pub key: Item,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub struct Write {
     pub target: ItemKey,
     pub change: Change,
     pub condition: Option<Condition>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub enum Change {
     /// The whole item, key attributes included.
     Put(Item),

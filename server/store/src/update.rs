@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{Error, Item, Number, Path, Result, Segment, Value};
 
 /// One clause of an update. No two paths of one update may overlap.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub enum Action {
     Set(Path, Term),
     Remove(Path),
@@ -16,7 +16,7 @@ pub enum Action {
 }
 
 /// What `SET` assigns. As in DynamoDB, `Plus` and `Minus` do not nest.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub enum Term {
     Value(Value),
     Path(Path),

@@ -1,0 +1,96 @@
+//! The files at the top of a data directory.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::OpenError;
+use crate::error::At;
+use crate::format::VERSION;
+
+const FORMAT: &str = "FORMAT";
+/// Becomes `FORMAT` once the rest is in place, so an interrupted creation is told apart from damage.
+const CREATING: &str = "FORMAT.creating";
+const FORMAT_PREFIX: &str = "leadkey-engine ";
+
+/// A directory that this process has locked.
+pub struct Directory {
+    path: PathBuf,
+    lock: File,
+}
+
+impl Directory {
+    pub fn lock(path: &Path) -> Result<Self, OpenError> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)?;
+        let lock = File::options().create(true).append(true).open(path.join("LOCK")).at(path)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.into(), lock }),
+            Err(TryLockError::WouldBlock) => Err(OpenError::InUse(path.into())),
+            Err(TryLockError::Error(error)) => Err(error).at(path),
+        }
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.path.join("store")
+    }
+
+    pub fn witness(&self) -> PathBuf {
+        self.path.join("COMMITTED")
+    }
+
+    /// Whether there is no database here yet. Fails where there is one that this release cannot read.
+    pub fn is_new(&self) -> Result<bool, OpenError> {
+        let path = self.path.join(FORMAT);
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let has_data = self.store().exists() || self.witness().exists();
+                let lost = has_data && !self.path.join(CREATING).exists();
+                return if lost { Err(OpenError::damaged(&path, "it is missing")) } else { Ok(true) };
+            }
+            read => read.at(&path)?,
+        };
+        match String::from_utf8_lossy(&text).trim().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
+            Some(VERSION) => Ok(false),
+            Some(found) if found > VERSION => Err(OpenError::NewerFormat { path: self.path.clone(), found }),
+            _ => Err(OpenError::damaged(&path, "it names no format")),
+        }
+    }
+
+    pub fn start_creating(&self) -> Result<(), OpenError> {
+        let start = || {
+            let mut marker = File::create(self.path.join(CREATING))?;
+            writeln!(marker, "{FORMAT_PREFIX}{VERSION}")?;
+            marker.sync_all()?;
+            sync_directory(&self.path)?;
+            if self.store().exists() { fs::remove_dir_all(self.store()) } else { Ok(()) }
+        };
+        start().at(&self.path)
+    }
+
+    pub fn finish_creating(&self) -> Result<(), OpenError> {
+        let finish = || {
+            sync_directory(&self.store().join("keyspaces"))?;
+            fs::rename(self.path.join(CREATING), self.path.join(FORMAT))?;
+            sync_directory(&self.path)?;
+            sync_directory(&self.path.join(".."))
+        };
+        finish().at(&self.path)
+    }
+
+    pub fn free_and_total_bytes(&self) -> io::Result<(u64, u64)> {
+        let volume = rustix::fs::fstatvfs(&self.lock)?;
+        Ok((volume.f_bavail.saturating_mul(volume.f_frsize), volume.f_blocks.saturating_mul(volume.f_frsize)))
+    }
+}
+
+impl Drop for Directory {
+    fn drop(&mut self) {
+        // Closing is not enough while a child process that is being started still shares the file.
+        let _ = self.lock.unlock();
+    }
+}
+
+fn sync_directory(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}

@@ -1,0 +1,136 @@
+//! Opening and closing the engine, and the ways to its readers and its committing thread.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender, TrySendError};
+use std::thread::{self, JoinHandle};
+
+use arc_swap::ArcSwapOption;
+use leadkey_store::{Error, Result};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::background::Background;
+use crate::disk::Disk;
+use crate::error::{At, closed};
+use crate::simulation::Simulator;
+use crate::stalls::Stalls;
+use crate::view::View;
+use crate::write::{Commit, Committer, Message, Turn, job};
+use crate::{OpenError, PartitionReport, Settings};
+
+const QUEUED_WRITES: usize = 8192;
+
+/// An open data directory. Clones share it, and dropping the last one closes it.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) core: Arc<Core>,
+    /// Absent from the clones that the engine's own tasks hold, which must not keep it open.
+    threads: Option<Arc<Threads>>,
+}
+
+pub(crate) struct Core {
+    pub settings: Settings,
+    /// The last commit; `None` once closed.
+    pub view: ArcSwapOption<View>,
+    pub committed: Notify,
+    pub stalls: Stalls,
+    pub simulator: Option<Simulator>,
+    queue: SyncSender<Message>,
+}
+
+struct Threads {
+    core: Arc<Core>,
+    running: Mutex<(Option<Background>, Option<JoinHandle<()>>)>,
+}
+
+impl Engine {
+    /// Opens the directory, and creates a database there if it has none. Blocks while the journal is replayed.
+    pub fn open(path: impl AsRef<Path>, settings: Settings) -> std::result::Result<Self, OpenError> {
+        let path = path.as_ref();
+        settings.check()?;
+        let engine = Self::start(path, Disk::open(path, &settings)?, settings)?;
+        let background = Background::start(Self { core: engine.core.clone(), threads: None }).at(path)?;
+        if let Some(threads) = &engine.threads {
+            threads.running.lock().0 = Some(background);
+        }
+        Ok(engine)
+    }
+
+    /// Starts the committing thread alone.
+    pub(crate) fn start(path: &Path, disk: Disk, settings: Settings) -> std::result::Result<Self, OpenError> {
+        let view =
+            Arc::new(View::load(&disk, &settings).map_err(|cause| OpenError::Unreadable { path: path.into(), cause })?);
+        let (queue, messages) = mpsc::sync_channel(QUEUED_WRITES);
+        let core = Arc::new(Core {
+            view: ArcSwapOption::new(Some(view.clone())),
+            committed: Notify::new(),
+            stalls: Stalls::new(),
+            simulator: settings.simulation.as_ref().map(Simulator::new),
+            settings,
+            queue,
+        });
+        let committer = Committer::new(core.clone(), disk, view);
+        let committing = thread::Builder::new().name("leadkey-commit".into()).spawn(move || committer.run(&messages));
+        let threads = Threads { core: core.clone(), running: Mutex::new((None, Some(committing.at(path)?))) };
+        Ok(Self { core, threads: Some(Arc::new(threads)) })
+    }
+
+    /// Finishes the writes that are queued and releases the directory. Later calls are `Unavailable`.
+    pub fn close(&self) {
+        self.threads.iter().for_each(|threads| threads.stop());
+    }
+
+    /// The partitions of every table and index, in order of name and hash.
+    pub fn partitions(&self) -> Result<Vec<PartitionReport>> {
+        let view = self.core.view()?;
+        let mut reports: Vec<_> =
+            view.catalog.tables().flat_map(|table| table.all_partitions()).flat_map(|each| each.report()).collect();
+        reports.sort_by(|a, b| (&a.table, &a.index).cmp(&(&b.table, &b.index)));
+        Ok(reports)
+    }
+}
+
+impl Core {
+    pub fn view(&self) -> Result<Arc<View>> {
+        self.view.load_full().ok_or_else(closed)
+    }
+
+    /// Runs `run` on the committing thread, and answers once what it staged is durable.
+    pub async fn commit<T: Send + 'static>(
+        &self,
+        turn: Turn,
+        run: impl FnOnce(&mut Commit<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (job, reply) = job(run);
+        self.queue.try_send(Message::Run(turn, job)).map_err(|error| match error {
+            TrySendError::Full(_) => Error::Unavailable("too many writes are waiting for the disk".into()),
+            TrySendError::Disconnected(_) => closed(),
+        })?;
+        reply.await.unwrap_or_else(|_| Err(Error::Unknown("the embedded engine closed during the write".into())))
+    }
+}
+
+/// Runs work that may wait for the disk away from the threads that serve calls.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Failed(format!("a read did not finish: {error}")))?
+}
+
+impl Threads {
+    fn stop(&self) {
+        let (background, committing) = &mut *self.running.lock();
+        drop(background.take());
+        if let Some(committing) = committing.take() {
+            if self.core.queue.send(Message::Close).is_err() | committing.join().is_err() {
+                tracing::error!("the committing thread had stopped");
+            }
+            self.core.simulator.iter().for_each(Simulator::forget_the_past);
+        }
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

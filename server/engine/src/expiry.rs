@@ -1,0 +1,59 @@
+//! Deletes items whose TTL has passed.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use leadkey_store::{Item, Result};
+
+use crate::catalog::Table;
+use crate::engine::{Core, blocking};
+use crate::format::Cause;
+use crate::format::key::{self, Key};
+use crate::write::{Commit, Replacement, Stored, Turn};
+
+/// DynamoDB ignores times further back than five years, which are more likely mistakes than deadlines.
+const OLDEST_SECONDS: u64 = 5 * 365 * 24 * 3600;
+const ITEMS_A_STEP: usize = 32;
+
+/// The first whole second at which the item has expired.
+pub fn expires_at(item: &Item, attribute: &str) -> Option<u64> {
+    u64::try_from(item.get(attribute)?.as_number()?.floor_scaled(0)?).ok()?.checked_add(1)
+}
+
+impl Core {
+    pub(crate) async fn sweep(&self) -> Result<()> {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let catalog = self.view()?.catalog.clone();
+        for table in catalog.tables() {
+            let Some((_, expiry)) = table.expiry() else { continue };
+            let edge = |seconds| key::expiry_row(expiry.space, seconds, &[]);
+            let mut due = edge(now.saturating_sub(OLDEST_SECONDS))..edge(now + 1);
+            loop {
+                let (view, keys) = (self.view()?, due.clone());
+                let step = move || view.rows(keys).take(ITEMS_A_STEP).map(|row| Ok(row?.0.to_vec())).collect();
+                let rows: Vec<Key> = blocking(step).await?;
+                let Some(last) = rows.last() else { break };
+                due.start = key::next(last);
+                let name = table.record.name.clone();
+                let delete = move |commit: &mut Commit<'_>| {
+                    let table = commit.catalog.table(&name)?.clone();
+                    rows.iter().try_for_each(|row| commit.expire(&table, row))
+                };
+                self.commit(Turn::Next, delete).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Commit<'_> {
+    fn expire(&mut self, table: &Arc<Table>, expiry_row: &[u8]) -> Result<()> {
+        // A write since the sweep read this row has removed it, if it gave the item more time.
+        if self.get(expiry_row)?.is_none() {
+            return Ok(());
+        }
+        let key = key::expiring_item(table.record.space, expiry_row);
+        let before = self.get(&key)?.map(Stored::decode).transpose()?;
+        self.replace(&[Replacement { table: table.clone(), key, before, after: None }], Cause::Expiry, 0.0)
+    }
+}

@@ -1,0 +1,20 @@
+//! The bytes of every row. `docs/engine-format.md` describes them; a change here needs a new [`VERSION`].
+
+mod bytes;
+pub mod item;
+pub mod key;
+mod records;
+mod table;
+
+pub use records::{Cause, Head, LogRecord, SLOTS, Sizes, Token, micros, time_of};
+pub use table::{Derivation, DerivedRecord, TableRecord};
+
+pub const VERSION: u32 = 1;
+
+/// The number that prefixes the keys of one table, index or other set of rows.
+pub type SpaceId = u32;
+
+/// The row passed its checksum, yet is not one that this format writes.
+fn undecodable(what: &str) -> leadkey_store::Error {
+    crate::error::damage(&format!("{what} cannot be decoded"))
+}

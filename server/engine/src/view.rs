@@ -1,0 +1,65 @@
+//! The database as of one commit.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use fjall::{Guard, KvPair, Readable, Slice, Snapshot};
+use leadkey_store::Result;
+
+use crate::Settings;
+use crate::catalog::Catalog;
+use crate::disk::{Disk, Trees};
+use crate::error::{damage, storage_failure};
+use crate::format::key::{self, Key};
+use crate::format::{Head, Sizes, TableRecord};
+
+/// Only the committing thread takes snapshots, between commits: one taken elsewhere can see half a batch
+/// when a flush or compaction ends at the same moment.
+pub struct View {
+    pub head: Head,
+    pub catalog: Arc<Catalog>,
+    snapshot: Snapshot,
+    trees: Trees,
+}
+
+impl View {
+    pub fn of(disk: &Disk, head: Head, catalog: Arc<Catalog>) -> Self {
+        Self { head, catalog, snapshot: disk.database.snapshot(), trees: disk.trees.clone() }
+    }
+
+    pub fn load(disk: &Disk, settings: &Settings) -> Result<Self> {
+        let view = Self::of(disk, Head::default(), Arc::default());
+        let head = Head::decode(&view.get(key::HEAD)?.ok_or_else(|| damage("the head row is missing"))?)?;
+        let mut catalog = Catalog::default();
+        for row in view.rows(key::TABLES.into()..key::after_all(key::TABLES.into())) {
+            catalog.put(TableRecord::decode(&row?.1)?, settings)?;
+        }
+        for partitions in catalog.tables().flat_map(|table| table.all_partitions()) {
+            if let Some(row) = view.get(&key::system(key::SIZES, partitions.space))? {
+                partitions.resize(Sizes::decode(&row)?);
+            }
+        }
+        Ok(Self { head, catalog: Arc::new(catalog), ..view })
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
+        self.snapshot.get(&self.trees.data, key).map_err(storage_failure)
+    }
+
+    pub fn rows(&self, keys: Range<Key>) -> impl DoubleEndedIterator<Item = Result<KvPair>> + Send + use<> {
+        self.snapshot.range(&self.trees.data, keys).map(pair)
+    }
+
+    pub fn trees(&self) -> &Trees {
+        &self.trees
+    }
+
+    /// Encoded records of the change log.
+    pub fn changes(&self, numbers: Range<u64>) -> impl DoubleEndedIterator<Item = Result<KvPair>> + Send + use<> {
+        self.snapshot.range(&self.trees.log, numbers.start.to_be_bytes()..numbers.end.to_be_bytes()).map(pair)
+    }
+}
+
+fn pair(guard: Guard) -> Result<KvPair> {
+    guard.into_inner().map_err(storage_failure)
+}

@@ -1,0 +1,10 @@
+//! The write path, which runs on the committing thread.
+
+mod commit;
+mod committer;
+mod requests;
+mod rows;
+
+pub use commit::Commit;
+pub use committer::{Committer, Message, Turn, job};
+pub use rows::{Replacement, Stored};

@@ -1,0 +1,171 @@
+//! A table `things`, keyed by `pk` and `sk`, with a global index `by-tag`.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use leadkey_engine::{Engine, Settings};
+use leadkey_store::*;
+use tempfile::TempDir;
+
+pub const TABLE: &str = "things";
+
+pub struct Fixture {
+    pub engine: Engine,
+    settings: Settings,
+    folder: TempDir,
+}
+
+impl Deref for Fixture {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.engine
+    }
+}
+
+impl Fixture {
+    pub async fn new() -> Self {
+        Self::with(Settings::default(), &definition()).await
+    }
+
+    pub async fn with(settings: Settings, definition: &TableDefinition) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = Engine::open(folder.path().join("data"), settings.clone()).unwrap();
+        engine.create_table(definition).await.unwrap();
+        Self { engine, settings, folder }
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.beside("data")
+    }
+
+    pub fn beside(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn reopen(&mut self) {
+        self.engine.close();
+        self.engine = Engine::open(self.data(), self.settings.clone()).unwrap();
+    }
+
+    pub async fn put(&self, item: Item) {
+        self.write(Arc::new(put(item))).await.unwrap();
+    }
+
+    pub async fn delete(&self, pk: &str, sk: i64) {
+        self.write(Arc::new(change(pk, sk, Change::Delete))).await.unwrap();
+    }
+
+    pub async fn put_all(&self, items: impl IntoIterator<Item = Item>) {
+        for batch in Vec::from_iter(items).chunks(25) {
+            assert_eq!(self.batch_put(TABLE, batch).await.unwrap().value, []);
+        }
+    }
+
+    pub async fn items(&self) -> Vec<Item> {
+        scan_all(&self.engine, TABLE, None).await.unwrap()
+    }
+}
+
+pub fn definition() -> TableDefinition {
+    TableDefinition { name: TABLE.into(), key: schema("pk", Some("sk")), indexes: vec![by_tag()], ttl_attribute: None }
+}
+
+pub fn by_tag() -> IndexDefinition {
+    IndexDefinition { name: "by-tag".into(), key: schema("tag", None), local: false, projection: Projection::All }
+}
+
+/// A text partition key and a numeric sort key.
+pub fn schema(partition: &str, sort: Option<&str>) -> KeySchema {
+    let attribute = |name: &str, kind| KeyAttribute { name: name.into(), kind };
+    KeySchema {
+        partition: vec![attribute(partition, Kind::S)],
+        sort: sort.map(|name| attribute(name, Kind::N)).into_iter().collect(),
+    }
+}
+
+pub fn item<const N: usize>(pk: &str, sk: i64, rest: [(&str, Value); N]) -> Item {
+    [("pk", pk.into()), ("sk", sk.into())].into_iter().chain(rest).collect()
+}
+
+pub fn key(pk: &str, sk: i64) -> ItemKey {
+    ItemKey { table: TABLE.into(), key: item(pk, sk, []) }
+}
+
+pub fn change(pk: &str, sk: i64, change: Change) -> Write {
+    Write { target: key(pk, sk), change, condition: None }
+}
+
+pub fn put(item: Item) -> Write {
+    let target = ItemKey { table: TABLE.into(), key: definition().key.of(&item) };
+    Write { target, change: Change::Put(item), condition: None }
+}
+
+pub fn add(pk: &str, attribute: &str, amount: i64) -> Write {
+    change(pk, 0, Change::Update(vec![Action::Add(leadkey_store::Path::new(attribute), amount.into())]))
+}
+
+pub fn number(item: &Item, attribute: &str) -> i64 {
+    item.get(attribute).unwrap().as_number().unwrap().to_i128().unwrap() as i64
+}
+
+/// Bytes that do not compress.
+pub fn noise(bytes: usize) -> Value {
+    let mut noise = vec![0; bytes];
+    fastrand::Rng::with_seed(bytes as u64).fill(&mut noise);
+    Value::B(noise.into())
+}
+
+/// In an order that does not depend on the table or index that they came from.
+pub fn sorted(items: impl IntoIterator<Item = Item>) -> Vec<Item> {
+    let mut items = Vec::from_iter(items);
+    items.sort_by_cached_key(|item| format!("{item:?}"));
+    items
+}
+
+pub async fn scan_all(store: &dyn Store, table: &str, index: Option<&str>) -> Result<Vec<Item>> {
+    let (table, index) = (table.into(), index.map(Text::from));
+    let mut scan =
+        Scan { table, consistent: index.is_none(), index, segment: 0, segments: 1, limit: 1000, after: None };
+    let mut items = Vec::new();
+    loop {
+        let page = store.scan(&scan).await?.value;
+        items.extend(page.items);
+        scan.after = page.last;
+        if scan.after.is_none() {
+            return Ok(sorted(items));
+        }
+    }
+}
+
+pub async fn all_changes(feed: &dyn ChangeFeed, table: &str) -> Vec<ItemChange> {
+    let (mut start, mut changes) = (FeedStart::Oldest, Vec::new());
+    loop {
+        let page = feed.changes(table, &start, 1000, Duration::ZERO).await.unwrap().unwrap();
+        changes.extend(page.changes);
+        let next = FeedStart::After(page.cursor);
+        if std::mem::replace(&mut start, next) == start {
+            return changes;
+        }
+    }
+}
+
+pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
+    for _ in 0..3000 {
+        if holds().await {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    panic!("never happened: {what}");
+}
+
+/// Every file under a folder, in order of path.
+pub fn files(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect();
+    files.sort();
+    files
+}

@@ -1,0 +1,112 @@
+//! The change log and the TTL sweeper.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use leadkey_engine::Settings;
+use leadkey_store::{ChangeFeed, FeedPage, FeedStart, TableAdmin, TableDefinition, Value};
+
+use super::fixture::*;
+
+async fn page(fixture: &Fixture, start: FeedStart) -> Option<FeedPage> {
+    fixture.changes(TABLE, &start, 100, Duration::ZERO).await.unwrap()
+}
+
+fn sweeping() -> Settings {
+    Settings { ttl_sweep_interval: Duration::from_millis(20), ..Settings::default() }
+}
+
+fn in_seconds(seconds: i64) -> Value {
+    (SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64 + seconds).into()
+}
+
+#[tokio::test]
+async fn changes_have_both_images_and_a_write_that_changes_nothing_has_none() {
+    let fixture = Fixture::new().await;
+    fixture.create_table(&TableDefinition { name: "other".into(), ..definition() }).await.unwrap();
+    let (first, second) = (item("a", 1, [("n", 1.into())]), item("a", 1, [("n", 2.into())]));
+    fixture.put(first.clone()).await;
+    leadkey_store::Store::batch_put(&fixture.engine, "other", &[item("z", 1, [])]).await.unwrap();
+    fixture.put(second.clone()).await;
+    fixture.put(second.clone()).await;
+    fixture.delete("a", 1).await;
+    fixture.delete("a", 1).await;
+    let changes = all_changes(&fixture.engine, TABLE).await;
+    assert!(changes.iter().all(|change| !change.expired));
+    let images: Vec<_> = changes.into_iter().map(|change| (change.old, change.new)).collect();
+    assert_eq!(images, [(None, Some(first.clone())), (Some(first), Some(second.clone())), (Some(second), None)]);
+}
+
+#[tokio::test]
+async fn a_feed_resumes_from_a_cursor_or_a_time_after_a_restart() {
+    let mut fixture = Fixture::new().await;
+    for n in 0..5 {
+        fixture.put(item("a", n, [])).await;
+    }
+    let all = all_changes(&fixture.engine, TABLE).await;
+    fixture.reopen();
+    assert_eq!(page(&fixture, FeedStart::After(all[1].cursor.clone())).await.unwrap().changes, all[2..]);
+    assert_eq!(page(&fixture, FeedStart::At(all[3].time)).await.unwrap().changes, all[3..]);
+    assert_eq!(page(&fixture, FeedStart::Latest).await.unwrap().changes, []);
+    assert_eq!(page(&Fixture::new().await, FeedStart::After(all[1].cursor.clone())).await, None);
+}
+
+#[tokio::test]
+async fn a_waiting_reader_is_woken_by_the_next_change() {
+    let fixture = Fixture::new().await;
+    let start = FeedStart::After(page(&fixture, FeedStart::Latest).await.unwrap().cursor);
+    let write = async {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        fixture.put(item("a", 1, [])).await;
+    };
+    let (page, ()) = tokio::join!(fixture.changes(TABLE, &start, 10, Duration::from_mins(5)), write);
+    assert_eq!(page.unwrap().unwrap().changes[0].new, Some(item("a", 1, [])));
+}
+
+#[tokio::test]
+async fn old_changes_are_forgotten_and_their_files_freed() {
+    let settings = Settings { history: Duration::from_secs(1), memory_mb: 32, ..Settings::default() };
+    let mut fixture = Fixture::with(settings, &definition()).await;
+    let start = FeedStart::After(page(&fixture, FeedStart::Latest).await.unwrap().cursor);
+    for n in 0..40 {
+        fixture.put(item("a", 1, [("body", noise(100_000 + n))])).await;
+    }
+    let log = fixture.data().join("store/keyspaces/2/tables");
+    eventually("the log is empty", async || page(&fixture, FeedStart::Oldest).await.unwrap().changes.is_empty()).await;
+    eventually("its files are gone", async || files(&log).is_empty()).await;
+    assert_eq!(page(&fixture, start).await, None);
+    assert_eq!(page(&fixture, FeedStart::At(UNIX_EPOCH)).await, None);
+    fixture.reopen();
+    assert_eq!(fixture.items().await, [item("a", 1, [("body", noise(100_039))])]);
+}
+
+#[tokio::test]
+async fn the_sweeper_deletes_only_what_has_expired_and_marks_its_deletes() {
+    let fixture =
+        Fixture::with(sweeping(), &TableDefinition { ttl_attribute: Some("ttl".into()), ..definition() }).await;
+    let kept = [
+        item("future", 0, [("ttl", in_seconds(3600))]),
+        item("six years ago", 0, [("ttl", in_seconds(-6 * 365 * 24 * 3600))]),
+        item("milliseconds", 0, [("ttl", 1_700_000_000_000.into())]),
+        item("negative", 0, [("ttl", (-5).into())]),
+        item("text", 0, [("ttl", "1700000000".into())]),
+        item("none", 0, []),
+    ];
+    fixture.put(item("future", 0, [("ttl", in_seconds(-10))])).await;
+    fixture.put_all(kept.clone()).await;
+    let start = all_changes(&fixture.engine, TABLE).await.len();
+    fixture.put_all((0..80).map(|n| item("due", n, [("ttl", in_seconds(-n - 1)), ("tag", "t".into())]))).await;
+    eventually("the due items go", async || fixture.items().await.len() <= kept.len()).await;
+    assert_eq!(fixture.items().await, sorted(kept));
+    assert_eq!(scan_all(&fixture.engine, TABLE, Some("by-tag")).await.unwrap(), []);
+    let changes = &all_changes(&fixture.engine, TABLE).await[start..];
+    assert_eq!(changes.len(), 160);
+    assert!(changes.iter().all(|change| change.expired == change.new.is_none()));
+}
+
+#[tokio::test]
+async fn turning_ttl_on_expires_items_that_were_already_there() {
+    let fixture = Fixture::with(sweeping(), &definition()).await;
+    fixture.put_all([item("due", 0, [("ttl", in_seconds(-5))]), item("kept", 0, [])]).await;
+    fixture.enable_ttl(TABLE, "ttl").await.unwrap();
+    eventually("the due item goes", async || fixture.items().await == [item("kept", 0, [])]).await;
+}

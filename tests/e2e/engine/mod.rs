@@ -1,0 +1,8 @@
+//! What the embedded engine does beyond the suite that every store passes.
+
+mod damage;
+mod fixture;
+mod history;
+mod indexes;
+mod simulation;
+mod transactions;
