@@ -1,6 +1,8 @@
-//! The thread that sweeps expired items, trims the change log and resumes interrupted builds.
+//! The thread that sweeps expired items, trims the change log, resumes builds and answers the control socket.
 
 use std::io;
+use std::path::Path;
+use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -8,18 +10,31 @@ use leadkey_store::Result;
 use tokio::sync::oneshot;
 
 use crate::Engine;
+use crate::control::Listener;
 use crate::engine::Core;
 
 /// Stops when dropped.
 pub struct Background(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
 impl Background {
-    pub fn start(engine: Engine) -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (stop, stopped) = oneshot::channel();
-        let run = move || runtime.block_on(chores(&engine.core, stopped));
-        let thread = thread::Builder::new().name("leadkey-chores".into()).spawn(run)?;
-        Ok(Self(Some((stop, thread))))
+    pub fn start(engine: Engine, directory: &Path) -> io::Result<Self> {
+        let (directory, (stop, stopped)) = (directory.to_owned(), oneshot::channel());
+        let (ready, started) = mpsc::channel();
+        // Built on its own thread, because a runtime may not be dropped inside the caller's.
+        let run = move || {
+            match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Err(error) => drop(ready.send(Err(error))),
+            Ok(runtime) => runtime.block_on(async {
+                let listener = Listener::bind(&directory).inspect_err(|error| {
+                    tracing::warn!(%error, "no control socket: commands can use the data directory only once it is closed");
+                });
+                drop(ready.send(Ok(())));
+                chores(&engine, listener.ok(), stopped).await;
+            }),
+        }
+        };
+        let background = Self(Some((stop, thread::Builder::new().name("leadkey-chores".into()).spawn(run)?)));
+        started.recv().map_err(io::Error::other)?.map(|()| background)
     }
 }
 
@@ -33,10 +48,12 @@ impl Drop for Background {
     }
 }
 
-async fn chores(core: &Core, stopped: oneshot::Receiver<()>) {
+async fn chores(engine: &Engine, listener: Option<Listener>, stopped: oneshot::Receiver<()>) {
+    let core = &engine.core;
     let trim_interval = (core.settings.history / 4).min(Duration::from_mins(1));
     tokio::select! {
         _ = stopped => {}
+        Some(never) = async { Some(listener.as_ref()?.serve(engine).await) } => match never {},
         () = repeat("sweep expired items", core.settings.ttl_sweep_interval, async || core.sweep().await) => {}
         () = repeat("trim the change log", trim_interval, async || core.trim_history().await) => {}
         () = repeat("build an index", Duration::from_secs(10), async || resume_builds(core).await) => {}

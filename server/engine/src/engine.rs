@@ -49,18 +49,9 @@ impl Engine {
     pub fn open(path: impl AsRef<Path>, settings: Settings) -> std::result::Result<Self, OpenError> {
         let path = path.as_ref();
         settings.check()?;
-        let engine = Self::start(path, Disk::open(path, &settings)?, settings)?;
-        let background = Background::start(Self { core: engine.core.clone(), threads: None }).at(path)?;
-        if let Some(threads) = &engine.threads {
-            threads.running.lock().0 = Some(background);
-        }
-        Ok(engine)
-    }
-
-    /// Starts the committing thread alone.
-    pub(crate) fn start(path: &Path, disk: Disk, settings: Settings) -> std::result::Result<Self, OpenError> {
-        let view =
-            Arc::new(View::load(&disk, &settings).map_err(|cause| OpenError::Unreadable { path: path.into(), cause })?);
+        let disk = Disk::open(path, &settings)?;
+        let view = View::load(&disk, &settings).map_err(|cause| OpenError::Unreadable { path: path.into(), cause });
+        let view = Arc::new(view?);
         let (queue, messages) = mpsc::sync_channel(QUEUED_WRITES);
         let core = Arc::new(Core {
             view: ArcSwapOption::new(Some(view.clone())),
@@ -73,6 +64,7 @@ impl Engine {
         let committer = Committer::new(core.clone(), disk, view);
         let committing = thread::Builder::new().name("leadkey-commit".into()).spawn(move || committer.run(&messages));
         let threads = Threads { core: core.clone(), running: Mutex::new((None, Some(committing.at(path)?))) };
+        threads.running.lock().0 = Some(Background::start(Self { core: core.clone(), threads: None }, path).at(path)?);
         Ok(Self { core, threads: Some(Arc::new(threads)) })
     }
 

@@ -18,6 +18,8 @@ pub enum OpenError {
     NewerFormat { path: PathBuf, found: u32 },
     #[error("{path} is damaged: {reason}. Restore a backup into a new directory")]
     Damaged { path: PathBuf, reason: String },
+    #[error("{0} holds a restore that did not finish: delete it and restore again")]
+    UnfinishedRestore(PathBuf),
     #[error("cannot read {path}: {cause}")]
     Unreadable { path: PathBuf, cause: Error },
     #[error("cannot use {path}: {cause}")]

@@ -6,6 +6,7 @@
 mod admin;
 mod background;
 mod catalog;
+mod control;
 mod disk;
 mod engine;
 mod error;
@@ -14,6 +15,7 @@ mod format;
 mod history;
 mod partitions;
 mod read;
+mod recovery;
 mod settings;
 mod simulation;
 mod stalls;
@@ -21,7 +23,9 @@ mod store;
 mod view;
 mod write;
 
+pub use control::Remote;
 pub use engine::Engine;
 pub use error::OpenError;
 pub use partitions::PartitionReport;
+pub use recovery::{RecoveryError, Source, Window, backup, restore};
 pub use settings::{Settings, Simulation, TableLimit};

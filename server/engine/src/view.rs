@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fjall::{Guard, KvPair, Readable, Slice, Snapshot};
+use fjall::{AbstractTree, Keyspace, KvPair, Readable, Slice, Snapshot};
 use leadkey_store::Result;
+use lsm_tree::Guard;
 
 use crate::Settings;
 use crate::catalog::Catalog;
@@ -46,20 +47,26 @@ impl View {
         self.snapshot.get(&self.trees.data, key).map_err(storage_failure)
     }
 
-    pub fn rows(&self, keys: Range<Key>) -> impl DoubleEndedIterator<Item = Result<KvPair>> + Send + use<> {
-        self.snapshot.range(&self.trees.data, keys).map(pair)
+    pub fn rows(&self, keys: Range<Key>) -> impl Rows + use<> {
+        self.range(&self.trees.data, keys)
+    }
+
+    /// Encoded records of the change log.
+    pub fn changes(&self, numbers: Range<u64>) -> impl Rows + use<> {
+        self.range(&self.trees.log, numbers.start.to_be_bytes().into()..numbers.end.to_be_bytes().into())
     }
 
     pub fn trees(&self) -> &Trees {
         &self.trees
     }
 
-    /// Encoded records of the change log.
-    pub fn changes(&self, numbers: Range<u64>) -> impl DoubleEndedIterator<Item = Result<KvPair>> + Send + use<> {
-        self.snapshot.range(&self.trees.log, numbers.start.to_be_bytes()..numbers.end.to_be_bytes()).map(pair)
+    /// Holds only the files and buffers that it reads. An open snapshot would also hold every later buffer,
+    /// so a backup's memory would grow with the writes made while it ran.
+    fn range(&self, tree: &Keyspace, keys: Range<Key>) -> impl Rows + use<> {
+        tree.tree.range(keys, self.snapshot.seqno(), None).map(|row| row.into_inner().map_err(storage_failure))
     }
 }
 
-fn pair(guard: Guard) -> Result<KvPair> {
-    guard.into_inner().map_err(storage_failure)
-}
+pub trait Rows: DoubleEndedIterator<Item = Result<KvPair>> + Send {}
+
+impl<T: DoubleEndedIterator<Item = Result<KvPair>> + Send> Rows for T {}

@@ -1,5 +1,6 @@
 //! Capacity units, as DynamoDB bills them.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{IndexDefinition, Item, TableDefinition, Text};
@@ -50,17 +51,17 @@ fn index_write_units(
 }
 
 /// An answer and what it cost.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Metered<T> {
     pub value: T,
     pub capacity: Capacity,
 }
 
 /// Units used, with one charge for each table and index.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Capacity(SmallVec<[Charge; 2]>);
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Capacity(#[serde(with = "crate::json::small_list")] SmallVec<[Charge; 2]>);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Charge {
     pub table: Text,
     /// `None` is the table itself, without its indexes.

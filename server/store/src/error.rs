@@ -1,10 +1,12 @@
 //! How a store fails. Each variant says whether a write was applied.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Item, Text};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     /// Not applied. Each failed write's position in the request, with the item as it stood, if there was one.
     #[error("a condition failed")]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{Text, Value};
@@ -109,13 +110,14 @@ impl fmt::Debug for Item {
 }
 
 /// An attribute, or a value nested in one. Names are never parsed, so they may hold dots.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Path {
     pub attribute: Text,
+    #[serde(with = "crate::json::small_list")]
     pub nested: SmallVec<[Segment; 1]>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Segment {
     Name(Text),
     Index(usize),

@@ -123,3 +123,18 @@ fn set<T: Ord, E: Error>(members: Vec<Text>, parse: fn(Text) -> Result<T, E>) ->
         _ => Ok(set),
     }
 }
+
+/// A `SmallVec` as a list.
+pub(crate) mod small_list {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(list: &[impl Serialize], serializer: S) -> Result<S::Ok, S::Error> {
+        list.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, T: Deserialize<'de>, const N: usize>(
+        deserializer: D,
+    ) -> Result<smallvec::SmallVec<[T; N]>, D::Error> {
+        Vec::deserialize(deserializer).map(Into::into)
+    }
+}

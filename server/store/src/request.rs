@@ -1,22 +1,24 @@
 //! What a store is asked, and what it answers. Table names are the deployed ones.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Action, Condition, Item, Text, Value};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ItemKey {
     pub table: Text,
     /// Exactly the table's key attributes.
     pub key: Item,
 }
 
-#[derive(Debug, Clone, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Write {
     pub target: ItemKey,
     pub change: Change,
     pub condition: Option<Condition>,
 }
 
-#[derive(Debug, Clone, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
 pub enum Change {
     /// The whole item, key attributes included.
     Put(Item),
@@ -27,7 +29,7 @@ pub enum Change {
     Check,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Query {
     pub table: Text,
     pub index: Option<Text>,
@@ -43,14 +45,14 @@ pub struct Query {
 }
 
 /// Both ends are inclusive, at least one is set, and `from` is not above `to`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SortRange {
     pub attribute: Text,
     pub from: Option<Value>,
     pub to: Option<Value>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Scan {
     pub table: Text,
     pub index: Option<Text>,
@@ -64,14 +66,14 @@ pub struct Scan {
 }
 
 /// Items as the table or index projects them, up to the limit or 1 MB.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Page {
     pub items: Vec<Item>,
     /// Where to resume. Only its absence means the end.
     pub last: Option<Item>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// The items that exist, in no order.
     pub items: Vec<Item>,

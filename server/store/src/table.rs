@@ -1,8 +1,10 @@
 //! The shape of a table.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Item, Kind, Text, Value};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableDefinition {
     pub name: Text,
     /// One partition attribute, and at most one sort attribute.
@@ -11,7 +13,7 @@ pub struct TableDefinition {
     pub ttl_attribute: Option<Text>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct IndexDefinition {
     pub name: Text,
     pub key: KeySchema,
@@ -20,13 +22,13 @@ pub struct IndexDefinition {
 }
 
 /// Up to four attributes each on a global index.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct KeySchema {
     pub partition: Vec<KeyAttribute>,
     pub sort: Vec<KeyAttribute>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct KeyAttribute {
     pub name: Text,
     /// `S`, `N` or `B`.
@@ -34,7 +36,7 @@ pub struct KeyAttribute {
 }
 
 /// What an index holds besides its own key and the table's.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Projection {
     All,
     /// Empty for a keys-only index.

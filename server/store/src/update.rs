@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Item, Number, Path, Result, Segment, Value};
 
 /// One clause of an update. No two paths of one update may overlap.
-#[derive(Debug, Clone, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
 pub enum Action {
     Set(Path, Term),
     Remove(Path),
@@ -16,7 +18,7 @@ pub enum Action {
 }
 
 /// What `SET` assigns. As in DynamoDB, `Plus` and `Minus` do not nest.
-#[derive(Debug, Clone, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
 pub enum Term {
     Value(Value),
     Path(Path),

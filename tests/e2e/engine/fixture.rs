@@ -152,6 +152,31 @@ pub async fn all_changes(feed: &dyn ChangeFeed, table: &str) -> Vec<ItemChange> 
     }
 }
 
+/// Checks the index, and the sizes of the partitions, against the table.
+pub async fn assert_index_agrees(engine: &Engine) {
+    let items = scan_all(engine, TABLE, None).await.unwrap();
+    let tagged: Vec<_> =
+        items.iter().filter(|item| item.get("tag").is_some_and(|tag| tag.as_text().is_some())).cloned().collect();
+    assert!(scan_all(engine, TABLE, Some("by-tag")).await.unwrap() == tagged);
+    for (index, items) in [(None, items), (Some("by-tag"), tagged)] {
+        let partitions =
+            engine.partitions().unwrap().into_iter().filter(|partition| partition.index.as_deref() == index);
+        let counted =
+            partitions.fold((0, 0), |(items, bytes), partition| (items + partition.items, bytes + partition.bytes));
+        assert_eq!(counted, (items.len() as u64, items.iter().map(Item::size).sum::<usize>() as u64));
+    }
+}
+
+/// The items that the changes leave, each of which must start from what the one before it left.
+pub fn replay(changes: &[ItemChange], key: &KeySchema) -> Vec<Item> {
+    let mut items = std::collections::HashMap::new();
+    for ItemChange { old, new, .. } in changes {
+        let key = key.of(old.as_ref().or(new.as_ref()).unwrap());
+        assert!(items.insert(key, new).cloned().flatten() == *old);
+    }
+    sorted(items.into_values().flatten().cloned())
+}
+
 pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
     for _ in 0..3000 {
         if holds().await {

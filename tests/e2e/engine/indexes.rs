@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use leadkey_engine::{Settings, Simulation};
-use leadkey_store::{Error, IndexDefinition, Item, Store, TableAdmin, TableDefinition};
+use leadkey_store::{Error, IndexDefinition, Store, TableAdmin, TableDefinition};
 
 use super::fixture::*;
 
@@ -14,20 +14,6 @@ async fn unindexed(items: i64) -> Fixture {
         .put_all((0..items).map(|n| item(&format!("p{n}"), 0, [("tag", "old".into()), ("body", noise(4000))])))
         .await;
     fixture
-}
-
-async fn assert_index_agrees(fixture: &Fixture) {
-    let items = fixture.items().await;
-    let tagged: Vec<_> =
-        items.iter().filter(|item| item.get("tag").is_some_and(|tag| tag.as_text().is_some())).cloned().collect();
-    assert!(scan_all(&fixture.engine, TABLE, Some("by-tag")).await.unwrap() == tagged);
-    for (index, items) in [(None, items), (Some("by-tag"), tagged)] {
-        let partitions =
-            fixture.partitions().unwrap().into_iter().filter(|partition| partition.index.as_deref() == index);
-        let counted =
-            partitions.fold((0, 0), |(items, bytes), partition| (items + partition.items, bytes + partition.bytes));
-        assert_eq!(counted, (items.len() as u64, items.iter().map(Item::size).sum::<usize>() as u64));
-    }
 }
 
 #[tokio::test]

@@ -4,5 +4,6 @@ mod damage;
 mod fixture;
 mod history;
 mod indexes;
+mod recovery;
 mod simulation;
 mod transactions;

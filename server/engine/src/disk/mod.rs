@@ -9,7 +9,7 @@ mod witness;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-pub use directory::Directory;
+pub use directory::{Directory, Purpose};
 use fjall::{AbstractTree, Database, OwnedWriteBatch, PersistMode};
 use leadkey_store::{Error, Result};
 pub use trees::Trees;
@@ -35,12 +35,11 @@ impl Disk {
     pub fn open(path: &Path, settings: &Settings) -> std::result::Result<Self, OpenError> {
         let directory = Directory::lock(path)?;
         if directory.is_new()? {
-            let mut disk = Self::create(directory, settings)?;
+            let mut disk = Self::create(directory, Purpose::Empty, settings)?;
             let now = micros(SystemTime::now());
             let head = Head { time: now, history_from: now, lineage: fastrand::u64(..), ..Head::default() };
             disk.commit(disk.database.batch(), &head).at(path)?;
-            disk.witness.sync().at(path)?;
-            disk.directory.finish_creating()?;
+            disk.finish_creating(Purpose::Empty)?;
             return Ok(disk);
         }
         let witness = Witness::open(&directory.witness())?;
@@ -48,10 +47,16 @@ impl Disk {
         Self::with(directory, witness, settings)
     }
 
-    fn create(directory: Directory, settings: &Settings) -> std::result::Result<Self, OpenError> {
-        directory.start_creating()?;
+    /// Has no head row yet, and does not open again until it is finished.
+    pub fn create(directory: Directory, purpose: Purpose, settings: &Settings) -> std::result::Result<Self, OpenError> {
+        directory.start_creating(purpose)?;
         let witness = Witness::create(&directory.witness())?;
         Self::with(directory, witness, settings)
+    }
+
+    pub fn finish_creating(&mut self, purpose: Purpose) -> std::result::Result<(), OpenError> {
+        self.witness.sync().at(&self.directory.witness())?;
+        self.directory.finish_creating(purpose)
     }
 
     fn with(directory: Directory, witness: Witness, settings: &Settings) -> std::result::Result<Self, OpenError> {

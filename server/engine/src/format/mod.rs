@@ -1,6 +1,6 @@
 //! The bytes of every row. `docs/engine-format.md` describes them; a change here needs a new [`VERSION`].
 
-mod bytes;
+pub mod bytes;
 pub mod item;
 pub mod key;
 mod records;

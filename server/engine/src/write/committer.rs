@@ -14,7 +14,7 @@ use crate::error::storage_failure;
 use crate::view::View;
 
 /// A group is closed at this size, which bounds its memory and how long its first write waits.
-const GROUP_BYTES: usize = 1 << 20;
+pub const GROUP_BYTES: usize = 1 << 20;
 const GROUP_JOBS: usize = 1024;
 const TICK: Duration = Duration::from_secs(1);
 

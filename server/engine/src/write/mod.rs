@@ -6,5 +6,5 @@ mod requests;
 mod rows;
 
 pub use commit::Commit;
-pub use committer::{Committer, Message, Turn, job};
+pub use committer::{Committer, GROUP_BYTES, Message, Turn, job};
 pub use rows::{Replacement, Stored};

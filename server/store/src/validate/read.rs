@@ -27,7 +27,8 @@ pub fn validate_query(table: &TableDefinition, query: &Query) -> Result<()> {
     let attribute = &range.attribute;
     require!(key.names().nth(named) == Some(attribute), "`{attribute}` is not the next attribute of the sort key");
     require!(range.from.is_some() || range.to.is_some(), "the range of `{attribute}` has no end");
-    for end in range.from.iter().chain(&range.to) {
+    // An empty lower bound excludes nothing, so a store leaves it out.
+    for end in range.from.iter().filter(|from| from.size() > 0).chain(&range.to) {
         validate_key_values(key, &Item::from(vec![(attribute.clone(), end.clone())]))?;
     }
     let order = range.from.as_ref().zip(range.to.as_ref()).and_then(|(from, to)| from.order(to));

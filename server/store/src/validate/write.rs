@@ -2,10 +2,8 @@
 
 use super::item::{validate_name, validate_value};
 use super::{require, validate_item, validate_key};
-use crate::{Action, Change, Comparison, Condition, Kind, Operand, Path, Result, Segment};
+use crate::{Action, Change, Condition, Kind, Operand, Path, Result, Segment};
 use crate::{TableDefinition, Term, Value, Write, limits};
-
-const ORDERED: &[Kind] = &[Kind::S, Kind::N, Kind::B];
 
 pub fn validate_write(table: &TableDefinition, write: &Write, transactional: bool) -> Result<()> {
     let key = &write.target.key;
@@ -75,21 +73,14 @@ fn count_operators(term: &Term, kinds: &[Kind], outermost: bool) -> Result<usize
 
 fn validate_condition(condition: &Condition) -> Result<()> {
     match condition {
-        Condition::Compare(left, comparison, right) => {
-            require!(
-                left != right || !matches!(left, Operand::Path(_)),
-                "a condition compares an attribute with itself"
-            );
-            let kinds =
-                if matches!(comparison, Comparison::Equal | Comparison::NotEqual) { &Kind::ALL } else { ORDERED };
-            [left, right].into_iter().try_for_each(|operand| match operand {
-                Operand::Path(path) | Operand::Size(path) => validate_path(path),
-                Operand::Value(value) => validate_operand(value, kinds),
-            })
-        }
+        Condition::Compare(left, _, right) => [left, right].into_iter().try_for_each(|operand| match operand {
+            Operand::Path(path) | Operand::Size(path) => validate_path(path),
+            Operand::Value(value) => validate_operand(value, &Kind::ALL),
+        }),
         Condition::Exists(path) | Condition::Missing(path) | Condition::IsKind(path, _) => validate_path(path),
-        Condition::BeginsWith(path, prefix) => validate_path(path).and(validate_operand(prefix, &[Kind::S, Kind::B])),
-        Condition::Contains(path, part) => validate_path(path).and(validate_operand(part, &Kind::ALL)),
+        Condition::BeginsWith(path, value) | Condition::Contains(path, value) => {
+            validate_path(path).and(validate_operand(value, &Kind::ALL))
+        }
         Condition::And(conditions) | Condition::Or(conditions) => {
             require!(!conditions.is_empty(), "AND and OR need a condition");
             conditions.iter().try_for_each(validate_condition)

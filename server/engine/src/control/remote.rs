@@ -1,0 +1,115 @@
+//! The client of the control socket.
+
+use std::io::{self, Write as _};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use leadkey_store::{Batch, Error, IndexDefinition, Item, ItemKey, Metered, Page, Query, Result, Scan};
+use leadkey_store::{Store, TableAdmin, TableDefinition, Write};
+use serde::de::DeserializeOwned;
+
+use super::{Request, at_socket};
+use crate::PartitionReport;
+use crate::engine::blocking;
+
+/// The engine that another process has open in a data directory.
+#[derive(Clone)]
+pub struct Remote(PathBuf);
+
+impl Remote {
+    pub fn new(directory: impl AsRef<Path>) -> Self {
+        Self(directory.as_ref().into())
+    }
+
+    /// As [`Engine::partitions`](crate::Engine::partitions).
+    pub async fn partitions(&self) -> Result<Vec<PartitionReport>> {
+        self.call(Request::Partitions).await
+    }
+
+    pub(crate) fn backup(&self) -> Result<UnixStream> {
+        self.send(&Request::Backup)
+    }
+
+    async fn call<T: DeserializeOwned + Send + 'static>(&self, request: Request) -> Result<T> {
+        let remote = self.clone();
+        blocking(move || {
+            let reply = io::read_to_string(remote.send(&request)?).and_then(|text| Ok(serde_json::from_str(&text)?));
+            reply.unwrap_or_else(|error| Err(Error::Unknown(remote.explain(&error))))
+        })
+        .await
+    }
+
+    fn send(&self, request: &Request) -> Result<UnixStream> {
+        let send = || {
+            let mut connection = at_socket(&self.0, UnixStream::connect)?;
+            connection.write_all(&serde_json::to_vec(request)?)?;
+            connection.shutdown(Shutdown::Write)?;
+            Ok(connection)
+        };
+        send().map_err(|error: io::Error| match error.kind() {
+            io::ErrorKind::PermissionDenied => Error::Failed(self.explain(&error)),
+            _ => Error::Unavailable(self.explain(&error)),
+        })
+    }
+
+    fn explain(&self, error: &io::Error) -> String {
+        format!("the process that has {} open does not answer on its control socket: {error}", self.0.display())
+    }
+}
+
+#[async_trait]
+impl Store for Remote {
+    async fn get(&self, key: &ItemKey, consistent: bool) -> Result<Metered<Option<Item>>> {
+        self.call(Request::Get(key.clone(), consistent)).await
+    }
+
+    async fn batch_get(&self, table: &str, keys: &[Item], consistent: bool) -> Result<Metered<Batch>> {
+        self.call(Request::BatchGet(table.into(), keys.into(), consistent)).await
+    }
+
+    async fn transact_get(&self, keys: &[ItemKey]) -> Result<Metered<Vec<Option<Item>>>> {
+        self.call(Request::TransactGet(keys.into())).await
+    }
+
+    async fn query(&self, query: &Query) -> Result<Metered<Page>> {
+        self.call(Request::Query(query.clone())).await
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Metered<Page>> {
+        self.call(Request::Scan(scan.clone())).await
+    }
+
+    async fn write(&self, write: Arc<Write>) -> Result<Metered<Option<Item>>> {
+        self.call(Request::Write(Arc::unwrap_or_clone(write))).await
+    }
+
+    async fn transact(&self, writes: Arc<[Write]>, token: &str) -> Result<Metered<()>> {
+        self.call(Request::Transact(writes.to_vec(), token.into())).await
+    }
+
+    async fn batch_put(&self, table: &str, items: &[Item]) -> Result<Metered<Vec<Item>>> {
+        self.call(Request::BatchPut(table.into(), items.into())).await
+    }
+}
+
+#[async_trait]
+impl TableAdmin for Remote {
+    async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>> {
+        self.call(Request::DescribeTable(table.into())).await
+    }
+
+    async fn create_table(&self, definition: &TableDefinition) -> Result<()> {
+        self.call(Request::CreateTable(definition.clone())).await
+    }
+
+    async fn add_index(&self, table: &str, index: &IndexDefinition) -> Result<()> {
+        self.call(Request::AddIndex(table.into(), index.clone())).await
+    }
+
+    async fn enable_ttl(&self, table: &str, attribute: &str) -> Result<()> {
+        self.call(Request::EnableTtl(table.into(), attribute.into())).await
+    }
+}
