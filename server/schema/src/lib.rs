@@ -1,1 +1,23 @@
-//! Compiles annotated .proto files into checked Leadkey plans.
+//! Compiles annotated `.proto` files into checked plans. All that can be decided before a call is decided here.
+
+pub mod codec;
+mod compile;
+mod entity;
+pub mod expr;
+mod fault;
+mod key;
+mod options;
+mod plan;
+mod problem;
+mod schema;
+mod source;
+pub mod template;
+pub mod types;
+
+pub use entity::{Entity, EntityId, Recognized, Tenancy};
+pub use fault::{Blame, Fault};
+pub use key::{Key, Shards};
+pub use plan::*;
+pub use problem::{Problem, Problems};
+pub use schema::{HOUSEKEEPING_KEY, RECEIPTS_TABLE, RECEIPTS_TTL, Schema, Table};
+pub use source::BUNDLED;

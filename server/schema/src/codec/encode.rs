@@ -1,0 +1,104 @@
+//! Items to responses.
+
+use leadkey_store::{Item, Value};
+use prost::encoding::WireType;
+
+use super::json::encode_json;
+use super::scalar::Slot;
+use super::wire::write_nested;
+use crate::fault::{Fault, Result};
+use crate::types::{Field, Json, MessageId, Messages, Proto, Role, ScopeSet, Type, members};
+
+/// The etag of an item that is stored without one. Supplying it means "still has none".
+pub const NO_ETAG: &str = "none";
+
+impl Messages {
+    /// Appends the fields of `item` that a caller with these scopes may see.
+    pub fn encode(&self, message: MessageId, item: &Item, scopes: ScopeSet, out: &mut Vec<u8>) -> Result<()> {
+        for field in &self[message].fields {
+            self.encode_field(field, item.get(&field.attribute), scopes, out)
+                .map_err(|fault| fault.within(&field.name))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn encode_field(
+        &self,
+        field: &Field,
+        stored: Option<&Value>,
+        scopes: ScopeSet,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        if !scopes.covers(field.read_scopes) {
+            return Ok(());
+        }
+        let number = field.number;
+        let Some(stored) =
+            stored.filter(|value| !matches!(value, Value::Null) || matches!(field.ty, Type::Json(Json::Value)))
+        else {
+            if field.role == Role::Etag {
+                super::wire::write_bytes(number, NO_ETAG.as_bytes(), out);
+            }
+            return Ok(());
+        };
+        match (&field.ty, stored) {
+            (Type::Scalar(scalar), _) if !field.presence => scalar.encode(stored, Slot::UnlessDefault(number), out),
+            (Type::List(element), Value::L(list)) => self.encode_elements(element, list, number, scopes, out),
+            (Type::Set(member), _) if field.ty.kind() == Some(stored.kind()) => {
+                self.encode_elements(&Type::Scalar(member.clone()), &members(stored), number, scopes, out)
+            }
+            (Type::Map(key, element), Value::M(map)) => map.iter().try_for_each(|(name, value)| {
+                write_nested(number, out, |out| {
+                    key.encode(&map_key(key, name)?, Slot::Always(1), out)?;
+                    self.encode_value(element, value, 2, scopes, out)
+                })
+            }),
+            (ty, _) => self.encode_value(ty, stored, number, scopes, out),
+        }
+    }
+
+    fn encode_elements(
+        &self,
+        ty: &Type,
+        list: &[Value],
+        number: u32,
+        scopes: ScopeSet,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        match ty.scalar().filter(|scalar| scalar.wire_type() != WireType::LengthDelimited && !list.is_empty()) {
+            Some(scalar) => write_nested(number, out, |out| {
+                list.iter().try_for_each(|value| scalar.encode(value, Slot::Packed, out))
+            }),
+            None => list.iter().try_for_each(|value| self.encode_value(ty, value, number, scopes, out)),
+        }
+    }
+
+    pub(super) fn encode_value(
+        &self,
+        ty: &Type,
+        stored: &Value,
+        number: u32,
+        scopes: ScopeSet,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        match (ty, stored) {
+            (Type::Scalar(scalar), _) => scalar.encode(stored, Slot::Always(number), out),
+            (Type::Message(id), Value::M(item)) => write_nested(number, out, |out| self.encode(*id, item, scopes, out)),
+            (Type::Json(json), _) if ty.kind().is_none_or(|kind| kind == stored.kind()) => {
+                write_nested(number, out, |out| encode_json(*json, stored, out))
+            }
+            (_, Value::Null) => write_nested(number, out, |_| Ok(())),
+            _ => Err(ty.mismatch(stored)),
+        }
+    }
+}
+
+pub(super) fn map_key(key: &Proto, name: &str) -> Result<Value> {
+    let parsed = match key {
+        Proto::String => Some(Value::S(name.into())),
+        Proto::Bool => name.parse().ok().map(Value::Bool),
+        _ => name.parse().ok().map(Value::N),
+    };
+    parsed.ok_or_else(|| Fault::stored("has a key that does not fit the map's key type"))
+}

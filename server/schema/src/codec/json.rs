@@ -1,0 +1,70 @@
+//! `Struct`, `Value` and `ListValue`, which are stored as the data that they hold.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use leadkey_store::Value;
+
+use super::decode::{Decoder, map_key};
+use super::scalar::to_float;
+use super::wire::{Wire, fields, first_fields, write_bytes, write_nested};
+use crate::fault::Result;
+use crate::types::{Json, Proto, members};
+
+const NULL: u32 = 1;
+const NUMBER: u32 = 2;
+const STRING: u32 = 3;
+const BOOL: u32 = 4;
+const STRUCT: u32 = 5;
+const LIST: u32 = 6;
+
+impl Decoder<'_> {
+    pub(super) fn json(&mut self, json: Json, encoded: &[u8], depth: usize) -> Result<Value> {
+        self.count(depth)?;
+        let contents = fields(encoded).filter(|field| !matches!(field, Ok((2.., _)))).map(|field| field?.1.bytes());
+        match json {
+            Json::List => {
+                contents.map(|value| self.json(Json::Value, value?, depth + 1)).collect::<Result<_>>().map(Value::L)
+            }
+            Json::Struct => contents
+                .map(|entry| {
+                    let [name, value] = first_fields(entry?)?;
+                    let value = value.map_or(Ok(&[][..]), Wire::bytes)?;
+                    Ok((map_key(&Proto::String, name)?, self.json(Json::Value, value, depth + 1)?))
+                })
+                .collect::<Result<_>>()
+                .map(Value::M),
+            Json::Value => match fields(encoded).try_fold(None, |_, field| field.map(Some))? {
+                Some((NUMBER, wire)) => Proto::Double.decode(Some(wire)),
+                Some((STRING, wire)) => Proto::String.decode(Some(wire)),
+                Some((BOOL, wire)) => Proto::Bool.decode(Some(wire)),
+                Some((STRUCT, wire)) => self.json(Json::Struct, wire.bytes()?, depth),
+                Some((LIST, wire)) => self.json(Json::List, wire.bytes()?, depth),
+                _ => Ok(Value::Null),
+            },
+        }
+    }
+}
+
+/// JSON has no sets or binaries, so these read as lists and base64 text.
+pub(super) fn encode_json(json: Json, stored: &Value, out: &mut Vec<u8>) -> Result<()> {
+    let nested =
+        |number, json, value: &Value, out: &mut Vec<u8>| write_nested(number, out, |out| encode_json(json, value, out));
+    match (json, stored) {
+        (Json::Struct, Value::M(map)) => map.iter().try_for_each(|(name, value)| {
+            write_nested(1, out, |out| {
+                write_bytes(1, name.as_bytes(), out);
+                nested(2, Json::Value, value, out)
+            })
+        })?,
+        (Json::List, Value::L(list)) => list.iter().try_for_each(|value| nested(1, Json::Value, value, out))?,
+        (_, Value::M(_)) => nested(STRUCT, Json::Struct, stored, out)?,
+        (_, Value::L(_)) => nested(LIST, Json::List, stored, out)?,
+        (_, Value::Ss(_) | Value::Ns(_) | Value::Bs(_)) => nested(LIST, Json::List, &Value::L(members(stored)), out)?,
+        (_, Value::Null) => Wire::Varint(0).write(NULL, out),
+        (_, Value::N(number)) => Wire::Fixed64(to_float::<f64>(*number)?.to_bits()).write(NUMBER, out),
+        (_, Value::S(text)) => write_bytes(STRING, text.as_bytes(), out),
+        (_, Value::B(bytes)) => write_bytes(STRING, BASE64_STANDARD.encode(bytes).as_bytes(), out),
+        (_, Value::Bool(flag)) => Wire::Varint((*flag).into()).write(BOOL, out),
+    }
+    Ok(())
+}

@@ -1,0 +1,260 @@
+//! Lays a caller's value over a stored one, changing no more than the caller did.
+//!
+//! What reads the same keeps its stored spelling. Attributes that the schema does not name, and fields that the
+//! caller may not see or set, stay.
+
+use std::collections::{HashMap, VecDeque};
+
+use leadkey_store::{Item, Value};
+
+use crate::fault::{Fault, Result};
+use crate::types::{Field, Json, MessageId, Messages, ScopeSet, Type};
+
+/// What becomes of a message's fields that the caller left unpopulated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unpopulated {
+    Keep,
+    Clear,
+}
+
+#[derive(Clone, Copy)]
+pub struct Overlay<'a> {
+    pub messages: &'a Messages,
+    pub scopes: ScopeSet,
+}
+
+impl Overlay<'_> {
+    /// The stored value of a field in an item or message that did not exist before.
+    pub fn fresh(self, field: &Field, given: Option<&Value>) -> Result<Option<Value>> {
+        let Some(given) = given else { return Ok(field.stored_default()) };
+        let value = self.check_writable(field).and_then(|()| self.value(&field.ty, given, None, Unpopulated::Clear));
+        value.map(Some).map_err(|fault| fault.within(&field.name))
+    }
+
+    /// The stored value of a field in an item or message that exists.
+    pub fn field(
+        self,
+        field: &Field,
+        given: Option<&Value>,
+        stored: Option<&Value>,
+        unpopulated: Unpopulated,
+    ) -> Result<Option<Value>> {
+        let visible = self.scopes.covers(field.read_scopes);
+        let clears = unpopulated == Unpopulated::Clear && self.may_clear(field);
+        if (given.is_none() && !clears) || (visible && self.reads_same(field, given, stored)) {
+            return Ok(stored.cloned());
+        }
+        self.change(field, given, stored, unpopulated).map_err(|fault| fault.within(&field.name))
+    }
+
+    /// As [`Self::field`], for a field that the caller named in a mask, and so means to set even to nothing.
+    pub fn named_field(self, field: &Field, given: Option<&Value>, stored: Option<&Value>) -> Result<Option<Value>> {
+        let changed = self.check_writable(field).and_then(|()| {
+            if self.scopes.covers(field.read_scopes) && self.reads_same(field, given, stored) {
+                return Ok(stored.cloned());
+            }
+            self.change(field, given, stored, Unpopulated::Clear)
+        });
+        changed.map_err(|fault| fault.within(&field.name))
+    }
+
+    /// As [`Self::named_field`], for a mask path that goes on inside the field, through messages and map keys.
+    pub fn named_path(
+        self,
+        field: &Field,
+        path: &[&str],
+        given: Option<&Value>,
+        stored: Option<&Value>,
+    ) -> Result<Option<Value>> {
+        let Some((name, rest)) = path.split_first() else { return self.named_field(field, given, stored) };
+        let entry = |ty: &Type| Field {
+            name: (*name).into(),
+            attribute: (*name).into(),
+            ty: ty.clone(),
+            presence: true,
+            oneof: None,
+            ..field.clone()
+        };
+        let (siblings, child) = match &field.ty {
+            Type::Message(id) => {
+                (&self.messages[*id].fields[..], self.messages[*id].field(name).map(|(_, child)| child.clone()))
+            }
+            Type::Map(key, element) => (&[][..], super::encode::map_key(key, name).ok().map(|_| entry(element))),
+            Type::Json(Json::Struct | Json::Value) => (&[][..], Some(entry(&Type::Json(Json::Value)))),
+            _ => (&[][..], None),
+        };
+        let changed = self.check_writable(field).and_then(|()| {
+            let child = child
+                .filter(|_| !name.is_empty())
+                .ok_or_else(|| Fault::request("does not hold what the mask names inside it"))?;
+            let mut item = as_map(stored).cloned().unwrap_or_default();
+            let value = self.named_path(
+                &child,
+                rest,
+                as_map(given).and_then(|map| map.get(&child.attribute)),
+                item.get(&child.attribute),
+            )?;
+            if value.as_ref() == item.get(&child.attribute) && self.scopes.covers(field.read_scopes) {
+                return Ok(stored.cloned());
+            }
+            if field.immutable {
+                return Err(Fault::request("is immutable"));
+            }
+            self.place(siblings, &child, value, &mut item).map(|()| Some(Value::M(item)))
+        });
+        changed.map_err(|fault| fault.within(&field.name))
+    }
+
+    /// Setting one member of a oneof clears these others.
+    pub fn displaced<'a>(self, fields: &'a [Field], set: &'a Field) -> impl Iterator<Item = (usize, &'a Field)> {
+        let rival = move |other: &Field| set.oneof.is_some() && other.oneof == set.oneof && other.number != set.number;
+        fields.iter().enumerate().filter(move |(_, other)| rival(other))
+    }
+
+    /// Puts a field's new value into its message.
+    pub fn place(self, fields: &[Field], field: &Field, value: Option<Value>, item: &mut Item) -> Result<()> {
+        let Some(value) = value else {
+            item.remove(&field.attribute);
+            return Ok(());
+        };
+        if item.get(&field.attribute) != Some(&value) {
+            for (_, other) in self.displaced(fields, field) {
+                if let Some(held) = item.remove(&other.attribute) {
+                    self.named_field(other, None, Some(&held))?;
+                }
+            }
+            item.insert(field.attribute.clone(), value);
+        }
+        Ok(())
+    }
+
+    fn may_clear(self, field: &Field) -> bool {
+        !field.immutable && self.scopes.covers(field.read_scopes | field.write_scopes)
+    }
+
+    fn check_writable(self, field: &Field) -> Result<()> {
+        if self.scopes.covers(field.write_scopes) {
+            Ok(())
+        } else {
+            Err(Fault::caller("needs a scope that the token lacks"))
+        }
+    }
+
+    fn change(
+        self,
+        field: &Field,
+        given: Option<&Value>,
+        stored: Option<&Value>,
+        unpopulated: Unpopulated,
+    ) -> Result<Option<Value>> {
+        self.check_writable(field)?;
+        if field.immutable {
+            return Err(Fault::request("is immutable"));
+        }
+        match (given, &field.ty, stored) {
+            (Some(given), ..) => self.value(&field.ty, given, stored, unpopulated).map(Some),
+            (None, Type::Message(id), Some(Value::M(held))) if self.holds_protected(*id, held) => {
+                self.message(*id, &Item::new(), Some(held), Unpopulated::Clear).map(|rest| Some(Value::M(rest)))
+            }
+            (None, ..) => Ok(field.stored_default()),
+        }
+    }
+
+    fn holds_protected(self, id: MessageId, item: &Item) -> bool {
+        self.messages[id].fields.iter().any(|field| match (item.get(&field.attribute), &field.ty) {
+            (Some(_), _) if !self.may_clear(field) => true,
+            (Some(Value::M(nested)), Type::Message(id)) => self.holds_protected(*id, nested),
+            _ => false,
+        })
+    }
+
+    /// `given` laid over `stored`, with no check on the field that holds them.
+    pub fn value(self, ty: &Type, given: &Value, stored: Option<&Value>, unpopulated: Unpopulated) -> Result<Value> {
+        const ANY: &Type = &Type::Json(Json::Value);
+        let stored_map = as_map(stored);
+        let stored_list = if let Some(Value::L(list)) = stored { list.as_slice() } else { &[] };
+        Ok(match (ty, given) {
+            (Type::Message(id), Value::M(item)) => Value::M(self.message(*id, item, stored_map, unpopulated)?),
+            (Type::Map(_, element), Value::M(map)) => Value::M(self.entries(element, map, stored_map)?),
+            (Type::Json(_), Value::M(map)) => Value::M(self.entries(ANY, map, stored_map)?),
+            (Type::List(element), Value::L(list)) => Value::L(self.elements(element, list, stored_list)?),
+            (Type::Json(_), Value::L(list)) => Value::L(self.elements(ANY, list, stored_list)?),
+            _ => given.clone(),
+        })
+    }
+
+    fn message(self, id: MessageId, given: &Item, stored: Option<&Item>, unpopulated: Unpopulated) -> Result<Item> {
+        let fields = &self.messages[id].fields;
+        let mut item = stored.cloned().unwrap_or_default();
+        for field in fields {
+            let given = given.get(&field.attribute);
+            let value = match stored {
+                Some(_) => self.field(field, given, item.get(&field.attribute), unpopulated)?,
+                None => self.fresh(field, given)?,
+            };
+            self.place(fields, field, value, &mut item)?;
+        }
+        Ok(item)
+    }
+
+    fn entries(self, ty: &Type, given: &Item, stored: Option<&Item>) -> Result<Item> {
+        let entries = given.iter().map(|(name, value)| {
+            let value = match stored.and_then(|stored| stored.get(name)) {
+                Some(held) if self.reading(ty, held).is_some_and(|held| self.is_echo(ty, value, &held)) => held.clone(),
+                held => self.value(ty, value, held, Unpopulated::Clear)?,
+            };
+            Ok((name.clone(), value))
+        });
+        entries.collect()
+    }
+
+    /// An element that reads as a stored one is that one, wherever it moved. Where the list kept its length, each
+    /// other element is an edit of the one whose place it took.
+    fn elements(self, ty: &Type, given: &[Value], stored: &[Value]) -> Result<Vec<Value>> {
+        let mut positions = HashMap::<_, VecDeque<usize>>::new();
+        for (position, value) in stored.iter().enumerate() {
+            positions.entry(self.reading(ty, value)).or_default().push_back(position);
+        }
+        let mut unclaimed = vec![true; stored.len()];
+        let mut claim = |value| {
+            let reading = (!stored.is_empty()).then(|| self.full_reading(ty, value))?;
+            positions.get_mut(&reading)?.pop_front().inspect(|position| unclaimed[*position] = false)
+        };
+        let claims: Vec<_> = given.iter().map(&mut claim).collect();
+        let overlay = |(position, (value, claim)): (usize, (&Value, Option<usize>))| match claim {
+            Some(claimed) => Ok(stored[claimed].clone()),
+            None => {
+                let edited = stored.get(position).filter(|_| given.len() == stored.len() && unclaimed[position]);
+                self.value(ty, value, edited, Unpopulated::Clear)
+                    .map_err(|fault| fault.within(&format!("[{position}]")))
+            }
+        };
+        given.iter().zip(claims).enumerate().map(overlay).collect()
+    }
+
+    /// Whether the caller sent back exactly what they would read. All that they sent counts, so a value for a hidden
+    /// field is never taken for no change, nor compared with the stored one.
+    fn reads_same(self, field: &Field, given: Option<&Value>, stored: Option<&Value>) -> bool {
+        let (mut sent, mut read) = (Vec::new(), Vec::new());
+        self.messages.encode_field(field, given, ScopeSet::ALL, &mut sent).is_ok()
+            && self.messages.encode_field(field, stored, self.scopes, &mut read).is_ok()
+            && sent == read
+    }
+
+    fn is_echo(self, ty: &Type, given: &Value, reading: &[u8]) -> bool {
+        self.full_reading(ty, given).is_some_and(|sent| sent == reading)
+    }
+
+    fn full_reading(self, ty: &Type, value: &Value) -> Option<Vec<u8>> {
+        Self { scopes: ScopeSet::ALL, ..self }.reading(ty, value)
+    }
+
+    fn reading(self, ty: &Type, value: &Value) -> Option<Vec<u8>> {
+        let mut encoded = Vec::new();
+        self.messages.encode_value(ty, value, 1, self.scopes, &mut encoded).ok().map(|()| encoded)
+    }
+}
+
+fn as_map(value: Option<&Value>) -> Option<&Item> {
+    if let Some(Value::M(map)) = value { Some(map) } else { None }
+}

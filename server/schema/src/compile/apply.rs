@@ -1,0 +1,56 @@
+//! Type-checks `apply`.
+
+use super::class::Class;
+use super::ensure;
+use super::expressions::Scope;
+use crate::expr::syntax::{self, Change, Node, Root};
+use crate::expr::{Clause, Edit, Expr};
+use crate::problem::{Checked, refuse};
+use crate::types::Type;
+
+impl Scope<'_> {
+    pub fn clauses(&self, source: &str) -> Checked<Vec<Clause>> {
+        if source.trim().is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut clauses =
+            syntax::changes(source)?.iter().map(|change| self.clause(change)).collect::<Checked<Vec<_>>>()?;
+        // From the back, so that removing one list element does not move the others that are named.
+        clauses.sort_by(|a, b| b.target.path.cmp(&a.target.path));
+        if let Some(pair) = clauses.windows(2).find(|pair| pair[0].target.path.overlaps(&pair[1].target.path)) {
+            return refuse(format!("`{}` is changed twice", pair[0].target.name), "give each field one clause");
+        }
+        Ok(clauses)
+    }
+
+    fn clause(&self, change: &Change) -> Checked<Clause> {
+        let (Change::Set(node, _) | Change::Remove(node) | Change::Add(node, _) | Change::Delete(node, _)) = change;
+        let (Node::Reference(Root::Item, _), (Expr::Field(target), class)) = (node, self.value(node, None)?) else {
+            return refuse("a clause changes a field of the entity", "write the field's name, without `:` or `$`");
+        };
+        let (name, is_set) = (&target.name, matches!(target.ty, Type::Set(_)));
+        let edit = match change {
+            Change::Remove(_) => Edit::Remove,
+            Change::Set(_, value) => Edit::Set(self.value_as(value, &class)?),
+            Change::Add(_, members) if is_set => Edit::AddMembers(self.value_as(members, &class)?),
+            Change::Add(_, step) => {
+                ensure!(
+                    matches!(class, Class::Number | Class::Duration),
+                    "`ADD` needs a number or a set, and `{name}` is {class}",
+                    "for a list, use `SET {name} = list_append({name}, ...)`"
+                );
+                let sum = Node::Sum { subtracts: false, left: Box::new(node.clone()), right: Box::new(step.clone()) };
+                Edit::Set(self.value_as(&sum, &class)?)
+            }
+            Change::Delete(_, members) => {
+                ensure!(
+                    is_set,
+                    "`DELETE` takes members out of a set, and `{name}` is not one",
+                    "use `REMOVE {name}`, or give the field `encoding = SET`"
+                );
+                Edit::DeleteMembers(self.value_as(members, &class)?)
+            }
+        };
+        Ok(Clause { target, edit })
+    }
+}

@@ -1,0 +1,250 @@
+//! Queries and scans.
+
+use leadkey_store::{Comparison, IndexDefinition, TableDefinition};
+
+use super::expressions::{Scope, top_level};
+use super::inputs::{Inputs, Term};
+use super::methods::{Planner, is_integer};
+use super::{already_reported, ensure};
+use crate::expr::{Expr, Function, Predicate};
+use crate::problem::{Checked, Issue, refuse};
+use crate::template::Form;
+use crate::types::{Proto, ScopeSet, Storage};
+use crate::{Binding, Entity, Key, List, Operation, Selection, Tenancy, options};
+
+const MAX_LIMIT: u32 = 10_000;
+
+impl Planner<'_> {
+    pub fn list(&mut self, read: &options::Read, scan: bool) -> Checked<Operation> {
+        let (compiler, schema) = (self.compiler, &self.compiler.schema);
+        let package = self.descriptor.parent_service().package_name();
+        let entities = read
+            .entity
+            .iter()
+            .map(|name| Ok(&schema[compiler.entity_named(name, package)?]))
+            .collect::<Checked<Vec<_>>>()?;
+        let Some(first) = entities.first() else {
+            return refuse("the method names no entity", "add `entity: \"...\"`");
+        };
+        let table = schema.table_of(first);
+        let (table_name, index_name) = (&table.name, &read.index);
+        ensure!(entities.iter().all(|entity| entity.table == first.table), "the entities are in different tables", "one list reads one table", near "entity");
+        ensure!(read.for_each.is_empty(), "`for_each` is for `get`", "remove it", near "for_each");
+        ensure!(read.limit <= MAX_LIMIT, "`limit` is too large", "a page holds up to {MAX_LIMIT} items", near "limit");
+        ensure!(!scan || (read.r#where.is_empty() && !read.descending), "a scan has no `where` and no order", "use `filter`, or a query", near "scan");
+        let index = (!index_name.is_empty()).then(|| {
+            let known = table.indexes.iter().map(|index| &index.name);
+            let unknown = || {
+                Issue::unknown(format!("table `{table_name}` has no index `{index_name}`"), index_name, known)
+                    .near("index")
+            };
+            table.indexes.iter().position(|index| index.name == index_name).ok_or_else(unknown)
+        });
+        let index = index.transpose()?;
+        let definition = index.map(|index| &table.indexes[index]);
+        ensure!(!read.consistent || definition.is_none_or(|index| index.local), "a global index cannot be read consistently", "remove `consistent`, or read the table", near "consistent");
+
+        let selections: Vec<_> = entities
+            .iter()
+            .map(|entity| {
+                let selection = self.selection(entity, index, read, scan);
+                self.recover(selection)
+            })
+            .collect();
+        let selections: Vec<Selection> = selections.into_iter().collect::<Option<_>>().ok_or_else(already_reported)?;
+        if !scan {
+            let shape = |at: usize| partition_shape(entities[at], index, &selections[at]);
+            ensure!(
+                (1..selections.len()).all(|at| shape(at) == shape(0)),
+                "the entities are not in the same partition",
+                "one query reads one partition: give them the same partition template, shards and values",
+                near "entity",
+            );
+        }
+        let integer = |planner: &mut Self, name| planner.conventional(name, "an integer", is_integer);
+        let segments = if scan { (integer(self, "segment")?, integer(self, "total_segments")?) } else { (None, None) };
+        ensure!(
+            segments.0.is_some() == segments.1.is_some(),
+            "`segment` and `total_segments` go together",
+            "add the other to the request"
+        );
+        Ok(Operation::List(Box::new(List {
+            table: first.table,
+            index,
+            scan,
+            selections,
+            descending: read.descending,
+            consistent: read.consistent,
+            limit: Some(read.limit).filter(|limit| *limit > 0),
+            fetches: definition.is_some_and(|index| entities.iter().any(|entity| !is_projected(entity, table, index))),
+            page_size: integer(self, "page_size")?,
+            page_token: self.conventional("page_token", "a string", |field| {
+                field.scalar().is_some_and(|scalar| scalar.proto == Proto::String)
+            })?,
+            segments: segments.0.zip(segments.1),
+        })))
+    }
+
+    fn selection(
+        &mut self,
+        entity: &Entity,
+        index: Option<usize>,
+        read: &options::Read,
+        scan: bool,
+    ) -> Checked<Selection> {
+        let (name, index_name) = (&entity.name, &read.index);
+        let not_indexed = || {
+            Issue::new(format!("`{name}` has no key for index `{index_name}`"), "add an `index` to the entity")
+                .near("index")
+        };
+        let key = entity.key_in(index).ok_or_else(not_indexed)?;
+        if let (Tenancy::Owned(tenant), false) = (entity.tenancy, self.access.cross_tenant) {
+            ensure!(!scan, "a scan of `{name}` reads every tenant's items", "add `access: {{ cross_tenant: true scopes: \"...\" }}`, or use a query", near "scan");
+            ensure!(
+                key.partition_holds(tenant),
+                "this key of `{name}` has no tenant in its partition, so the query reads every tenant's items",
+                "put `{{$tenant}}` in that partition template, or add `access: {{ cross_tenant: true scopes: \"...\" }}`",
+                near "query",
+            );
+        }
+        // Being in an index, and the place in it, tell of the fields that the index is made from.
+        let revealed = key
+            .fields
+            .iter()
+            .fold(key.when.read_scopes(), |scopes: ScopeSet, field| scopes | entity.fields[*field].read_scopes);
+        self.access.field_scopes = self.access.field_scopes | revealed;
+
+        let scope = Scope { item: Some(&entity.fields), ..self.scope() };
+        let filter = scope.predicate(&read.filter);
+        let filter = self.recover(filter).unwrap_or(Predicate::TRUE);
+        filter.leaves(&mut |leaf| self.note(leaf));
+        let mut selection = Selection { entity: entity.id, partition: Vec::new(), sort: Predicate::TRUE, filter };
+        if !scan {
+            let (inputs, mut terms) = (Inputs::new(scope, entity, "")?, self.terms(scope, entity, &read.r#where)?);
+            let near_where = |issue: Issue| issue.near(if read.r#where.is_empty() { "query" } else { &read.r#where });
+            selection.partition = self.partition(&inputs, &mut terms, entity, key).map_err(near_where)?;
+            selection.sort = self.sort(&inputs, terms, entity, key, &selection.partition).map_err(near_where)?;
+        }
+        Ok(selection)
+    }
+
+    fn partition(
+        &mut self,
+        inputs: &Inputs<'_>,
+        terms: &mut Vec<Term>,
+        entity: &Entity,
+        key: &Key,
+    ) -> Checked<Vec<Binding>> {
+        let mut bindings: Vec<Binding> = Vec::new();
+        for slot in key.partition_slots() {
+            let Some(field) = slot.field.or(entity.shard.filter(|_| key.index.is_none())) else { continue };
+            if bindings.iter().any(|binding| binding.field == field) {
+                continue;
+            }
+            let name = &entity.fields[field].name;
+            let caller = (entity.tenancy == Tenancy::Owned(field)).then_some(Binding { field, value: Expr::Tenant });
+            let binding = self.equality(inputs, terms, field)?.or(caller);
+            // Without its shard, a query reads them all.
+            ensure!(
+                binding.is_some() || slot.field.is_none(),
+                "the query has no exact value for `{name}`, which is in the partition key",
+                "add `{name}` to the request, or `{name} = ...` to `where`"
+            );
+            bindings.extend(binding);
+        }
+        Ok(bindings)
+    }
+
+    /// Equalities on a leading run of the sort fields, then any range on the next.
+    fn sort(
+        &mut self,
+        inputs: &Inputs<'_>,
+        mut terms: Vec<Term>,
+        entity: &Entity,
+        key: &Key,
+        partition: &[Binding],
+    ) -> Checked<Predicate> {
+        let mut known: Vec<usize> = partition.iter().map(|binding| binding.field).collect();
+        let mut served = Vec::new();
+        for (slot, field) in
+            key.sort.iter().flat_map(|template| &template.slots).filter_map(|slot| Some((slot, slot.field?)))
+        {
+            if known.contains(&field) {
+                continue;
+            }
+            if let Some(Binding { value, .. }) = self.equality(inputs, &mut terms, field)? {
+                known.push(field);
+                served.push(Term { field, comparison: Some(Comparison::Equal), value });
+                continue;
+            }
+            let name = &slot.name;
+            for term in terms.extract_if(.., |term| term.field == field) {
+                let is_text = matches!(slot.form, Form::Text | Form::Escaped { .. } | Form::Hex | Form::Whole)
+                    && slot.scalar.storage == Storage::Logical;
+                ensure!(
+                    if term.comparison.is_some() { slot.sorts() } else { is_text },
+                    "the key does not keep `{name}` in order, so cannot serve this range",
+                    "ranges need text, fixed-width integers, or times that sort; `|escaped` text needs `#` as its delimiter",
+                );
+                served.push(term);
+            }
+            break;
+        }
+        if let Some(term) = terms.first() {
+            let message = format!("the key cannot serve this condition on `{}`", entity.fields[term.field].name);
+            return refuse(
+                message,
+                "a key serves `=` on its partition fields and on a leading run of sort fields, then a range on the next; use `filter` for the rest",
+            );
+        }
+        let check = |Term { field, comparison, value }| {
+            let fold = |expr| {
+                if key.folds(field) && entity.fields[field].scalar().is_some_and(|scalar| scalar.proto == Proto::String)
+                {
+                    Expr::Call(Function::Lower, Box::new(expr))
+                } else {
+                    expr
+                }
+            };
+            let (left, right) = (fold(Expr::Field(top_level(&entity.fields, field))), fold(value));
+            match comparison {
+                Some(comparison) => Predicate::Compare(left, comparison, right),
+                None => Predicate::BeginsWith(left, right),
+            }
+        };
+        Ok(if served.is_empty() { Predicate::TRUE } else { Predicate::And(served.into_iter().map(check).collect()) })
+    }
+}
+
+/// All that decides which partitions a selection reads, in a form that can be compared.
+fn partition_shape<'a>(
+    entity: &'a Entity,
+    index: Option<usize>,
+    selection: &'a Selection,
+) -> Option<impl PartialEq + use<'a>> {
+    let key = entity.key_in(index)?;
+    let value =
+        |field| selection.partition.iter().find(|binding| Some(binding.field) == field).map(|binding| &binding.value);
+    let slots = key
+        .partition_slots()
+        .map(|slot| (&slot.form, slot.lower, slot.descending, &slot.suffix, &slot.scalar.storage, value(slot.field)));
+    let prefixes = key.partition.iter().map(|template| &template.prefix);
+    Some((Vec::from_iter(prefixes), Vec::from_iter(slots), key.shards.as_ref().map(|shards| shards.all())))
+}
+
+fn is_projected(entity: &Entity, table: &TableDefinition, index: &IndexDefinition) -> bool {
+    let projects = |attribute: &str| table.projects(index, attribute);
+    let in_a_key = |at: usize, key: &Key| {
+        key.templates().any(|template| {
+            projects(&template.attribute)
+                && template.slots.iter().any(|slot| slot.field == Some(at) && slot.reads_back())
+        })
+    };
+    let is_available = |(at, field): (usize, &crate::types::Field)| {
+        projects(&field.attribute)
+            || in_a_key(at, &entity.key)
+            || entity.shard == Some(at)
+            || (field.key_only && entity.indexes.iter().any(|key| in_a_key(at, key)))
+    };
+    entity.marker.iter().all(|(attribute, _)| projects(attribute)) && entity.fields.iter().enumerate().all(is_available)
+}

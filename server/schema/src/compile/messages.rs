@@ -1,0 +1,174 @@
+//! Messages, and the roles and scopes of their fields.
+
+use leadkey_store::Text;
+use prost_reflect::{FieldDescriptor, MessageDescriptor, Syntax};
+
+use super::{Compiler, ensure, site_of};
+use crate::options::{self, Encoding};
+use crate::problem::{Checked, Issue};
+use crate::source::Site;
+use crate::types::{Field, Json, Message, MessageId, Proto, Role, ScopeSet, Type};
+
+/// Whether a message can end up in a table. Times in one that cannot are kept exact.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Stored,
+    Request,
+}
+
+/// Starts the record attribute of a field that is never stored.
+pub(super) const UNSTORED: char = '\u{10FFFF}';
+
+impl Compiler {
+    /// Entities are added first, so a message that is both stored and requested is built as stored.
+    pub(super) fn message(&mut self, descriptor: &MessageDescriptor, purpose: Purpose) -> MessageId {
+        if let Some(id) = self.message_ids.get(descriptor.full_name()) {
+            return *id;
+        }
+        let id = MessageId(self.schema.messages.0.len());
+        self.schema.messages.0.push(Message { name: descriptor.name().into(), fields: Vec::new() });
+        self.message_ids.insert(descriptor.full_name().into(), id);
+        if descriptor.parent_file().syntax() != Syntax::Proto3 {
+            let message = format!("`{}` is not in a proto3 file", descriptor.full_name());
+            self.report(&site_of(descriptor), Issue::new(message, "start the file with `syntax = \"proto3\";`"));
+        }
+        let entity = options::read::<options::OnMessage>(descriptor.options()).entity;
+        let mut fields: Vec<Field> = Vec::new();
+        for field in descriptor.fields() {
+            let site = Site { file: field.parent_file(), path: field.path().to_vec() };
+            let (built, checked) = self.field(&field, entity.as_ref(), purpose);
+            self.checked(&site, checked);
+            if let Some(other) = fields.iter().find(|other| other.attribute == built.attribute) {
+                let message = format!("`{}` and `{}` are both stored as `{}`", other.name, built.name, built.attribute);
+                self.report(&site, Issue::new(message, "give one of them another `attribute`"));
+            }
+            fields.push(built);
+        }
+        fields.sort_by_key(|field| field.number);
+        self.schema.messages.0[id.0].fields = fields;
+        id
+    }
+
+    /// A field with a problem is still built, so that what uses it is checked.
+    fn field(
+        &mut self,
+        descriptor: &FieldDescriptor,
+        entity: Option<&options::Entity>,
+        purpose: Purpose,
+    ) -> (Field, Checked<()>) {
+        let mut declared = options::read::<options::OnField>(descriptor.options()).field.unwrap_or_default();
+        let mut checked = Ok(());
+        if declared.role() == Role::ExpireTime {
+            checked = self.store_as_ttl(&mut declared, entity);
+        }
+        let ty = self.type_of(descriptor, &declared, purpose).unwrap_or_else(|issue| {
+            checked = Err(issue);
+            self.type_of(descriptor, &Default::default(), purpose).unwrap_or(Type::Json(Json::Value))
+        });
+        let mut scopes = |names| self.scope_set(names).map_err(|issue| checked = Err(issue)).unwrap_or_default();
+        let field = Field {
+            name: descriptor.name().into(),
+            number: descriptor.number(),
+            attribute: match declared.attribute.as_str() {
+                _ if declared.key_only => format!("{UNSTORED}{}", descriptor.name()).into(),
+                "" => descriptor.name().into(),
+                attribute => attribute.into(),
+            },
+            ty,
+            presence: descriptor.supports_presence(),
+            oneof: descriptor.field_descriptor_proto().oneof_index,
+            role: declared.role(),
+            key_only: declared.key_only,
+            immutable: declared.immutable || declared.role() == Role::GeneratedId,
+            read_scopes: scopes(&declared.read_scopes),
+            write_scopes: scopes(&declared.write_scopes),
+        };
+        let in_oneof = descriptor.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic());
+        let checked = checked.and_then(|()| check_field(&field, &declared, entity.is_some(), in_oneof));
+        (field, checked)
+    }
+
+    fn store_as_ttl(&self, declared: &mut options::Field, entity: Option<&options::Entity>) -> Checked<()> {
+        let Some(Ok(table)) = entity.map(|entity| self.table_named(&entity.table)) else { return Ok(()) };
+        let table = &self.schema.tables[table].definition;
+        let (name, ttl) = (&table.name, table.ttl_attribute.as_deref().unwrap_or_default());
+        ensure!(
+            !ttl.is_empty(),
+            "EXPIRE_TIME needs a TTL attribute on table `{name}`",
+            "add `ttl_attribute` to the table"
+        );
+        ensure!(
+            [ttl, ""].contains(&declared.attribute.as_str())
+                && matches!(declared.encoding(), Encoding::None | Encoding::EpochSeconds)
+                && declared.time_format.is_empty()
+                && !declared.key_only,
+            "EXPIRE_TIME is always stored in `{ttl}` as epoch seconds",
+            "DynamoDB expires items by no other form: remove the field's other options",
+        );
+        declared.attribute = ttl.into();
+        declared.set_encoding(Encoding::EpochSeconds);
+        Ok(())
+    }
+
+    fn scope_set(&mut self, names: &[String]) -> Checked<ScopeSet> {
+        names.iter().try_fold(ScopeSet::NONE, |set, name| {
+            check_scope(name)?;
+            let known = &mut self.schema.field_scopes;
+            let bit = known.iter().position(|known| known == name).unwrap_or(known.len());
+            ensure!(bit < 64, "fields name more than 64 different scopes", "let fields share scopes");
+            if bit == known.len() {
+                known.push(Text::from(name));
+            }
+            Ok(set | ScopeSet(1 << bit))
+        })
+    }
+}
+
+pub(super) fn check_scope(name: &str) -> Checked<()> {
+    let is_word = !name.is_empty() && !name.contains(char::is_whitespace);
+    ensure!(is_word, "`{name}` is not a scope", "give each scope, without spaces, as an entry of its own", near name);
+    Ok(())
+}
+
+fn check_field(field: &Field, declared: &options::Field, in_entity: bool, in_oneof: bool) -> Checked<()> {
+    let (name, role) = (&field.name, field.role);
+    ensure!(
+        in_entity || (role == Role::None && !field.key_only),
+        "`{name}` has a `role` or is `key_only`, but its message is not an entity",
+        "these options work on an entity's own fields",
+    );
+    ensure!(
+        !field.key_only || declared.attribute.is_empty(),
+        "`{name}` is `key_only`, so has no attribute",
+        "remove one of the two"
+    );
+    ensure!(
+        !in_oneof || (role == Role::None && !field.key_only),
+        "`{name}` is in a oneof",
+        "move it out, as it has a role or is `key_only`"
+    );
+    let proto = field.scalar().map(|scalar| &scalar.proto);
+    let (fits, wanted) = match role {
+        Role::None => return Ok(()),
+        Role::Tenant | Role::GeneratedId | Role::Etag => (proto == Some(&Proto::String), "a string"),
+        Role::Version => (matches!(proto, Some(Proto::Integer(_))), "an integer"),
+        Role::Shard => (
+            matches!(proto, Some(Proto::Integer(_))) && declared.encoding() == Encoding::None,
+            "an integer with no encoding",
+        ),
+        _ => (proto == Some(&Proto::Timestamp), "a google.protobuf.Timestamp"),
+    };
+    ensure!(fits, "`{name}` has the wrong type for its role", "make it {wanted}");
+    ensure!(
+        matches!(role, Role::ExpireTime | Role::GeneratedId) || field.write_scopes == ScopeSet::NONE,
+        "`{name}` is filled by Leadkey, so `write_scopes` has no effect",
+        "remove `write_scopes`",
+    );
+    let changes = matches!(role, Role::Etag | Role::Version | Role::UpdateTime | Role::DeleteTime);
+    ensure!(
+        !changes || !(field.immutable || field.key_only),
+        "`{name}` changes on writes",
+        "it cannot be `immutable` or `key_only`"
+    );
+    Ok(())
+}

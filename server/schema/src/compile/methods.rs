@@ -1,0 +1,268 @@
+//! Services and methods: access, caching, and which operation a pattern is.
+
+use std::time::Duration;
+
+use leadkey_store::Text;
+use prost_reflect::{FileDescriptor, MethodDescriptor};
+
+use super::expressions::{Scope, top_level};
+use super::messages::{Purpose, check_scope};
+use super::{Compiler, already_reported, ensure};
+use crate::expr::{Expr, Place, Predicate};
+use crate::options::{self, PatternOperation};
+use crate::problem::{Checked, Issue, refuse};
+use crate::source::Site;
+use crate::types::{Field, MessageId, Proto, ScopeSet};
+use crate::{Access, Caching, Method, Operation};
+
+const LONGEST_CACHING: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// One method's compilation.
+pub(super) struct Planner<'a> {
+    pub compiler: &'a Compiler,
+    pub descriptor: &'a MethodDescriptor,
+    pub request: MessageId,
+    pub access: Access,
+    /// Which of the request's fields something uses.
+    pub used: Vec<bool>,
+    pub claims: Vec<Expr>,
+    pub issues: Vec<Issue>,
+}
+
+impl Compiler {
+    pub(super) fn add_services(&mut self, file: &FileDescriptor) {
+        for service in file.services() {
+            let methods: Vec<_> = service
+                .methods()
+                .map(|method| (options::read::<options::OnMethod>(method.options()), method))
+                .collect();
+            let is_listed = self.sources.listed.iter().any(|name| name == file.name());
+            if !is_listed && methods.iter().all(|(declared, _)| declared.pattern.is_none()) {
+                continue;
+            }
+            let access = options::read::<options::OnService>(service.options()).access.unwrap_or_default();
+            methods.iter().for_each(|(declared, method)| self.add_method(method, declared, &access));
+        }
+    }
+
+    fn add_method(
+        &mut self,
+        descriptor: &MethodDescriptor,
+        declared: &options::OnMethod,
+        of_service: &options::Access,
+    ) {
+        let request = self.message(&descriptor.input(), Purpose::Request);
+        let mut planner = Planner {
+            compiler: self,
+            descriptor,
+            request,
+            access: Access {
+                scopes: Vec::new(),
+                field_scopes: ScopeSet::NONE,
+                require: Predicate::TRUE,
+                cross_tenant: false,
+            },
+            used: vec![false; self.schema.messages[request].fields.len()],
+            claims: Vec::new(),
+            issues: Vec::new(),
+        };
+        let method = planner.method(declared, of_service);
+        let issues = planner.issues;
+        let site = Site { file: descriptor.parent_file(), path: descriptor.path().to_vec() };
+        issues.into_iter().for_each(|issue| self.report(&site, issue));
+        let method = self.checked(&site, method);
+        self.schema.methods.extend(method);
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn request_fields(&self) -> &'a [Field] {
+        &self.compiler.schema.messages[self.request].fields
+    }
+
+    pub fn scope(&self) -> Scope<'a> {
+        Scope {
+            schema: &self.compiler.schema,
+            item: None,
+            request: Some(self.request_fields()),
+            for_each: None,
+            steps: &[],
+        }
+    }
+
+    /// Notes an issue and goes on, so that the method's other issues are found too.
+    pub fn recover<T>(&mut self, checked: Checked<T>) -> Option<T> {
+        checked.map_err(|issue| self.issues.push(issue)).ok()
+    }
+
+    /// Notes what a leaf of one of the operation's expressions depends on.
+    pub fn note(&mut self, leaf: &Expr) {
+        match leaf {
+            Expr::Request(place) => self.used[place.field] = true,
+            Expr::Claim(..) if !self.claims.contains(leaf) => self.claims.push(leaf.clone()),
+            _ => {}
+        }
+    }
+
+    /// A request field with a meaning of its own, such as `page_size`.
+    pub fn conventional(&mut self, name: &str, wanted: &str, fits: fn(&Field) -> bool) -> Checked<Option<Place>> {
+        let fields = self.request_fields();
+        let Some(at) = fields.iter().position(|field| field.name == name) else { return Ok(None) };
+        self.used[at] = true;
+        ensure!(fits(&fields[at]), "the request's `{name}` has the wrong type", "make it {wanted}");
+        Ok(Some(top_level(fields, at)))
+    }
+
+    fn method(&mut self, declared: &options::OnMethod, of_service: &options::Access) -> Checked<Method> {
+        let name = self.descriptor.name();
+        let Some((pattern, operation)) =
+            declared.pattern.as_ref().and_then(|pattern| Some((pattern, pattern.operation.as_ref()?)))
+        else {
+            return refuse(
+                format!("`{name}` has no operation"),
+                "add `option (leadkey.v1.pattern) = { get: { entity: \"...\" } };`",
+            );
+        };
+        ensure!(!matches!(operation, PatternOperation::Watch(_)), "`watch` is not supported by this version of Leadkey", "poll with a query", near "watch");
+        let is_unary = !self.descriptor.is_client_streaming() && !self.descriptor.is_server_streaming();
+        ensure!(is_unary, "`{name}` streams", "remove `stream`: lists are read in pages", near "stream");
+        for access in [Some(of_service), pattern.access.as_ref()].into_iter().flatten() {
+            let added = self.add_access(access);
+            self.recover(added);
+        }
+        if self.access.cross_tenant && self.access.scopes.is_empty() {
+            self.issues.push(
+                Issue::new("a `cross_tenant` method needs `scopes`", "name a scope that only trusted callers hold")
+                    .near("cross_tenant"),
+            );
+        }
+        let mut operation = self.operation(operation, declared.idempotency_level == options::IDEMPOTENT)?;
+        let response = self.response(&mut operation);
+        let response = self.recover(response);
+        let cache = self.recover(
+            pattern
+                .cache
+                .as_ref()
+                .map(|cache| caching(cache, &operation).map_err(|issue| issue.near("cache")))
+                .transpose(),
+        );
+        self.recover(self.check_caps(pattern, &operation));
+        if self.issues.is_empty() {
+            self.check_unused(&operation);
+        }
+        let (Some(response), Some(cache), true) = (response, cache, self.issues.is_empty()) else {
+            return Err(already_reported());
+        };
+        let access = Access { scopes: self.access.scopes.clone(), require: self.access.require.clone(), ..self.access };
+        Ok(Method {
+            descriptor: self.descriptor.clone(),
+            name: format!("{}/{name}", self.descriptor.parent_service().full_name()).into(),
+            request: self.request,
+            access,
+            cache,
+            max_read_units: Some(pattern.max_read_units).filter(|units| *units > 0),
+            max_write_units: Some(pattern.max_write_units).filter(|units| *units > 0),
+            operation,
+            response,
+            claims: std::mem::take(&mut self.claims),
+        })
+    }
+
+    fn add_access(&mut self, declared: &options::Access) -> Checked<()> {
+        self.access.cross_tenant |= declared.cross_tenant;
+        self.access.scopes.extend(declared.scopes.iter().map(Text::from));
+        declared.scopes.iter().try_for_each(|scope| check_scope(scope))?;
+        let require = self.scope().predicate(&declared.require)?;
+        require.leaves(&mut |leaf| {
+            if let Expr::Request(place) = leaf {
+                self.used[place.field] = true;
+            }
+        });
+        let parts = [self.access.require.conjuncts(), require.conjuncts()].concat();
+        self.access.require = if parts.is_empty() { Predicate::TRUE } else { Predicate::And(parts) };
+        Ok(())
+    }
+
+    fn operation(&mut self, declared: &PatternOperation, idempotent: bool) -> Checked<Operation> {
+        use options::StepOperation as Single;
+        let alone = |operation| vec![options::Step { name: String::new(), operation: Some(operation) }];
+        let (steps, independent) = match declared.clone() {
+            PatternOperation::Query(read) | PatternOperation::Watch(read) => return self.list(&read, false),
+            PatternOperation::Scan(read) => return self.list(&read, true),
+            PatternOperation::Get(read) => {
+                let step = self.steps(&alone(Single::Get(read)), false)?.pop();
+                return Ok(Operation::Get(Box::new(step.ok_or_else(already_reported)?)));
+            }
+            PatternOperation::Create(write) => (alone(Single::Create(write)), false),
+            PatternOperation::Put(write) => (alone(Single::Put(write)), false),
+            PatternOperation::Update(write) => (alone(Single::Update(write)), false),
+            PatternOperation::Delete(write) => (alone(Single::Delete(write)), false),
+            PatternOperation::Transact(steps) => (steps.step, false),
+            PatternOperation::BatchWrite(steps) => (steps.step, true),
+        };
+        self.several_steps(&steps, independent, idempotent)
+    }
+
+    fn check_caps(&self, pattern: &options::Pattern, operation: &Operation) -> Checked<()> {
+        ensure!(
+            pattern.max_write_units == 0 || matches!(operation, Operation::Write(_)),
+            "the method writes nothing, so `max_write_units` has no effect",
+            "use `max_read_units`",
+            near "max_write_units",
+        );
+        if let Operation::List(list) = operation
+            && let Some(selection) = list.selections.first().filter(|_| !list.scan && pattern.max_read_units > 0)
+            && let Some(shards) =
+                self.compiler.schema[selection.entity].key_in(list.index).and_then(|key| key.shards.as_ref())
+        {
+            let least = if list.consistent { shards.count } else { shards.count.div_ceil(2) };
+            ensure!(pattern.max_read_units >= least, "reading every shard once costs more than `max_read_units`", "allow at least {least}", near "max_read_units");
+        }
+        Ok(())
+    }
+
+    fn check_unused(&mut self, operation: &Operation) {
+        let is_entity = self.compiler.schema.entities.iter().any(|entity| entity.message == self.request);
+        let request = &self.compiler.schema.messages[self.request].name;
+        let hint = match operation {
+            Operation::Write(_) => {
+                "name it like a field of the entity, use it as `:name` in an expression, or remove it"
+            }
+            _ => {
+                "name it like a key field, use it as `:name` in `where`, `filter` or `require`, or remove it; a sort field binds only after those before it"
+            }
+        };
+        let unused = self.request_fields().iter().zip(&self.used).filter(|(_, used)| !**used && !is_entity);
+        self.issues.extend(
+            unused.map(|(field, _)| {
+                Issue::new(format!("nothing uses `{}` of `{request}`", field.name), hint).near(request)
+            }),
+        );
+    }
+}
+
+pub(super) fn is_integer(field: &Field) -> bool {
+    field.scalar().is_some_and(|scalar| matches!(scalar.proto, Proto::Integer(_)) && scalar.compares_as_stored())
+}
+
+fn caching(declared: &options::Cache, operation: &Operation) -> Checked<Caching> {
+    let consistent = match operation {
+        Operation::Get(step) => step.consistent,
+        Operation::List(list) if !list.scan => list.consistent,
+        _ => return refuse("only `get` and `query` are cached", "remove `cache`"),
+    };
+    ensure!(!consistent, "a consistent read is never cached", "remove `cache` or `consistent`");
+    let duration = |text: &str| {
+        let parsed =
+            humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero() && *duration <= LONGEST_CACHING);
+        parsed.ok_or_else(|| {
+            Issue::new(
+                format!("`{text}` is not a duration above zero and up to a day"),
+                "write it like \"500ms\", \"5s\" or \"2m\"",
+            )
+        })
+    };
+    let stale_if_error =
+        if declared.stale_if_error.is_empty() { Duration::ZERO } else { duration(&declared.stale_if_error)? };
+    Ok(Caching { max_age: duration(&declared.max_age)?, stale_if_error })
+}

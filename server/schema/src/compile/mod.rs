@@ -1,0 +1,97 @@
+//! From descriptors to a [`Schema`]. Each declaration is checked on its own, so that all problems are found at once.
+
+mod apply;
+mod class;
+mod entities;
+mod expressions;
+mod fields;
+mod inputs;
+mod keys;
+mod lists;
+mod messages;
+mod methods;
+mod predicates;
+mod responses;
+mod rivals;
+mod steps;
+mod tables;
+mod templates;
+mod values;
+
+use std::collections::HashMap;
+
+use leadkey_store::{Kind, Text};
+use prost_reflect::{FileDescriptor, MessageDescriptor};
+
+use crate::problem::{Checked, Issue};
+use crate::source::{Site, Sources};
+use crate::types::MessageId;
+use crate::{EntityId, Problem, Problems, Schema};
+
+struct Compiler {
+    schema: Schema,
+    sources: Sources,
+    problems: Vec<Problem>,
+    message_ids: HashMap<String, MessageId>,
+    /// By full name. `None` is an entity whose problems are already reported.
+    entity_ids: HashMap<String, Option<EntityId>>,
+    /// The type that an entity has given each key attribute of each table.
+    key_kinds: HashMap<(usize, Text), Kind>,
+}
+
+pub(crate) fn schema(sources: Sources) -> Result<Schema, Problems> {
+    let pool = sources.link()?;
+    let files: Vec<FileDescriptor> = pool.files().filter(|file| !file.name().starts_with("google/")).collect();
+    let schema = Schema {
+        pool,
+        source_paths: sources.paths(),
+        messages: Default::default(),
+        tables: Vec::new(),
+        entities: Vec::new(),
+        methods: Vec::new(),
+        field_scopes: Vec::new(),
+    };
+    let mut compiler = Compiler {
+        schema,
+        sources,
+        problems: Vec::new(),
+        message_ids: HashMap::new(),
+        entity_ids: HashMap::new(),
+        key_kinds: HashMap::new(),
+    };
+    files.iter().for_each(|file| compiler.add_tables(file));
+    compiler.add_entities();
+    files.iter().for_each(|file| compiler.add_services(file));
+    if compiler.problems.is_empty() { Ok(compiler.schema) } else { Err(compiler.problems.into()) }
+}
+
+impl Compiler {
+    fn report(&mut self, site: &Site, issue: Issue) {
+        // An issue with no text follows from one that is already reported.
+        if !issue.message.is_empty() {
+            self.problems.push(self.sources.locate(site, issue));
+        }
+    }
+
+    fn checked<T>(&mut self, site: &Site, checked: Checked<T>) -> Option<T> {
+        checked.map_err(|issue| self.report(site, issue)).ok()
+    }
+}
+
+fn already_reported() -> Issue {
+    Issue::new("", "")
+}
+
+fn site_of(message: &MessageDescriptor) -> Site {
+    Site { file: message.parent_file(), path: message.path().to_vec() }
+}
+
+/// Refuses with this message and hint unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $message:literal, $hint:literal $(, near $near:expr)? $(,)?) => {
+        if !($holds) {
+            return Err($crate::problem::Issue::new(format!($message), format!($hint))$(.near($near))?);
+        }
+    };
+}
+use ensure;

@@ -1,0 +1,148 @@
+//! How a method's items fill its response.
+
+use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+
+use super::methods::Planner;
+use super::{already_reported, ensure};
+use crate::problem::{Checked, Issue, refuse};
+use crate::{EntityId, List, Operation, Output, Response, Step};
+
+impl Planner<'_> {
+    pub fn response(&self, operation: &mut Operation) -> Checked<Response> {
+        let message = self.descriptor.output();
+        self.fill(&message, operation).map_err(|issue| issue.near("returns"))
+    }
+
+    fn fill(&self, message: &MessageDescriptor, operation: &mut Operation) -> Checked<Response> {
+        let message_name = message.name();
+        let mut response = Response::default();
+        let mut named_outputs = Vec::new();
+        if let Some(entity) = self.entity_of(message)? {
+            named_outputs.push((
+                message_name.to_owned(),
+                Output { entity, number: None, member: None, repeated: false, steps: Vec::new() },
+            ));
+        } else {
+            for field in message.fields() {
+                let is_status =
+                    field.kind().as_message().is_some_and(|message| message.full_name() == "google.rpc.Status");
+                match operation {
+                    Operation::List(_)
+                        if field.name() == "next_page_token" && field.kind() == Kind::String && !field.is_list() =>
+                    {
+                        response.next_page_token = Some(field.number());
+                    }
+                    Operation::Write(writes)
+                        if writes.independent && is_status && field.is_list() && response.statuses.is_none() =>
+                    {
+                        response.statuses = Some(field.number());
+                    }
+                    _ => named_outputs.extend(self.outputs(&field)?),
+                }
+            }
+        }
+        match operation {
+            Operation::List(list) => self.check_list(list, &named_outputs, &response)?,
+            Operation::Get(step) => self.assign_steps(std::slice::from_mut(step), &mut named_outputs)?,
+            Operation::GetTogether(steps) => self.assign_steps(steps, &mut named_outputs)?,
+            Operation::Write(writes) => {
+                ensure!(
+                    !writes.independent
+                        || (response.statuses.is_some()
+                            && named_outputs.iter().all(|(_, output)| output.number.is_some())),
+                    "`{message_name}` has no place for the outcome of each write",
+                    "add `repeated google.rpc.Status statuses`, and import google/rpc/status.proto",
+                );
+                self.assign_steps(&mut writes.steps, &mut named_outputs)?;
+            }
+        }
+        response.outputs = named_outputs.into_iter().map(|(_, output)| output).collect();
+        Ok(response)
+    }
+
+    fn entity_of(&self, message: &MessageDescriptor) -> Checked<Option<EntityId>> {
+        self.compiler.entity_ids.get(message.full_name()).map(|id| id.ok_or_else(already_reported)).transpose()
+    }
+
+    /// A field of an entity's type, or of a message that is one oneof of entities.
+    fn outputs(&self, field: &FieldDescriptor) -> Checked<Vec<(String, Output)>> {
+        let unfilled = || {
+            let message = format!("nothing fills `{}` of `{}`", field.name(), field.parent_message().name());
+            Issue::new(message, "a response holds the method's entities, and a list's `next_page_token`")
+        };
+        let entity =
+            |field: &FieldDescriptor| field.kind().as_message().map_or(Ok(None), |message| self.entity_of(message));
+        let output = |name: &str, entity, member| {
+            (
+                name.to_owned(),
+                Output { entity, number: Some(field.number()), member, repeated: field.is_list(), steps: Vec::new() },
+            )
+        };
+        if let Some(entity) = entity(field)? {
+            return Ok(vec![output(field.name(), entity, None)]);
+        }
+        let kind = field.kind();
+        let wrapper =
+            kind.as_message().filter(|wrapper| wrapper.fields().len() > 0 && !field.is_map()).ok_or_else(unfilled)?;
+        let member = |member: FieldDescriptor| {
+            let entity = entity(&member)?.filter(|_| member.containing_oneof().is_some()).ok_or_else(unfilled)?;
+            Ok(output(member.name(), entity, Some(member.number())))
+        };
+        wrapper.fields().map(member).collect()
+    }
+
+    fn check_list(&self, list: &List, outputs: &[(String, Output)], response: &Response) -> Checked<()> {
+        for (field, output) in outputs {
+            let name = &self.compiler.schema[output.entity].name;
+            let is_read = list.selections.iter().any(|selection| selection.entity == output.entity);
+            ensure!(
+                is_read,
+                "the response's `{field}` is a `{name}`, which the method does not read",
+                "add `entity: \"{name}\"`"
+            );
+        }
+        for selection in &list.selections {
+            let name = &self.compiler.schema[selection.entity].name;
+            let places = outputs.iter().filter(|(_, output)| output.entity == selection.entity).count();
+            ensure!(places == 1, "the response has {places} places for `{name}`", "give it one field of that type");
+        }
+        ensure!(
+            list.page_token.is_some() == response.next_page_token.is_some(),
+            "`page_token` and `next_page_token` go together",
+            "put `string page_token` in the request and `string next_page_token` in the response",
+        );
+        Ok(())
+    }
+
+    /// A field named like a step holds that step's items. Any other holds those of the remaining steps of its entity.
+    fn assign_steps(&self, steps: &mut [Step], outputs: &mut [(String, Output)]) -> Checked<()> {
+        let names: Vec<String> = outputs.iter().map(|(name, _)| name.clone()).collect();
+        for (field, output) in outputs {
+            let name = &self.compiler.schema[output.entity].name;
+            let of_entity = || (0..steps.len()).filter(|at| steps[*at].entity == output.entity);
+            output.steps = of_entity().filter(|at| steps[*at].name == *field).collect();
+            if output.steps.is_empty() {
+                output.steps = of_entity().filter(|at| !names.iter().any(|name| steps[*at].name == name)).collect();
+            }
+            if output.steps.iter().any(|at| steps[*at].verb.writes()) {
+                output.steps.retain(|at| steps[*at].verb.writes());
+            }
+            match output.steps[..] {
+                [] => {
+                    return refuse(
+                        format!("no step fills the response's `{field}`"),
+                        format!("act on `{name}`, or return what the method acts on"),
+                    );
+                }
+                [only] if steps[only].for_each.is_none() => {}
+                _ => ensure!(
+                    output.repeated,
+                    "several items would fill the response's `{field}`",
+                    "make it a repeated field, or name it like one step"
+                ),
+            }
+            output.steps.iter().for_each(|at| steps[*at].returned = true);
+        }
+        Ok(())
+    }
+}

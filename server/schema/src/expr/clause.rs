@@ -1,0 +1,117 @@
+//! The clauses of `apply`.
+
+use std::collections::HashSet;
+
+use leadkey_store::{Item, Segment, Value};
+
+use super::{Bindings, Expr, Place};
+use crate::fault::{Fault, Result};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Clause {
+    pub target: Place,
+    pub edit: Edit,
+}
+
+/// `ADD` of a number is compiled to `SET` of a sum.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Edit {
+    Set(Expr),
+    Remove,
+    AddMembers(Expr),
+    DeleteMembers(Expr),
+}
+
+impl Clause {
+    pub fn operand(&self) -> Option<&Expr> {
+        match &self.edit {
+            Edit::Set(operand) | Edit::AddMembers(operand) | Edit::DeleteMembers(operand) => Some(operand),
+            Edit::Remove => None,
+        }
+    }
+
+    /// The fields whose stored values the outcome depends on.
+    pub fn reads(&self) -> Vec<usize> {
+        let keeps_some = !self.target.path.nested.is_empty() || !matches!(self.edit, Edit::Set(_) | Edit::Remove);
+        let mut fields = Vec::from_iter(keeps_some.then_some(self.target.field));
+        if let Some(operand) = self.operand() {
+            operand.leaves(&mut |leaf| {
+                fields.extend(if let Expr::Field(place) = leaf { Some(place.field) } else { None })
+            });
+        }
+        fields
+    }
+
+    /// The target's new stored value, computed from the record as it was; `None` removes it.
+    pub fn outcome(&self, bindings: &Bindings<'_>, before: &Item) -> Result<Option<Value>> {
+        let members = |list: &Value| if let Value::L(members) = list { members.clone() } else { Vec::new() };
+        let logical = match &self.edit {
+            Edit::Remove => return Ok(None),
+            // Copying an unset field unsets the target.
+            Edit::Set(copied @ (Expr::Field(from) | Expr::Step(_, from)))
+                if from.presence && copied.stored(bindings, before).is_none() =>
+            {
+                return Ok(None);
+            }
+            Edit::Set(value) => value.evaluate(bindings, before)?.into_owned(),
+            Edit::AddMembers(more) => {
+                Value::L([members(&*self.target.load(before)?), members(&*more.evaluate(bindings, before)?)].concat())
+            }
+            Edit::DeleteMembers(gone) => {
+                let gone = HashSet::<Value>::from_iter(members(&*gone.evaluate(bindings, before)?));
+                Value::L(
+                    members(&*self.target.load(before)?).into_iter().filter(|member| !gone.contains(member)).collect(),
+                )
+            }
+        };
+        self.target.ty.store(logical).map_err(|fault| fault.within(&self.target.name))
+    }
+
+    /// Puts a nested outcome into the top-level field's value. Missing messages and maps on the way are created.
+    pub fn place(&self, outcome: Option<Value>, top: &mut Option<Value>) -> Result<()> {
+        let misplaced = || Fault::request("lies in a list element that does not exist").within(&self.target.name);
+        let Some((last, parents)) = self.target.path.nested.split_last() else {
+            *top = outcome;
+            return Ok(());
+        };
+        if outcome.is_none() && top.is_none() {
+            return Ok(());
+        }
+        let mut parent = top.get_or_insert(Value::Null);
+        for segment in parents {
+            parent = match (container(parent, segment), segment) {
+                (Value::M(map), Segment::Name(name)) => {
+                    if map.get(name).is_none() && outcome.is_some() {
+                        map.insert(name.clone(), Value::Null);
+                    }
+                    let Some(child) = map.get_mut(name) else { return Ok(()) };
+                    child
+                }
+                (Value::L(list), Segment::Index(index)) => list.get_mut(*index).ok_or_else(misplaced)?,
+                _ => return Err(self.wrong_parent()),
+            };
+        }
+        match (container(parent, last), last, outcome) {
+            (Value::M(map), Segment::Name(name), Some(value)) => map.insert(name.clone(), value),
+            (Value::M(map), Segment::Name(name), None) => drop(map.remove(name)),
+            (Value::L(list), Segment::Index(index), outcome) => {
+                drop(list.splice((*index).min(list.len())..index.saturating_add(1).min(list.len()), outcome));
+            }
+            _ => return Err(self.wrong_parent()),
+        }
+        Ok(())
+    }
+
+    fn wrong_parent(&self) -> Fault {
+        Fault::stored("lies in a value that is stored as another type").within(&self.target.name)
+    }
+}
+
+fn container<'a>(value: &'a mut Value, segment: &Segment) -> &'a mut Value {
+    match (&*value, segment) {
+        (Value::Null, Segment::Name(_)) => *value = Value::M(Item::new()),
+        (Value::Null, Segment::Index(_)) => *value = Value::L(Vec::new()),
+        _ => {}
+    }
+    value
+}

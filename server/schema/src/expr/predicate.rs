@@ -1,0 +1,163 @@
+//! Expressions that are true or false.
+
+use leadkey_store::{Comparison, Item};
+
+use super::{Bindings, Expr, Function, NO_ITEM, Place};
+use crate::fault::Result;
+use crate::template::Bounds;
+use crate::types::ScopeSet;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Predicate {
+    Constant(bool),
+    Compare(Expr, Comparison, Expr),
+    Exists(Expr),
+    BeginsWith(Expr, Expr),
+    Contains(Expr, Expr),
+    And(Vec<Predicate>),
+    Or(Vec<Predicate>),
+    Not(Box<Predicate>),
+}
+
+/// What a comparison with an unset optional request field does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unset {
+    IsDropped,
+    Refuses,
+}
+
+impl Predicate {
+    pub const TRUE: Self = Self::Constant(true);
+
+    /// Calls `visit` on every leaf of every operand.
+    pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
+        match self {
+            Self::Constant(_) => {}
+            Self::Exists(operand) => operand.leaves(visit),
+            Self::Compare(left, _, right) | Self::BeginsWith(left, right) | Self::Contains(left, right) => {
+                left.leaves(visit);
+                right.leaves(visit);
+            }
+            Self::And(parts) | Self::Or(parts) => parts.iter().for_each(|part| part.leaves(visit)),
+            Self::Not(inner) => inner.leaves(visit),
+        }
+    }
+
+    /// What it reads of the stored item.
+    pub fn places(&self) -> Vec<&Place> {
+        let mut places = Vec::new();
+        self.leaves(&mut |leaf| places.extend(if let Expr::Field(place) = leaf { Some(place) } else { None }));
+        places
+    }
+
+    /// The scopes that a caller needs to learn whether it holds.
+    pub fn read_scopes(&self) -> ScopeSet {
+        self.places().iter().fold(ScopeSet::NONE, |scopes, place| scopes | place.read_scopes)
+    }
+
+    pub fn holds(&self, bindings: &Bindings<'_>, item: &Item) -> Result<bool> {
+        let value = |operand| Expr::evaluate(operand, bindings, item);
+        Ok(match self {
+            Self::Constant(truth) => *truth,
+            Self::Compare(left, comparison, right) => comparison.holds(&*value(left)?, &*value(right)?),
+            Self::Exists(operand) => operand.stored(bindings, item).is_some(),
+            Self::BeginsWith(whole, prefix) => value(whole)?.begins_with(&*value(prefix)?),
+            Self::Contains(whole, part) => value(whole)?.contains(&*value(part)?),
+            Self::Not(inner) => !inner.holds(bindings, item)?,
+            Self::And(parts) | Self::Or(parts) => {
+                let decisive = matches!(self, Self::Or(_));
+                for part in parts {
+                    if part.holds(bindings, item)? == decisive {
+                        return Ok(decisive);
+                    }
+                }
+                !decisive
+            }
+        })
+    }
+
+    /// Decides all that does not depend on the stored item. What is left compares fields with constants.
+    pub fn bind(&self, bindings: &Bindings<'_>, unset: Unset) -> Result<Self> {
+        Ok(self.reduce(bindings, unset)?.unwrap_or(Self::TRUE))
+    }
+
+    /// `None` is a comparison that was dropped.
+    fn reduce(&self, bindings: &Bindings<'_>, unset: Unset) -> Result<Option<Self>> {
+        let (left, right) = match self {
+            Self::And(parts) => return join(parts, false, bindings, unset),
+            Self::Or(parts) => return join(parts, true, bindings, unset),
+            Self::Not(inner) => {
+                return Ok(inner.reduce(bindings, unset)?.map(|inner| match inner {
+                    Self::Constant(truth) => Self::Constant(!truth),
+                    inner => Self::Not(Box::new(inner)),
+                }));
+            }
+            Self::Exists(operand) if operand.reads_item() => return Ok(Some(self.clone())),
+            Self::Constant(_) | Self::Exists(_) => return Ok(Some(Self::Constant(self.holds(bindings, NO_ITEM)?))),
+            Self::Compare(left, _, right) | Self::BeginsWith(left, right) | Self::Contains(left, right) => {
+                (left, right)
+            }
+        };
+        if unset == Unset::IsDropped && (left.is_unset(bindings) || right.is_unset(bindings)) {
+            return Ok(None);
+        }
+        if !left.reads_item() && !right.reads_item() {
+            return Ok(Some(Self::Constant(self.holds(bindings, NO_ITEM)?)));
+        }
+        let (left, right) = (left.bind(bindings)?, right.bind(bindings)?);
+        Ok(Some(match self {
+            Self::Compare(_, comparison, _) => Self::Compare(left, *comparison, right),
+            Self::BeginsWith(..) => Self::BeginsWith(left, right),
+            _ => Self::Contains(left, right),
+        }))
+    }
+
+    /// What a bound conjunction asks of one field.
+    pub fn bounds(&self, field: usize) -> Bounds<'_> {
+        let is_field = |operand: &Expr| {
+            let operand = if let Expr::Call(Function::Lower, inner) = operand { inner } else { operand };
+            matches!(operand, Expr::Field(place) if place.field == field)
+        };
+        let mut bounds = Bounds::default();
+        for part in self.conjuncts() {
+            match part {
+                Self::BeginsWith(left, Expr::Constant(value)) if is_field(left) => bounds.prefix = Some(value),
+                Self::Compare(left, comparison, Expr::Constant(value)) if is_field(left) => match comparison {
+                    Comparison::Equal => bounds.equal = Some(value),
+                    Comparison::Greater | Comparison::GreaterOrEqual => bounds.from = Some(value),
+                    Comparison::Less | Comparison::LessOrEqual => bounds.to = Some(value),
+                    Comparison::NotEqual => {}
+                },
+                _ => {}
+            }
+        }
+        bounds
+    }
+
+    pub fn conjuncts(&self) -> &[Self] {
+        match self {
+            Self::And(parts) => parts,
+            Self::Constant(true) => &[],
+            single => std::slice::from_ref(single),
+        }
+    }
+}
+
+/// A part that decides the whole excuses a missing value in another.
+fn join(parts: &[Predicate], decisive: bool, bindings: &Bindings<'_>, unset: Unset) -> Result<Option<Predicate>> {
+    let (mut open, mut fault, mut any_kept) = (Vec::new(), None, false);
+    for part in parts {
+        match part.reduce(bindings, unset) {
+            Ok(Some(Predicate::Constant(truth))) if truth == decisive => return Ok(Some(Predicate::Constant(truth))),
+            Ok(Some(Predicate::Constant(_))) => any_kept = true,
+            Ok(part) => open.extend(part),
+            Err(first) => drop(fault.get_or_insert(first)),
+        }
+    }
+    fault.map_or(Ok(()), Err)?;
+    Ok(match open.len() {
+        0 => any_kept.then_some(Predicate::Constant(!decisive)),
+        1 => open.pop(),
+        _ => Some(if decisive { Predicate::Or(open) } else { Predicate::And(open) }),
+    })
+}

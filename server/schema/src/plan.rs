@@ -1,0 +1,190 @@
+//! What a method does, with every name resolved and every expression checked.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use leadkey_store::{Text, Value};
+use prost_reflect::MethodDescriptor;
+
+use crate::EntityId;
+use crate::expr::{Bindings, Clause, Expr, Place, Predicate};
+use crate::fault::Result;
+use crate::types::{Field, MessageId, ScopeSet};
+
+#[derive(Debug)]
+pub struct Method {
+    pub descriptor: MethodDescriptor,
+    /// Such as `shop.v1.Shop/GetProduct`.
+    pub name: Text,
+    pub request: MessageId,
+    pub access: Access,
+    pub cache: Option<Caching>,
+    pub max_read_units: Option<u32>,
+    pub max_write_units: Option<u32>,
+    pub operation: Operation,
+    pub response: Response,
+    /// The claims that the operation reads, and so that its answer depends on.
+    pub claims: Vec<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Access {
+    pub scopes: Vec<Text>,
+    /// Scopes of the fields that every call reveals or sets.
+    pub field_scopes: ScopeSet,
+    pub require: Predicate,
+    pub cross_tenant: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Caching {
+    pub max_age: Duration,
+    pub stale_if_error: Duration,
+}
+
+#[derive(Debug)]
+pub enum Operation {
+    Get(Box<Step>),
+    /// Gets at one instant.
+    GetTogether(Vec<Step>),
+    List(Box<List>),
+    Write(Box<Writes>),
+}
+
+/// A query or a scan.
+#[derive(Debug)]
+pub struct List {
+    pub table: usize,
+    pub index: Option<usize>,
+    pub scan: bool,
+    pub selections: Vec<Selection>,
+    pub descending: bool,
+    pub consistent: bool,
+    /// The declared limit, if any.
+    pub limit: Option<u32>,
+    /// Whether the index lacks attributes that the method needs, so that each item is fetched from the table.
+    pub fetches: bool,
+    pub page_size: Option<Place>,
+    pub page_token: Option<Place>,
+    /// A parallel scan's `segment` and `total_segments`.
+    pub segments: Option<(Place, Place)>,
+}
+
+/// What a list takes of one entity.
+#[derive(Debug)]
+pub struct Selection {
+    pub entity: EntityId,
+    pub partition: Vec<Binding>,
+    /// Comparisons on sort fields, joined by `AND`.
+    pub sort: Predicate,
+    pub filter: Predicate,
+}
+
+#[derive(Debug)]
+pub struct Writes {
+    pub steps: Vec<Step>,
+    /// Each write stands alone, with its own outcome.
+    pub independent: bool,
+    pub requires_idempotency_key: bool,
+    pub validate_only: Option<Place>,
+}
+
+/// One action on one item, or on one for each element of a repeated field.
+#[derive(Debug)]
+pub struct Step {
+    pub name: Text,
+    pub entity: EntityId,
+    pub verb: Verb,
+    pub for_each: Option<Place>,
+    pub key: Vec<Binding>,
+    /// Where the request holds the other fields.
+    pub values: Vec<Binding>,
+    pub update_mask: Option<Place>,
+    /// The etag and version that the caller may supply.
+    pub expected: Vec<Binding>,
+    pub apply: Vec<Clause>,
+    /// For a get, its filter.
+    pub condition: Predicate,
+    pub error: Option<Text>,
+    pub consistent: bool,
+    /// The most elements of `for_each`.
+    pub limit: Option<u32>,
+    /// Fields that later steps read.
+    pub exports: Vec<usize>,
+    /// Whether the response holds the step's item.
+    pub returned: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Get,
+    Check {
+        /// The condition has `attribute_not_exists` of a key field.
+        allows_absence: bool,
+    },
+    Create,
+    Put,
+    Update {
+        upsert: bool,
+    },
+    Delete,
+}
+
+impl Verb {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Get | Self::Check { .. })
+    }
+
+    pub fn may_create(self) -> bool {
+        matches!(self, Self::Create | Self::Put | Self::Update { upsert: true })
+    }
+}
+
+/// Where a field of an entity gets its value.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Binding {
+    pub field: usize,
+    pub value: Expr,
+}
+
+impl Binding {
+    /// The value in the field's stored form; `None` if it is a request field that was left unpopulated.
+    pub fn given<'a>(&'a self, field: &Field, bindings: &Bindings<'a>) -> Result<Option<Cow<'a, Value>>> {
+        if let Some(source) = self.value.source()
+            && let Some(place) = source.place()
+        {
+            let Some(stored) = source.stored(bindings, crate::expr::NO_ITEM) else { return Ok(None) };
+            if place.ty == field.ty {
+                return Ok(Some(Cow::Borrowed(stored)));
+            }
+        }
+        self.required(field, bindings).map(|value| value.map(Cow::Owned))
+    }
+
+    /// As [`Self::given`], but an unpopulated field is its default, or refuses the call if it has none.
+    pub fn required(&self, field: &Field, bindings: &Bindings<'_>) -> Result<Option<Value>> {
+        let logical = self.value.evaluate(bindings, crate::expr::NO_ITEM)?;
+        field.ty.store(logical.into_owned()).map_err(|fault| fault.within(&field.name))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Response {
+    pub outputs: Vec<Output>,
+    pub next_page_token: Option<u32>,
+    /// The `repeated google.rpc.Status` of a batch.
+    pub statuses: Option<u32>,
+}
+
+/// A place in the response for items of one entity.
+#[derive(Debug, Clone)]
+pub struct Output {
+    pub entity: EntityId,
+    /// `None` where the response is the entity itself.
+    pub number: Option<u32>,
+    /// The oneof member, where the field's type is a message that wraps one of several entities.
+    pub member: Option<u32>,
+    pub repeated: bool,
+    /// The steps whose items go here. Empty in a list.
+    pub steps: Vec<usize>,
+}

@@ -1,0 +1,84 @@
+//! A compiled schema.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use leadkey_store::{KeyAttribute, KeySchema, Kind, TableDefinition, Text};
+use prost_reflect::DescriptorPool;
+
+use crate::source::Sources;
+use crate::types::Messages;
+use crate::{Entity, Method, Operation, Problems, compile};
+
+pub const RECEIPTS_TABLE: &str = "leadkey_receipts";
+pub const RECEIPTS_TTL: &str = "expires";
+/// The only key attribute of the tables that hold receipts and unique markers.
+pub const HOUSEKEEPING_KEY: &str = "id";
+
+#[derive(Debug)]
+pub struct Schema {
+    pub pool: DescriptorPool,
+    /// Every file that was read from disk.
+    pub source_paths: Vec<PathBuf>,
+    pub messages: Messages,
+    pub tables: Vec<Table>,
+    pub entities: Vec<Entity>,
+    pub methods: Vec<Method>,
+    /// The scopes that fields name, in the bit order of `ScopeSet`.
+    pub field_scopes: Vec<Text>,
+}
+
+#[derive(Debug)]
+pub struct Table {
+    /// Under its name in the schema, which configuration may map to another.
+    pub definition: TableDefinition,
+    /// The table of its unique markers, where an entity has unique fields.
+    pub uniques: Option<Text>,
+}
+
+impl Schema {
+    /// Imports resolve from `include`, then from each file's folder and the folders above it.
+    pub fn load(files: &[PathBuf], include: &[PathBuf]) -> Result<Self, Problems> {
+        compile::schema(Sources::read(files, include)?)
+    }
+
+    /// Compiles files given as their import name and text.
+    pub fn from_sources(files: &[(&str, &str)]) -> Result<Self, Problems> {
+        compile::schema(Sources::given(files))
+    }
+
+    /// Every scope that a method or field asks for.
+    pub fn scopes(&self) -> Vec<Text> {
+        let of_methods = self.methods.iter().flat_map(|method| &method.access.scopes);
+        BTreeSet::from_iter(of_methods.chain(&self.field_scopes)).into_iter().cloned().collect()
+    }
+
+    /// The declared tables, and those that Leadkey needs beside them.
+    pub fn table_definitions(&self) -> Vec<TableDefinition> {
+        let housekeeping = |name: &str, ttl_attribute: Option<&str>| TableDefinition {
+            name: name.into(),
+            key: KeySchema {
+                partition: vec![KeyAttribute { name: HOUSEKEEPING_KEY.into(), kind: Kind::S }],
+                sort: vec![],
+            },
+            indexes: Vec::new(),
+            ttl_attribute: ttl_attribute.map(Text::from),
+        };
+        let writes = self.methods.iter().any(|method| matches!(method.operation, Operation::Write(_)));
+        let declared = self.tables.iter().map(|table| table.definition.clone());
+        let uniques = self.tables.iter().filter_map(|table| Some(housekeeping(table.uniques.as_ref()?, None)));
+        declared.chain(uniques).chain(writes.then(|| housekeeping(RECEIPTS_TABLE, Some(RECEIPTS_TTL)))).collect()
+    }
+
+    pub fn table_of(&self, entity: &Entity) -> &TableDefinition {
+        &self.tables[entity.table].definition
+    }
+}
+
+impl std::ops::Index<crate::EntityId> for Schema {
+    type Output = Entity;
+
+    fn index(&self, id: crate::EntityId) -> &Entity {
+        &self.entities[id.0]
+    }
+}

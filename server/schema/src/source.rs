@@ -1,0 +1,206 @@
+//! Finds and parses a schema's files.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use miette::Diagnostic;
+use prost_reflect::{DescriptorPool, FileDescriptor};
+use protox::file::{File, FileResolver, GoogleFileResolver};
+
+use crate::problem::{Issue, Problem, Problems};
+
+const OPTIONS: &str = "leadkey/v1/options.proto";
+
+/// The files that a schema may import without having them, beside `google/protobuf`.
+pub const BUNDLED: &[(&str, &str)] = &[
+    (OPTIONS, include_str!("../proto/leadkey/v1/options.proto")),
+    ("google/rpc/status.proto", include_str!("../proto/google/rpc/status.proto")),
+    ("google/type/date.proto", include_str!("../proto/google/type/date.proto")),
+];
+
+/// A schema's files, by the names under which they are imported.
+#[derive(Default)]
+pub(crate) struct Sources {
+    files: BTreeMap<String, Source>,
+    /// The files that were asked for, rather than imported.
+    pub listed: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Source {
+    path: Option<PathBuf>,
+    text: String,
+}
+
+/// A declaration, by its file and descriptor path.
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub file: FileDescriptor,
+    pub path: Vec<i32>,
+}
+
+impl Sources {
+    pub fn given(files: &[(&str, &str)]) -> Self {
+        let source = |(name, text): &(&str, &str)| (name.to_string(), Source { path: None, text: text.to_string() });
+        Self {
+            files: files.iter().map(source).collect(),
+            listed: files.iter().map(|(name, _)| name.to_string()).collect(),
+        }
+    }
+
+    pub fn read(listed: &[PathBuf], include: &[PathBuf]) -> Result<Self, Problems> {
+        let (mut sources, mut problems, mut roots) = (Self::default(), Vec::new(), Vec::new());
+        for path in listed {
+            match sources.read_with_imports(path, include, &mut problems) {
+                Ok((source, package)) => roots.push((path, source, package)),
+                Err(problem) => problems.push(*problem),
+            }
+        }
+        // A listed file that another imports has to keep that name, or it would be compiled twice.
+        for (path, source, package) in roots {
+            let same = |other: &Source| {
+                other.path.as_ref().is_some_and(|other| other.canonicalize().ok() == path.canonicalize().ok())
+            };
+            let imported = sources.files.iter().find(|(_, other)| same(other)).map(|(name, _)| name.clone());
+            let mut name = imported.clone().unwrap_or_else(|| conventional_name(path, &package));
+            while imported.is_none() && sources.files.contains_key(&name) {
+                name = format!("other/{name}");
+            }
+            sources.files.insert(name.clone(), source);
+            sources.listed.push(name);
+        }
+        if problems.is_empty() { Ok(sources) } else { Err(problems.into()) }
+    }
+
+    /// Gives the file and its package, and keeps all that it imports.
+    fn read_with_imports(
+        &mut self,
+        path: &Path,
+        include: &[PathBuf],
+        problems: &mut Vec<Problem>,
+    ) -> Result<(Source, String), Box<Problem>> {
+        let shown = path.display().to_string();
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            let hint = "give the path of a .proto file that is saved as UTF-8";
+            Problem::at(&shown, "", None, format!("cannot be read: {error}"), hint.into())
+        })?;
+        let text = text.trim_start_matches('\u{feff}').to_owned();
+        let parsed = File::from_source("parsed.proto", &text);
+        let descriptor = parsed.as_ref().map(File::file_descriptor_proto);
+        problems.extend(descriptor.err().into_iter().flat_map(|error| describe(error, &shown, &text)));
+        let package = descriptor.map(|file| file.package().to_owned()).unwrap_or_default();
+
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let folders =
+            include.iter().map(PathBuf::as_path).chain(path.ancestors().skip(1)).chain(absolute.ancestors().skip(1));
+        for import in descriptor.iter().flat_map(|file| &file.dependency) {
+            let is_ours = import == OPTIONS || import.starts_with("google/protobuf/");
+            if !is_ours
+                && !self.files.contains_key(import)
+                && let Some(found) = folders.clone().map(|folder| folder.join(import)).find(|path| path.is_file())
+            {
+                // Held meanwhile, so that a cycle of imports ends here and is reported by the compiler.
+                self.files.insert(import.clone(), Source { path: None, text: String::new() });
+                let (source, _) = self.read_with_imports(&found, include, problems)?;
+                self.files.insert(import.clone(), source);
+            }
+        }
+        Ok((Source { path: Some(path.into()), text }, package))
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.files.values().filter_map(|source| source.path.clone()).collect()
+    }
+
+    pub fn link(&self) -> Result<DescriptorPool, Problems> {
+        let mut compiler = protox::Compiler::with_file_resolver(Resolver(self.files.clone()));
+        let errors = self.listed.iter().filter_map(|name| compiler.open_file(name).err().map(|error| (name, error)));
+        let problems: Vec<Problem> = errors
+            .flat_map(|(name, error)| {
+                let (shown, text) = self.find(error.file().unwrap_or(name));
+                describe(&error, &shown, text)
+            })
+            .collect();
+        if problems.is_empty() { Ok(compiler.descriptor_pool()) } else { Err(problems.into()) }
+    }
+
+    fn find(&self, name: &str) -> (String, &str) {
+        let source = self.files.get(name);
+        let shown =
+            source.and_then(|source| source.path.as_ref()).map_or(name.into(), |path| path.display().to_string());
+        (shown, source.map_or("", |source| &source.text))
+    }
+
+    /// Gives an issue its position: at its `near` text if the declaration has that, else at the declaration.
+    pub fn locate(&self, site: &Site, issue: Issue) -> Problem {
+        let (shown, text) = self.find(site.file.name());
+        let mut locations = site.file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location);
+        let offset = |line: i32, column: i32| {
+            let lines: usize = text.split_inclusive('\n').take(line as usize).map(str::len).sum();
+            text.floor_char_boundary(lines + column as usize)
+        };
+        let span = locations.find(|location| location.path == site.path).and_then(|location| match location.span[..] {
+            [line, from, to] => Some(offset(line, from)..offset(line, to)),
+            [line, from, last_line, to] => Some(offset(line, from)..offset(last_line, to)),
+            _ => None,
+        });
+        let position = span.filter(|_| !text.is_empty()).map(|span| {
+            let near = issue.near.as_ref().and_then(|near| text.get(span.clone())?.find(near));
+            span.start + near.unwrap_or(0)
+        });
+        Problem::at(&shown, text, position, issue.message, issue.hint)
+    }
+}
+
+/// The package's folders and the file's name, where the file lies in those folders.
+fn conventional_name(path: &Path, package: &str) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let in_package = format!("{}/{name}", package.replace('.', "/"));
+    let absolute = std::path::absolute(path).unwrap_or_default();
+    if !package.is_empty() && absolute.ends_with(&in_package) { in_package } else { name.into() }
+}
+
+/// A compiler error and those that came with it.
+fn describe(error: &dyn Diagnostic, file: &str, text: &str) -> Vec<Problem> {
+    let all = std::iter::once(error).chain(error.related().into_iter().flatten());
+    all.map(|error| {
+        let cause = error.diagnostic_source();
+        let message = cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
+        let span =
+            error.labels().into_iter().flatten().last().map(|label| label.offset()..label.offset() + label.len());
+        // An error inside an option's value is placed from the start of that value.
+        let inner = cause.and_then(|cause| cause.labels()?.next());
+        let offset = span.map(|span| position_in_option(text, span, inner, &message));
+        let usual = if message.starts_with("import") {
+            "imports resolve from the include folders, then from the file's folder and those above it"
+        } else {
+            "the file must be valid proto3, and its annotations those of leadkey/v1/options.proto, which it imports"
+        };
+        let hint = error.help().or_else(|| cause?.help()).map_or_else(|| usual.to_owned(), |help| help.to_string());
+        Problem::at(file, text, offset, message, hint)
+    })
+    .collect()
+}
+
+/// The compiler rewrites an option's value before parsing it, so the name that its error quotes is the best guide.
+fn position_in_option(
+    text: &str,
+    span: std::ops::Range<usize>,
+    inner: Option<miette::LabeledSpan>,
+    message: &str,
+) -> usize {
+    let quoted = inner.and(message.rsplit_once(": ")).and_then(|(_, cause)| cause.split('\'').nth(1));
+    span.start + quoted.and_then(|quoted| text.get(span.clone())?.find(quoted)).unwrap_or(0)
+}
+
+struct Resolver(BTreeMap<String, Source>);
+
+impl FileResolver for Resolver {
+    fn open_file(&self, name: &str) -> Result<File, protox::Error> {
+        let own = self.0.get(name).map(|source| source.text.as_str()).filter(|_| name != OPTIONS);
+        match own.or_else(|| BUNDLED.iter().find(|(bundled, _)| *bundled == name).map(|(_, text)| *text)) {
+            Some(text) => File::from_source(name, text),
+            None => GoogleFileResolver::new().open_file(name),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Key templates, such as `T#{$tenant}#ORDER#{order_id}`: formatting keys and reading them back.
+
+mod range;
+mod slot;
+
+use std::ops::Range;
+
+use leadkey_store::{Kind, Text, Value};
+use smallvec::SmallVec;
+
+pub use self::range::{Bounds, Interval};
+pub(crate) use self::slot::lower;
+pub use self::slot::{Form, Slot};
+use crate::fault::{Fault, Result};
+
+/// The format of one key attribute.
+#[derive(Debug, Clone)]
+pub struct Template {
+    pub source: String,
+    pub attribute: Text,
+    pub kind: Kind,
+    /// The most bytes that DynamoDB allows in this attribute.
+    pub max_bytes: usize,
+    /// The literal text before the first slot.
+    pub prefix: Text,
+    pub slots: Vec<Slot>,
+}
+
+/// Where each slot's text lies in a key.
+pub type Spans = SmallVec<[Range<usize>; 4]>;
+
+impl Template {
+    /// The slot of a lone `{field}`, whose key is the field's stored value.
+    pub fn whole(&self) -> Option<&Slot> {
+        self.slots.first().filter(|slot| slot.form == Form::Whole)
+    }
+
+    pub fn literal_bytes(&self) -> usize {
+        self.prefix.len() + self.slots.iter().map(|slot| slot.suffix.len()).sum::<usize>()
+    }
+
+    /// Formats a key from each slot's stored value, and refuses one that would read back as other values.
+    pub fn render<'a>(&self, mut value_of: impl FnMut(&Slot) -> Option<std::borrow::Cow<'a, Value>>) -> Result<Value> {
+        let mut key = String::from(self.prefix.as_str());
+        let mut spans = Spans::new();
+        for slot in &self.slots {
+            let value = value_of(slot);
+            if slot.form == Form::Whole {
+                return self.within_limit(value.ok_or_else(|| slot.empty())?.into_owned());
+            }
+            let start = key.len();
+            slot.write_stored(value.as_deref(), &mut key)?;
+            spans.push(start..key.len());
+            key.push_str(&slot.suffix);
+        }
+        if key.len() <= self.max_bytes {
+            let read = self.split(&key).unwrap_or_default();
+            if let Some(at) = (0..spans.len()).find(|at| read.get(*at) != Some(&spans[*at])) {
+                let problem = format!("would not read back from the key `{}`, whose own text it holds", self.source);
+                return Err(Fault::request(problem).within(&self.slots[at].name));
+            }
+        }
+        self.within_limit(Value::S(key.into())).map_err(|fault| {
+            let longest = self.slots.iter().zip(&spans).max_by_key(|(_, span)| span.len());
+            fault.within(longest.map_or("", |(slot, _)| &slot.name))
+        })
+    }
+
+    fn within_limit(&self, key: Value) -> Result<Value> {
+        if key.size() <= self.max_bytes {
+            return Ok(key);
+        }
+        let fault =
+            Fault::request(format_args!("makes the key `{}` longer than {} bytes", self.attribute, self.max_bytes));
+        Err(match self.whole() {
+            Some(slot) => fault.within(&slot.name),
+            None => fault,
+        })
+    }
+
+    /// Whether a stored key fits the template, and where its slots lie. A lone `{field}` spans all of a text key.
+    pub fn matches(&self, key: &Value) -> Option<Spans> {
+        match (self.whole(), key) {
+            (Some(_), _) => (key.kind() == self.kind).then(|| Spans::from_elem(0..key.size(), 1)),
+            (None, Value::S(text)) => self.split(text),
+            (None, _) => None,
+        }
+    }
+
+    /// The stored value of slot `at` in a key that matched; `None` for an empty `|or_empty` part.
+    pub fn read(&self, key: &Value, spans: &Spans, at: usize) -> Result<Option<Value>> {
+        let slot = &self.slots[at];
+        match key.as_text().filter(|_| slot.form != Form::Whole) {
+            Some(text) => slot.read(&text[spans[at].clone()]).map_err(|fault| fault.within(&slot.name)),
+            None => Ok(Some(key.clone())),
+        }
+    }
+
+    fn split(&self, key: &str) -> Option<Spans> {
+        key.starts_with(self.prefix.as_str()).then_some(())?;
+        let count = self.slots.len();
+        let mut search = Search {
+            slots: &self.slots,
+            key,
+            spans: Spans::from_elem(0..0, count),
+            tried_from: SmallVec::from_elem(usize::MAX, count),
+        };
+        search.fits(0, self.prefix.len()).then_some(search.spans)
+    }
+}
+
+/// Finds, for each slot in turn, the first end that lets the rest of the template match.
+struct Search<'a> {
+    slots: &'a [Slot],
+    key: &'a str,
+    spans: Spans,
+    /// Every end from here on has failed for the slot. Remembering that keeps a hostile key from taking long.
+    tried_from: SmallVec<[usize; 4]>,
+}
+
+impl Search<'_> {
+    fn fits(&mut self, at: usize, start: usize) -> bool {
+        let Some(slot) = self.slots.get(at) else { return start == self.key.len() };
+        let least = start + usize::from(!slot.or_empty);
+        if at + 1 == self.slots.len() {
+            let end = self.key.len().saturating_sub(slot.suffix.len());
+            return end >= least && self.ends_at(at, start, end);
+        }
+        // A time may hold its own delimiter, so its usual width goes first.
+        if slot.width().is_some_and(|width| self.ends_at(at, start, start + width)) {
+            return true;
+        }
+        let beyond = match slot.longest() {
+            Some(longest) => start + longest + 1,
+            None => {
+                let tried_from = self.tried_from[at];
+                self.tried_from[at] = tried_from.min(least);
+                tried_from
+            }
+        };
+        let delimiter = slot.suffix.bytes().next();
+        let bytes = self.key.as_bytes();
+        (least..beyond.min(bytes.len())).any(|end| Some(bytes[end]) == delimiter && self.ends_at(at, start, end))
+    }
+
+    fn ends_at(&mut self, at: usize, start: usize, end: usize) -> bool {
+        let slot = &self.slots[at];
+        self.spans[at] = start..end;
+        self.key.get(end..).is_some_and(|rest| rest.starts_with(slot.suffix.as_str()))
+            && slot.accepts(&self.key[start..end])
+            && self.fits(at + 1, end + slot.suffix.len())
+    }
+}
