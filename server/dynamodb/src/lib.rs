@@ -1,1 +1,15 @@
 //! Leadkey's store over Amazon DynamoDB.
+
+mod admin;
+mod capacity;
+mod client;
+mod convert;
+mod definition;
+mod error;
+pub mod expression;
+mod settings;
+mod store;
+mod write;
+
+pub use client::DynamoDb;
+pub use settings::Settings;

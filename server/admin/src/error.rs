@@ -1,0 +1,17 @@
+//! How an operator's command fails.
+
+use std::path::PathBuf;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the deployed tables do not match the schema:\n  {}", .0.join("\n  "))]
+    Mismatch(Vec<String>),
+    #[error("cannot {action}: {cause}")]
+    Store { action: String, cause: leadkey_store::Error },
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error("{}:{line}: {problem}", path.display())]
+    BadItem { path: PathBuf, line: usize, problem: String },
+}

@@ -1,0 +1,123 @@
+//! Reads a file of DynamoDB JSON an item at a time: an array, or items one after another.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use leadkey_store::Item;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{Error, Result};
+
+/// Far above the text of the largest item, however it is escaped and indented.
+const ITEM_TEXT_BYTES: u64 = 64 * 1024 * 1024;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub struct ItemFile {
+    path: PathBuf,
+    reader: BufReader<Box<dyn Read + Send>>,
+    line: usize,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Outside,
+    ArrayWantsItem,
+    ArrayAfterItem,
+}
+
+/// A line of DynamoDB's export to S3.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Exported {
+    #[serde(rename = "Item")]
+    item: Item,
+}
+
+impl ItemFile {
+    /// A name that ends in `.gz` is decompressed.
+    pub fn open(path: &Path) -> Result<Self> {
+        let unreadable = |cause| Error::Unreadable { path: path.into(), cause };
+        let file = File::open(path).map_err(unreadable)?;
+        let compressed = path.extension().is_some_and(|extension| extension == "gz");
+        let source: Box<dyn Read + Send> =
+            if compressed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let mut reader = BufReader::with_capacity(1 << 16, source);
+        if reader.fill_buf().map_err(unreadable)?.starts_with(BYTE_ORDER_MARK) {
+            reader.consume(BYTE_ORDER_MARK.len());
+        }
+        Ok(Self { path: path.into(), reader, line: 1, place: Place::Outside })
+    }
+
+    /// The next item, and the line on which it starts.
+    pub fn next_item(&mut self) -> Result<Option<(usize, Item)>> {
+        loop {
+            let next = self.skip_space().map_err(|cause| Error::Unreadable { path: self.path.clone(), cause })?;
+            let expected = |what| Err(self.problem(self.line, format!("expected {what}")));
+            self.place = match (self.place, next) {
+                (Place::Outside, None) => return Ok(None),
+                (Place::Outside | Place::ArrayWantsItem, Some(b'{')) => return self.item().map(Some),
+                (Place::Outside, Some(b'[')) | (Place::ArrayAfterItem, Some(b',')) => Place::ArrayWantsItem,
+                (Place::ArrayWantsItem | Place::ArrayAfterItem, Some(b']')) => Place::Outside,
+                (_, None) => return expected("`]`, but the file ends"),
+                (Place::ArrayAfterItem, _) => return expected("`,` or `]`"),
+                _ => return expected(r#"an item in DynamoDB JSON, such as {"id": {"S": "1"}}, in UTF-8"#),
+            };
+            self.reader.consume(1);
+        }
+    }
+
+    pub fn problem(&self, line: usize, problem: String) -> Error {
+        Error::BadItem { path: self.path.clone(), line, problem }
+    }
+
+    fn skip_space(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            match self.reader.fill_buf()?.first().copied() {
+                Some(space) if space.is_ascii_whitespace() => self.line += usize::from(space == b'\n'),
+                other => return Ok(other),
+            }
+            self.reader.consume(1);
+        }
+    }
+
+    fn item(&mut self) -> Result<(usize, Item)> {
+        let mut bounded = (&mut self.reader).take(ITEM_TEXT_BYTES);
+        let text = Box::<RawValue>::deserialize(&mut serde_json::Deserializer::from_reader(&mut bounded));
+        if bounded.limit() == 0 {
+            return Err(self.problem(self.line, format!("this item's text is over {} MB", ITEM_TEXT_BYTES >> 20)));
+        }
+        let text = text.map_err(|error| self.located(error))?;
+        let item = parse(text.get()).map_err(|error| self.located(error))?;
+        let start = self.line;
+        self.line += text.get().matches('\n').count();
+        if self.place == Place::ArrayWantsItem {
+            self.place = Place::ArrayAfterItem;
+        }
+        Ok((start, item))
+    }
+
+    /// The parser counts lines from the start of the item.
+    fn located(&self, error: serde_json::Error) -> Error {
+        let message = error.to_string();
+        let problem = message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem);
+        match error.line() {
+            0 | 1 => self.problem(self.line, problem.into()),
+            within => self
+                .problem(self.line + within - 1, format!("{problem}, in the item that starts on line {}", self.line)),
+        }
+    }
+}
+
+/// An item may itself have an attribute named `Item`, so both readings are tried. The error is that of the one that
+/// got further.
+fn parse(text: &str) -> serde_json::Result<Item> {
+    serde_json::from_str(text).or_else(|bare| match serde_json::from_str::<Exported>(text) {
+        Ok(exported) => Ok(exported.item),
+        Err(wrapped) if (wrapped.line(), wrapped.column()) > (bare.line(), bare.column()) => Err(wrapped),
+        Err(_) => Err(bare),
+    })
+}

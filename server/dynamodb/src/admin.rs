@@ -1,0 +1,171 @@
+//! Creating and describing tables.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_dynamodb::error::ProvideErrorMetadata;
+use aws_sdk_dynamodb::types::{
+    BillingMode, CreateGlobalSecondaryIndexAction, GlobalSecondaryIndex, GlobalSecondaryIndexUpdate, IndexStatus,
+    LocalSecondaryIndex, PointInTimeRecoverySpecification, ProvisionedThroughput, TableDescription, TableStatus,
+    TimeToLiveSpecification, TimeToLiveStatus,
+};
+use leadkey_store::{Error, IndexDefinition, Result, TableAdmin, TableDefinition, Text};
+
+use crate::DynamoDb;
+use crate::definition::{attribute_definitions, described, key_elements, projection};
+use crate::error::{classify, unbuilt};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// With the pauses above, about a minute of failures in a row.
+const FAILURES_WHILE_WAITING: u32 = 18;
+
+#[async_trait]
+impl TableAdmin for DynamoDb {
+    async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>> {
+        match self.description(table).await {
+            Ok(description) => described(table, &description, self.ttl_attribute(table).await?).map(Some),
+            Err(Error::NoSuchTable(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn create_table(&self, definition: &TableDefinition) -> Result<()> {
+        let table = definition.name.as_str();
+        let keys = definition.indexes.iter().map(|index| &index.key).chain([&definition.key]);
+        let mut request = (self.client().create_table().table_name(table))
+            .set_key_schema(key_elements(&definition.key)?)
+            .set_attribute_definitions(attribute_definitions(keys)?)
+            .billing_mode(BillingMode::PayPerRequest)
+            .deletion_protection_enabled(true);
+        for index in &definition.indexes {
+            let (name, key, projected) =
+                (index.name.as_str(), key_elements(&index.key)?, projection(&index.projection));
+            request = if index.local {
+                let local = LocalSecondaryIndex::builder().index_name(name).set_key_schema(key);
+                request.local_secondary_indexes(local.projection(projected).build().map_err(unbuilt)?)
+            } else {
+                let global = GlobalSecondaryIndex::builder().index_name(name).set_key_schema(key);
+                request.global_secondary_indexes(global.projection(projected).build().map_err(unbuilt)?)
+            };
+        }
+        request.send().await.map_err(|error| classify(error, table))?;
+        self.settled(table, None).await?;
+        if let Some(attribute) = &definition.ttl_attribute {
+            self.enable_ttl(table, attribute).await?;
+        }
+        wait_for(|| self.enable_recovery(table)).await.map_err(|error| {
+            Error::Failed(format!("table `{table}` was created, but point-in-time recovery is still off: {error}"))
+        })
+    }
+
+    async fn add_index(&self, table: &str, index: &IndexDefinition) -> Result<()> {
+        if index.local {
+            return Err(Error::Invalid(format!("local index `{}` can only be created with its table", index.name)));
+        }
+        let description = self.description(table).await?;
+        // DynamoDB builds one index of a table at a time.
+        self.settled(table, None).await?;
+        let create = (CreateGlobalSecondaryIndexAction::builder().index_name(index.name.as_str()))
+            .set_key_schema(key_elements(&index.key)?)
+            .projection(projection(&index.projection))
+            .set_provisioned_throughput(provisioned(&description));
+        let update = GlobalSecondaryIndexUpdate::builder().create(create.build().map_err(unbuilt)?).build();
+        let request = self.client().update_table().table_name(table).global_secondary_index_updates(update);
+        let request = request.set_attribute_definitions(attribute_definitions([&index.key])?);
+        request.send().await.map_err(|error| classify(error, table))?;
+        self.settled(table, Some(&index.name)).await.map(drop)
+    }
+
+    async fn enable_ttl(&self, table: &str, attribute: &str) -> Result<()> {
+        // DynamoDB refuses to turn on what is on.
+        if self.ttl_attribute(table).await?.is_some_and(|enabled| enabled == attribute) {
+            return Ok(());
+        }
+        let ttl =
+            TimeToLiveSpecification::builder().attribute_name(attribute).enabled(true).build().map_err(unbuilt)?;
+        let request = self.client().update_time_to_live().table_name(table).time_to_live_specification(ttl);
+        request.send().await.map(drop).map_err(|error| classify(error, table))
+    }
+}
+
+impl DynamoDb {
+    async fn description(&self, table: &str) -> Result<TableDescription> {
+        let output = self.client().describe_table().table_name(table).send().await;
+        output.map_err(|error| classify(error, table))?.table.ok_or_else(|| Error::NoSuchTable(table.into()))
+    }
+
+    async fn ttl_attribute(&self, table: &str) -> Result<Option<Text>> {
+        let output = self.client().describe_time_to_live().table_name(table).send().await;
+        let ttl = output.map_err(|error| classify(error, table))?.time_to_live_description;
+        Ok(ttl
+            .filter(|ttl| {
+                matches!(ttl.time_to_live_status, Some(TimeToLiveStatus::Enabled | TimeToLiveStatus::Enabling))
+            })
+            .and_then(|ttl| ttl.attribute_name.map(Text::from)))
+    }
+
+    /// Waits until nothing is being built. A description may lag, so a new index must also appear in it.
+    async fn settled(&self, table: &str, new_index: Option<&str>) -> Result<TableDescription> {
+        wait_for(|| async {
+            let description = self.description(table).await?;
+            let indexes = description.global_secondary_indexes();
+            let busy = matches!(description.table_status, Some(TableStatus::Creating | TableStatus::Updating))
+                || indexes
+                    .iter()
+                    .any(|index| index.index_status().is_some_and(|status| *status != IndexStatus::Active));
+            match new_index.filter(|&new| indexes.iter().all(|index| index.index_name() != Some(new))) {
+                Some(absent) => Err(Error::Unavailable(format!("index `{absent}` does not appear in the table"))),
+                None => Ok((!busy).then_some(description)),
+            }
+        })
+        .await
+    }
+
+    async fn enable_recovery(&self, table: &str) -> Result<Option<()>> {
+        let recovery = PointInTimeRecoverySpecification::builder().point_in_time_recovery_enabled(true);
+        let request = self.client().update_continuous_backups().table_name(table);
+        match request.point_in_time_recovery_specification(recovery.build().map_err(unbuilt)?).send().await {
+            Err(error)
+                if matches!(error.code(), Some("UnknownOperationException" | "UnsupportedOperationException")) =>
+            {
+                tracing::debug!(table, "this endpoint has no point-in-time recovery");
+                Ok(Some(()))
+            }
+            outcome => outcome.map(|_| Some(())).map_err(|error| classify(error, table)),
+        }
+    }
+}
+
+/// An index of a provisioned table needs throughput of its own, and starts with the table's.
+fn provisioned(table: &TableDescription) -> Option<ProvisionedThroughput> {
+    if table.billing_mode_summary().and_then(|summary| summary.billing_mode()) == Some(&BillingMode::PayPerRequest) {
+        return None;
+    }
+    let current = table.provisioned_throughput()?;
+    (ProvisionedThroughput::builder())
+        .set_read_capacity_units(current.read_capacity_units.filter(|&units| units > 0))
+        .set_write_capacity_units(current.write_capacity_units)
+        .build()
+        .ok()
+}
+
+/// Polls until there is an answer, for as long as it takes: building an index can take hours.
+async fn wait_for<T, F: Future<Output = Result<Option<T>>>>(poll: impl Fn() -> F) -> Result<T> {
+    let (mut pause, mut failures) = (FIRST_PAUSE, 0);
+    loop {
+        match poll().await {
+            Ok(Some(answer)) => return Ok(answer),
+            Ok(None) => failures = 0,
+            // A table that was just created may be reported missing.
+            Err(Error::NoSuchTable(_) | Error::Throttled { .. } | Error::Unavailable(_) | Error::Unknown(_))
+                if failures < FAILURES_WHILE_WAITING =>
+            {
+                failures += 1;
+            }
+            Err(error) => return Err(error),
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}

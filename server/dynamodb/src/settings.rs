@@ -1,0 +1,48 @@
+//! The DynamoDB keys of `[backend]`.
+
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Default: `AWS_ENDPOINT_URL`, else the region's own.
+    #[serde(deserialize_with = "endpoint")]
+    pub endpoint: Option<String>,
+    /// Default: the AWS environment's.
+    pub region: Option<String>,
+    #[serde(deserialize_with = "timeout")]
+    pub connect_timeout: Duration,
+    /// For one attempt, from fetching credentials to the last byte of the answer.
+    #[serde(deserialize_with = "timeout")]
+    pub request_timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            endpoint: None,
+            region: None,
+            connect_timeout: Duration::from_secs(1),
+            request_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+fn endpoint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    match text.parse::<http::Uri>() {
+        Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => Ok(Some(text)),
+        _ => Err(D::Error::custom(format!("`{text}` is not a URL such as \"http://127.0.0.1:8000\""))),
+    }
+}
+
+fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    match humantime::parse_duration(&text) {
+        Ok(duration) if !duration.is_zero() => Ok(duration),
+        _ => Err(D::Error::custom(format!("`{text}` is not a time above zero, such as \"500ms\" or \"5s\""))),
+    }
+}
