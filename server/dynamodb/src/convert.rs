@@ -6,7 +6,7 @@ use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
 use leadkey_store::{Error, Item, Number, Result, Text, Value};
 
-use crate::expression::Printer;
+use leadkey_store::expression::Printer;
 
 pub type Attributes = HashMap<String, AttributeValue>;
 

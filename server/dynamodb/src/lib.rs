@@ -6,7 +6,6 @@ mod client;
 mod convert;
 mod definition;
 mod error;
-pub mod expression;
 mod settings;
 mod store;
 mod write;

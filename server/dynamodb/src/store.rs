@@ -12,8 +12,8 @@ use leadkey_store::{Batch, Capacity, Error, Item, ItemKey, Metered, Page, Query,
 use crate::capacity::Billed;
 use crate::convert::{Attributes, attributes, items, optional_item, placeholders};
 use crate::error::{classify, unbuilt};
-use crate::expression::Printer;
 use crate::{DynamoDb, write};
+use leadkey_store::expression::Printer;
 
 #[async_trait]
 impl Store for DynamoDb {

@@ -11,7 +11,7 @@ use leadkey_store::{Change, Error, Item, Metered, Result, Write};
 use crate::capacity::Billed;
 use crate::convert::{attributes, optional_item, placeholders};
 use crate::error::{classify, unbuilt};
-use crate::expression::Printer;
+use leadkey_store::expression::Printer;
 
 /// Sets what every kind of write has in common. The SDK's seven builders share these methods, but no trait.
 macro_rules! conditional {

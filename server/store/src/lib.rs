@@ -3,6 +3,7 @@
 pub mod capacity;
 mod condition;
 mod error;
+pub mod expression;
 mod feed;
 mod item;
 mod json;

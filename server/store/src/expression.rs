@@ -1,9 +1,9 @@
-//! Condition, update and key trees as DynamoDB expressions. Pure: no SDK type appears here.
+//! Condition, update and key trees as DynamoDB expressions.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use leadkey_store::{Action, Comparison, Condition, Kind, Operand, Path, Query, Segment, Term, Text, Value};
+use crate::{Action, Comparison, Condition, Kind, Operand, Path, Query, Segment, Term, Text, Value};
 
 /// Prints the expressions of one request. Every name and value becomes a placeholder, made when it is printed,
 /// so that none is unused.
@@ -195,7 +195,7 @@ fn known_answer(left: &Operand, comparison: Comparison, right: &Operand) -> Opti
 
 #[cfg(test)]
 mod tests {
-    use leadkey_store::{Item, SortRange};
+    use crate::{Item, SortRange};
 
     use super::*;
 
