@@ -45,6 +45,7 @@ pub fn record(method: &str, caller: Option<&Caller>, cross_tenant: bool, refusal
         outcome = refusal.map_or("OK", Error::reason_name),
         detail = refusal.map(Error::message),
         skipped = (skipped > 0).then_some(skipped),
+        "audit"
     );
 }
 

@@ -3,6 +3,7 @@
 mod account;
 mod accounts;
 mod history;
+mod hot_keys;
 mod journal;
 mod method;
 mod rules;
@@ -23,6 +24,7 @@ use std::time::Duration;
 use account::{Account, Moment, SHARED_PREFIX, State};
 use accounts::{Accounts, Watchlist};
 use arc_swap::ArcSwap;
+pub use hot_keys::{HotKeys, HotKeysReport, Partition};
 use journal::{Entry, Journal};
 use leadkey_store::Text;
 pub use method::{MethodBudget, Shape};
@@ -59,6 +61,7 @@ pub struct Budgets {
     unsaved: Watchlist,
     unshared: Watchlist,
     in_demand: Watchlist,
+    pub hot_keys: HotKeys,
 }
 
 impl Budgets {
@@ -75,6 +78,7 @@ impl Budgets {
             unsaved: Watchlist::new(0),
             unshared: Watchlist::new(1),
             in_demand: Watchlist::new(2),
+            hot_keys: HotKeys::default(),
         });
         budgets.open_journal(settings)?;
         Ok(budgets)

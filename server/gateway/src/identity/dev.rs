@@ -1,9 +1,5 @@
 //! Signs tokens for development and tests.
 
-use std::fs::OpenOptions;
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::time::Duration;
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
@@ -12,11 +8,9 @@ use serde_json::{Value as Json, json};
 
 use super::issuer::Issuer;
 use super::keys::Keys;
-use super::{IssuerSettings, jwks, since_epoch, without_bom};
-use crate::seal::random_bytes;
+use super::{IssuerSettings, jwks, since_epoch};
 
 pub struct DevIssuer {
-    seed: [u8; 32],
     key: Ed25519KeyPair,
 }
 
@@ -25,31 +19,7 @@ impl DevIssuer {
     pub const NAME: &str = "leadkey-dev";
 
     pub fn random() -> Self {
-        Self::from_seed(random_bytes())
-    }
-
-    fn from_seed(seed: [u8; 32]) -> Self {
-        Self { seed, key: Ed25519KeyPair::from_seed_unchecked(&seed).expect("any 32 bytes are a seed") }
-    }
-
-    pub fn load(file: &Path) -> Result<Self, String> {
-        let text = std::fs::read_to_string(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-        let seed = BASE64.decode(without_bom(&text).trim()).ok().and_then(|bytes| bytes.try_into().ok());
-        seed.map(Self::from_seed).ok_or_else(|| format!("{} is not a development key; delete it", file.display()))
-    }
-
-    /// A new key is saved for its owner alone to read.
-    pub fn load_or_create(file: &Path) -> Result<Self, String> {
-        let issuer = Self::random();
-        let saved = file.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| {
-            let mut out = OpenOptions::new().write(true).create_new(true).mode(0o600).open(file)?;
-            out.write_all(BASE64.encode(issuer.seed).as_bytes())
-        });
-        match saved {
-            Ok(()) => Ok(issuer),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Self::load(file),
-            Err(error) => Err(format!("cannot write {}: {error}", file.display())),
-        }
+        Self { key: Ed25519KeyPair::generate().expect("the system has a source of randomness") }
     }
 
     pub fn token(&self, tenant: Option<&str>, subject: &str, scopes: &[&str], lifetime: Duration) -> String {

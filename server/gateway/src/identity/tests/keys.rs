@@ -149,11 +149,3 @@ async fn without_fresh_enough_keys_calls_are_unavailable_until_the_provider_retu
         *provider.keys.lock() = None;
     }
 }
-
-#[test]
-fn a_saved_development_key_is_the_same_when_loaded() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("new/dev.key");
-    let created = DevIssuer::load_or_create(&file).unwrap();
-    assert_eq!(DevIssuer::load_or_create(&file).unwrap().jwks(), created.jwks());
-}
