@@ -8,6 +8,7 @@ use aws_sdk_dynamodb::config::{Builder, Credentials, Region, StalledStreamProtec
 use leadkey_store::{Error, Result};
 
 use crate::Settings;
+use crate::tenants::TenantRole;
 
 /// Emulators need a region in the signature, and take any.
 const EMULATOR_REGION: Region = Region::from_static("us-east-1");
@@ -15,7 +16,8 @@ const EMULATOR_REGION: Region = Region::from_static("us-east-1");
 /// A [`Store`](leadkey_store::Store) and [`TableAdmin`](leadkey_store::TableAdmin). Clones share connections.
 #[derive(Clone)]
 pub struct DynamoDb {
-    client: Client,
+    pub(crate) client: Client,
+    pub(crate) tenant_role: Option<TenantRole>,
 }
 
 impl DynamoDb {
@@ -33,7 +35,7 @@ impl DynamoDb {
             }
             config = config.region(EMULATOR_REGION);
         }
-        Ok(Self::new(config, &settings))
+        Ok(Self { tenant_role: TenantRole::new(&environment, &settings)?, ..Self::new(config, &settings) })
     }
 
     /// For an endpoint that checks no signature. Reads nothing from the environment.
@@ -66,7 +68,7 @@ impl DynamoDb {
             .timeout_config(timeouts.build())
             // The request timeout already covers a stalled body.
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
-        Self { client: Client::from_conf(config.build()) }
+        Self { client: Client::from_conf(config.build()), tenant_role: None }
     }
 
     /// Every request gets its client here.

@@ -121,6 +121,6 @@ fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (
 }
 
 /// The chain of causes. The SDK's own rendering adds the raw response, which may hold items.
-fn explain(error: &(dyn StdError + 'static)) -> String {
+pub fn explain(error: &(dyn StdError + 'static)) -> String {
     Vec::from_iter(causes(error).map(ToString::to_string)).join(": ")
 }

@@ -8,7 +8,9 @@ mod definition;
 mod error;
 mod settings;
 mod store;
+mod tenants;
 mod write;
 
 pub use client::DynamoDb;
 pub use settings::Settings;
+pub use tenants::Grants;

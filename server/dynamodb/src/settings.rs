@@ -18,6 +18,8 @@ pub struct Settings {
     /// For one attempt, from fetching credentials to the last byte of the answer.
     #[serde(deserialize_with = "timeout")]
     pub request_timeout: Duration,
+    /// An IAM role to assume for each tenant, narrowed to that tenant's keys.
+    pub tenant_role: Option<String>,
 }
 
 impl Default for Settings {
@@ -27,6 +29,7 @@ impl Default for Settings {
             region: None,
             connect_timeout: Duration::from_secs(1),
             request_timeout: Duration::from_secs(5),
+            tenant_role: None,
         }
     }
 }

@@ -11,6 +11,11 @@ use crate::{Batch, Item, ItemKey, Metered, Page, Query, Result, Scan, TableDefin
 /// Each call is one attempt: a store never retries. A write whose future is dropped may still be applied.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
+    /// The view that one tenant's calls must use, where the backend enforces their [`Grant`](crate::Grant)s itself.
+    fn for_tenant(&self, _tenant: &str) -> Option<Arc<dyn Store>> {
+        None
+    }
+
     async fn get(&self, key: &ItemKey, consistent: bool) -> Result<Metered<Option<Item>>>;
 
     /// Up to 100 distinct keys.
