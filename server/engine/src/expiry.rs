@@ -9,11 +9,11 @@ use crate::catalog::Table;
 use crate::engine::{Core, blocking};
 use crate::format::Cause;
 use crate::format::key::{self, Key};
-use crate::write::{Commit, Replacement, Stored, Turn};
+use crate::write::{Commit, GROUP_BYTES, Replacement, Stored, Turn};
 
 /// DynamoDB ignores times further back than five years, which are more likely mistakes than deadlines.
 const OLDEST_SECONDS: u64 = 5 * 365 * 24 * 3600;
-const ITEMS_A_STEP: usize = 32;
+const ITEMS_A_STEP: usize = 256;
 
 /// The first whole second at which the item has expired.
 pub fn expires_at(item: &Item, attribute: &str) -> Option<u64> {
@@ -32,14 +32,11 @@ impl Core {
                 let (view, keys) = (self.view()?, due.clone());
                 let step = move || view.rows(keys).take(ITEMS_A_STEP).map(|row| Ok(row?.0.to_vec())).collect();
                 let rows: Vec<Key> = blocking(step).await?;
-                let Some(last) = rows.last() else { break };
-                due.start = key::next(last);
                 let name = table.record.name.clone();
-                let delete = move |commit: &mut Commit<'_>| {
-                    let table = commit.catalog.table(&name)?.clone();
-                    rows.iter().try_for_each(|row| commit.expire(&table, row))
-                };
-                self.commit(Turn::Next, delete).await?;
+                if rows.is_empty() {
+                    break;
+                }
+                due.start = self.commit(Turn::Next, move |commit| commit.expire_some(&name, &rows)).await?;
             }
         }
         Ok(())
@@ -47,6 +44,18 @@ impl Core {
 }
 
 impl Commit<'_> {
+    /// Deletes items until the commit is full, and gives the key to go on from.
+    fn expire_some(&mut self, table: &str, expiry_rows: &[Key]) -> Result<Key> {
+        let table = self.catalog.table(table)?.clone();
+        for row in expiry_rows {
+            if self.staged_bytes() >= GROUP_BYTES {
+                return Ok(row.clone());
+            }
+            self.expire(&table, row)?;
+        }
+        Ok(expiry_rows.last().map(|last| key::next(last)).unwrap_or_default())
+    }
+
     fn expire(&mut self, table: &Arc<Table>, expiry_row: &[u8]) -> Result<()> {
         // A write since the sweep read this row has removed it, if it gave the item more time.
         if self.get(expiry_row)?.is_none() {

@@ -56,11 +56,12 @@ pub struct Committer {
     view: Arc<View>,
     /// Once a write to disk has failed, nothing is known of the journal's end until it is read again.
     broken: Option<Error>,
+    commit_seconds: metrics::Histogram,
 }
 
 impl Committer {
     pub fn new(core: Arc<Core>, disk: Disk, view: Arc<View>) -> Self {
-        Self { core, disk, view, broken: None }
+        Self { core, disk, view, broken: None, commit_seconds: metrics::histogram!("leadkey_engine_commit_seconds") }
     }
 
     pub fn run(mut self, queue: &Receiver<Message>) {
@@ -98,6 +99,7 @@ impl Committer {
             }
             None
         });
+        let started = Instant::now();
         let durable = match commit.finish(&mut self.disk) {
             Ok(view) => {
                 self.publish(view);
@@ -105,6 +107,7 @@ impl Committer {
             }
             Err(error) => Err(Error::Unknown(self.stop_writing(error).to_string())),
         };
+        self.commit_seconds.record(started.elapsed());
         replies.into_iter().for_each(|reply| reply(&durable));
         ended_by
     }
@@ -137,6 +140,9 @@ impl Committer {
 
     fn tick(&mut self) {
         self.disk.sync_witness();
+        let writable = self.broken.is_none() && self.disk.check_free_space().is_ok();
+        metrics::gauge!("leadkey_engine_writable").set(u8::from(writable));
+        metrics::gauge!("leadkey_engine_disk_bytes").set(self.disk.database.disk_space().unwrap_or_default() as f64);
         if self.broken.is_none() {
             // An old snapshot would keep the files and buffers that compaction has since replaced.
             self.publish(View::of(&self.disk, self.view.head, self.view.catalog.clone()));
