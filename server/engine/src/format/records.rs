@@ -81,6 +81,8 @@ pub struct Token {
     pub time: u64,
     /// A hash of the writes.
     pub fingerprint: u64,
+    /// What each write was billed on.
+    pub sizes: Vec<u64>,
 }
 
 impl Token {
@@ -91,12 +93,13 @@ impl Token {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        numbers([self.time, self.fingerprint])
+        numbers([self.time, self.fingerprint].into_iter().chain(self.sizes.iter().copied()))
     }
 
     pub fn decode(row: &[u8]) -> Result<Self> {
-        let [time, fingerprint] = read_numbers(&mut Reader(row)).ok_or_else(|| undecodable("a token row"))?;
-        Ok(Self { time, fingerprint })
+        let mut reader = Reader(row);
+        let [time, fingerprint] = read_numbers(&mut reader).ok_or_else(|| undecodable("a token row"))?;
+        Ok(Self { time, fingerprint, sizes: std::iter::from_fn(|| reader.number()).collect() })
     }
 }
 

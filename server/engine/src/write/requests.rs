@@ -36,11 +36,12 @@ impl Commit<'_> {
         let token_key = key::token(token);
         let earlier = self.get(&token_key)?.map(|row| Token::decode(&row)).transpose()?;
         let capacity = match earlier.filter(|earlier| earlier.is_live(self.head.time)) {
-            Some(earlier) if earlier.fingerprint == fingerprint => replay(&replacements),
+            Some(earlier) if earlier.fingerprint == fingerprint => replay(&replacements, &earlier.sizes),
             Some(_) => return Err(Error::Invalid("the token was used for a different transaction".into())),
             None => {
                 let capacity = self.carry_out(writes, &mut replacements, true)?;
-                self.set(token_key, Some(Token { time: self.head.time, fingerprint }.encode().into()));
+                let sizes = replacements.iter().map(|each| each.size() as u64).collect();
+                self.set(token_key, Some(Token { time: self.head.time, fingerprint, sizes }.encode().into()));
                 capacity
             }
         };
@@ -152,11 +153,11 @@ fn cost(replacement: &Replacement<'_>, transactional: bool) -> Capacity {
     capacity::of_write(&replacement.table.definition, before, after, transactional)
 }
 
-/// A repeated transaction is billed as a transactional read of its items.
-fn replay(replacements: &[Replacement<'_>]) -> Capacity {
+/// A repeated transaction is billed as a transactional read of the items as it first met them.
+fn replay(replacements: &[Replacement<'_>], sizes: &[u64]) -> Capacity {
     let mut capacity = Capacity::default();
-    for each in replacements {
-        let units = 2.0 * capacity::read_units(each.size(), true);
+    for (each, size) in replacements.iter().zip(sizes) {
+        let units = 2.0 * capacity::read_units(*size as usize, true);
         each.table.partitions.charge(Access::Read, key::hash(&each.key), units);
         capacity.add(&each.table.definition.name, None, units, 0.0);
     }

@@ -49,14 +49,16 @@ pub fn tables() -> Vec<TableDefinition> {
 }
 
 pub struct Generator {
+    /// Whether to go to the edges: malformed requests, limits, extreme numbers, reused tokens, sizes of absent values.
+    edges: bool,
     random: Rng,
     tables: Vec<TableDefinition>,
     last_transaction: Option<(Vec<Write>, String)>,
 }
 
 impl Generator {
-    pub fn new(seed: u64) -> Self {
-        Self { random: Rng::with_seed(seed), tables: tables(), last_transaction: None }
+    pub fn new(seed: u64, edges: bool) -> Self {
+        Self { edges, random: Rng::with_seed(seed), tables: tables(), last_transaction: None }
     }
 
     pub fn operation(&mut self) -> Operation {
@@ -76,8 +78,11 @@ impl Generator {
             80..99 => Operation::Query(self.query(&table)),
             _ => {
                 let (index, consistent) = self.index(&table);
-                let (index, segments, limit) =
-                    (index.map(|index| index.name), self.random.u32(1..3), self.pick(&[20, 1000]));
+                let (index, segments, limit) = (
+                    index.map(|index| index.name),
+                    self.random.u32(1..if self.edges { 4 } else { 2 }),
+                    self.pick(&[20, 1000]),
+                );
                 Operation::Scan(Scan { table: table.name, index, segment: 0, segments, consistent, limit, after: None })
             }
         }
@@ -86,8 +91,8 @@ impl Generator {
     fn transaction(&mut self) -> Operation {
         let fresh = (self.several(4, |this| this.write(true)), self.random.u64(..).to_string());
         let (writes, token) = match (self.random.u8(0..12), self.last_transaction.take()) {
-            (0, Some(same)) => same,
-            (1, Some((_, token))) => (fresh.0, token),
+            (0, Some(same)) if self.edges => same,
+            (1, Some((_, token))) if self.edges => (fresh.0, token),
             _ => fresh,
         };
         self.last_transaction = Some((writes.clone(), token.clone()));
@@ -103,7 +108,7 @@ impl Generator {
                 target.key = table.key.of(&item);
                 Change::Put(item)
             }
-            4..9 => Change::Update(self.several(3, |this| this.action(&table))),
+            4..9 => Change::Update(self.actions(&table)),
             9 => Change::Delete,
             _ => Change::Check,
         };
@@ -118,7 +123,7 @@ impl Generator {
         let equal = key.attributes().take(named).map(|each| (each.name.clone(), self.key_value(each, key))).collect();
         let range = key.attributes().nth(named).filter(|_| self.random.bool()).map(|attribute| {
             let mut ends = [(); 2].map(|()| self.key_value(attribute, key));
-            if ends[0].order(&ends[1]).is_some_and(|order| order.is_gt()) && !self.one_in(10) {
+            if ends[0].order(&ends[1]).is_some_and(|order| order.is_gt()) && !self.edge(10) {
                 ends.reverse();
             }
             let ([from, to], shape) = (ends, self.random.u8(0..3));
@@ -160,7 +165,7 @@ impl Generator {
             }
         }
         // Sizes on both sides of a write unit and a read unit, and now and then of the item limit.
-        let size: usize = if self.one_in(500) { limits::ITEM_BYTES } else { self.pick(&[0, 0, 0, 1024, 2048, 4096]) };
+        let size: usize = if self.edge(500) { limits::ITEM_BYTES } else { self.pick(&[0, 0, 0, 1024, 2048, 4096]) };
         if let Some(padding) = (size + self.random.usize(0..3)).checked_sub(item.size() + "pad".len() + 1) {
             item.insert("pad", "x".repeat(padding).as_str().into());
         }
@@ -168,13 +173,22 @@ impl Generator {
     }
 
     fn key_value(&mut self, attribute: &KeyAttribute, key: &KeySchema) -> Value {
-        match self.random.u16(0..400) {
+        match self.random.u16(if self.edges { 0 } else { 3 }..400) {
             0 => self.value(1),
             1 => "".into(),
             2 => "k".repeat(self.pick(&[1024, 1025, 2048, 2049])).as_str().into(),
             _ => self
                 .scalar(attribute.kind, if key.partition.contains(attribute) && !key.sort.is_empty() { 2 } else { 12 }),
         }
+    }
+
+    fn actions(&mut self, table: &TableDefinition) -> Vec<Action> {
+        let mut actions = self.several(3, |this| this.action(table));
+        if !self.edge(5) {
+            let mut changed = std::collections::HashSet::<Text>::from_iter(table.key.names().cloned());
+            actions.retain(|action| changed.insert(action.path().attribute.clone()));
+        }
+        if actions.is_empty() { self.actions(table) } else { actions }
     }
 
     fn action(&mut self, table: &TableDefinition) -> Action {
@@ -217,9 +231,11 @@ impl Generator {
             (self.path(), self.pick(&[Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual]));
         match self.random.u8(0..if depth == 0 { 10 } else { 13 }) {
             0..3 => Condition::compare(path.clone(), comparison, self.value_for(&path.attribute)),
-            3 => Condition::Compare(Operand::Path(path), comparison, Operand::Path(self.path())),
-            4 => Condition::Compare(Operand::Size(path), comparison, Operand::Value(self.random.i64(0..4).into())),
-            5 => Condition::Exists(path),
+            3 if self.edges => Condition::Compare(Operand::Path(path), comparison, Operand::Path(self.path())),
+            4 if self.edges => {
+                Condition::Compare(Operand::Size(path), comparison, Operand::Value(self.random.i64(0..4).into()))
+            }
+            3..=5 => Condition::Exists(path),
             6 => Condition::Missing(path),
             7 => Condition::IsKind(path, self.pick(&Kind::ALL)),
             8 => Condition::BeginsWith(path, self.value_for("text")),
@@ -244,7 +260,7 @@ impl Generator {
     /// Mostly of the type that the name suggests.
     fn value_for(&mut self, attribute: &str) -> Value {
         let kind = match attribute {
-            _ if self.one_in(20) => return self.value(2),
+            _ if self.edge(20) => return self.value(2),
             "num" => Kind::N,
             "text" => Kind::S,
             "list" => Kind::L,
@@ -262,7 +278,7 @@ impl Generator {
 
     fn of_kind(&mut self, kind: Kind, depth: u8) -> Value {
         let count = 0..self.random.usize(0..4);
-        let members = 0..if self.one_in(200) { 0 } else { self.random.usize(1..4) };
+        let members = 0..if self.edge(200) { 0 } else { self.random.usize(1..4) };
         match kind {
             Kind::S if self.one_in(15) => "".into(),
             Kind::S | Kind::N | Kind::B => self.scalar(kind, 12),
@@ -271,7 +287,7 @@ impl Generator {
             Kind::L => Value::L(count.map(|_| self.value(depth - 1)).collect()),
             Kind::M => Value::M(count.map(|_| (self.pick(&["x", "y.z"]), self.value(depth - 1))).collect()),
             Kind::Ss => Value::Ss(members.map(|_| self.pick(&TEXTS[..4]).into()).collect()),
-            Kind::Ns => Value::Ns(members.map(|_| self.pick(&NUMBERS).parse().unwrap()).collect()),
+            Kind::Ns => Value::Ns(members.map(|_| self.number(12)).collect()),
             Kind::Bs => Value::Bs(members.map(|_| self.pick(&BINARIES).into()).collect()),
         }
     }
@@ -281,9 +297,14 @@ impl Generator {
         let choice = self.random.usize(..choices);
         match kind {
             Kind::S => TEXTS[choice % TEXTS.len()].into(),
-            Kind::N => Value::N(NUMBERS[choice].parse().unwrap()),
+            Kind::N => Value::N(self.number(choices)),
             _ => Value::B(BINARIES[choice % BINARIES.len()].into()),
         }
+    }
+
+    fn number(&mut self, choices: usize) -> Number {
+        let ordinary = NUMBERS.len() - 3;
+        self.pick(&NUMBERS[..if self.edges { choices } else { choices.min(ordinary) }]).parse().unwrap()
     }
 
     fn table(&mut self) -> TableDefinition {
@@ -297,6 +318,10 @@ impl Generator {
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.random.usize(..choices.len())]
+    }
+
+    fn edge(&mut self, times: u32) -> bool {
+        self.edges && self.one_in(times)
     }
 
     fn one_in(&mut self, times: u32) -> bool {

@@ -1,8 +1,54 @@
+//! The differences that are settled in the engine's favour. `docs/engine.md` gives the grounds for each.
+
+use leadkey_store::{Error, Scan};
+
 use super::Difference;
+use super::operation::Operation;
+
 pub type Explain = fn(&Difference<'_>) -> Option<&'static str>;
-pub fn dynoxide(_: &Difference<'_>) -> Option<&'static str> {
-    None
+
+const EITHER_REFUSAL: &str = "known: a request that is invalid and also fails its condition";
+
+pub fn dynoxide(difference: &Difference<'_>) -> Option<&'static str> {
+    let Difference { operation, ours, theirs } = difference;
+    let query = matches!(operation, Operation::Query(_));
+    let without_index = |units: &[(_, _, f64, f64)]| Vec::from_iter(units.iter().map(|each| (each.2, each.3)));
+    match operation {
+        _ if difference.refused("changes key attribute") => Some("known: an update of a key attribute"),
+        _ if difference.refused("bytes; the limit is") && (query || difference.refused("index `")) => {
+            Some("known: the length of an index key or of a query's bound")
+        }
+        _ if difference.refused("is empty") && query => Some("known: an empty key in a query"),
+        _ if difference.is_invalid_and_failed() => Some(EITHER_REFUSAL),
+        Operation::Scan(Scan { index: Some(index), .. })
+            if index == "local"
+                && ours.same_effect(theirs)
+                && without_index(&ours.units) == without_index(&theirs.units) =>
+        {
+            Some("known: a scan of a local index is billed to the table")
+        }
+        _ => None,
+    }
 }
-pub fn moto(_: &Difference<'_>) -> Option<&'static str> {
-    None
+
+pub fn moto(difference: &Difference<'_>) -> Option<&'static str> {
+    match () {
+        _ if difference.is_invalid_and_failed() => Some(EITHER_REFUSAL),
+        _ => None,
+    }
+}
+
+impl Difference<'_> {
+    fn refused(&self, reason: &str) -> bool {
+        self.ours.refusal().is_some_and(|refusal| refusal.contains(reason))
+    }
+
+    fn is_invalid_and_failed(&self) -> bool {
+        let outcomes = (&self.ours.items, &self.theirs.items);
+        matches!(
+            outcomes,
+            (Err(Error::Invalid(_)), Err(Error::ConditionFailed(_)))
+                | (Err(Error::ConditionFailed(_)), Err(Error::Invalid(_)))
+        ) && self.ours.stored == self.theirs.stored
+    }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use generate::{Generator, tables};
 use leadkey_dynamodb::DynamoDb;
 use leadkey_engine::{Engine, Settings};
-use leadkey_store::{Change, Error, Item, Store, TableAdmin, Write};
+use leadkey_store::{Change, Error, Store, TableAdmin, Write};
 use leadkey_tests::Endpoint;
 use operation::{Operation, Outcome};
 
@@ -21,8 +21,6 @@ use super::fixture::number_from_environment;
 #[derive(Debug)]
 pub struct Difference<'a> {
     operation: &'a Operation,
-    /// The items that it writes to, as they stood.
-    before: &'a [Option<Item>],
     ours: &'a Outcome,
     theirs: &'a Outcome,
 }
@@ -39,7 +37,8 @@ async fn the_engine_agrees_with_moto() {
     }
 }
 
-async fn compare(endpoint: &Endpoint, explain: known::Explain, bills: bool) {
+/// A peer that is not `faithful` reports constant capacity, and is spared the edges, where it often crashes.
+async fn compare(endpoint: &Endpoint, explain: known::Explain, faithful: bool) {
     let folder = tempfile::tempdir().unwrap();
     let (engine, peer) =
         (Engine::open(folder.path(), Settings::default()).unwrap(), DynamoDb::emulator(endpoint.url()));
@@ -49,17 +48,17 @@ async fn compare(endpoint: &Endpoint, explain: known::Explain, bills: bool) {
     }
     let (seed, count) =
         (number_from_environment("LEADKEY_TEST_SEED", 1), number_from_environment("LEADKEY_TEST_OPERATIONS", 600));
-    let (mut generator, mut tally) = (Generator::new(seed), BTreeMap::<_, u64>::new());
+    let (mut generator, mut tally) = (Generator::new(seed, faithful), BTreeMap::<_, u64>::new());
     for number in 0..count {
         let operation = generator.operation();
         let before = operation.stored(&engine).await;
         let (mut ours, mut theirs) = (operation.run(&engine).await, operation.run(&peer).await);
-        if !bills {
+        if !faithful {
             (ours.units, theirs.units) = Default::default();
         }
-        let difference = Difference { operation: &operation, before: &before, ours: &ours, theirs: &theirs };
+        let difference = Difference { operation: &operation, ours: &ours, theirs: &theirs };
         let verdict = match &ours.items {
-            _ if ours != theirs => explain(&difference).unwrap_or_else(|| {
+            _ if !ours.same_effect(&theirs) || ours.units != theirs.units => explain(&difference).unwrap_or_else(|| {
                 println!("DIFF {}", serde_json::json!({"n": number, "op": format!("{operation:?}"), "before": format!("{before:?}"), "ours": format!("{:?}", ours.items), "theirs": format!("{:?}", theirs.items), "ou": format!("{:?}", ours.units), "tu": format!("{:?}", theirs.units), "os": format!("{:?}", ours.stored), "ts": format!("{:?}", theirs.stored)}));
                 "UNEXPLAINED"
             }),

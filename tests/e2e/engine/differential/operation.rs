@@ -21,14 +21,25 @@ pub enum Operation {
     BatchPut(Text, Vec<Item>),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Outcome {
-    /// The wording of an invalid request is left out.
     pub items: Result<Vec<Option<Item>>>,
     /// Table, index, read units and write units, in order.
     pub units: Vec<(Text, Option<Text>, f64, f64)>,
     /// The items that the operation could have changed, read back.
     pub stored: Vec<Option<Item>>,
+}
+
+impl Outcome {
+    /// Why the request was invalid, if it was.
+    pub fn refusal(&self) -> Option<&str> {
+        if let Err(Error::Invalid(reason)) = &self.items { Some(reason) } else { None }
+    }
+
+    /// Whatever it cost, and however a refusal is worded.
+    pub fn same_effect(&self, other: &Self) -> bool {
+        (self.items == other.items || self.refusal().and(other.refusal()).is_some()) && self.stored == other.stored
+    }
 }
 
 pub fn table(name: &str) -> TableDefinition {
@@ -66,10 +77,7 @@ impl Operation {
 
     pub async fn run(&self, store: &dyn Store) -> Outcome {
         let mut capacity = Capacity::default();
-        let items = self.items(store, &mut capacity).await.map_err(|error| match error {
-            Error::Invalid(_) => Error::Invalid(String::new()),
-            other => other,
-        });
+        let items = self.items(store, &mut capacity).await;
         let charges = capacity.charges().iter().filter(|charge| charge.read_units + charge.write_units > 0.0).cloned();
         let mut units = Vec::from_iter(charges.map(|each| (each.table, each.index, each.read_units, each.write_units)));
         units.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
