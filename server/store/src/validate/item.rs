@@ -13,7 +13,7 @@ pub fn validate_item(table: &TableDefinition, item: &Item) -> Result<()> {
     }
     for (name, value) in item.iter() {
         validate_name(name)?;
-        validate_value(name, value, 1)?;
+        validate_value(format_args!("`{name}`"), value, 1)?;
     }
     let size = item.size();
     require!(size <= limits::ITEM_BYTES, "the item is {size} bytes; the limit is {}", limits::ITEM_BYTES);
@@ -63,16 +63,16 @@ pub(super) fn validate_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn validate_value(attribute: &str, value: &Value, level: usize) -> Result<()> {
-    require!(level <= limits::NESTING, "`{attribute}` nests deeper than {} levels", limits::NESTING);
+pub(super) fn validate_value(what: std::fmt::Arguments<'_>, value: &Value, level: usize) -> Result<()> {
+    require!(level <= limits::NESTING, "{what} nests deeper than {} levels", limits::NESTING);
     match value {
-        Value::L(list) => list.iter().try_for_each(|value| validate_value(attribute, value, level + 1)),
+        Value::L(list) => list.iter().try_for_each(|value| validate_value(what, value, level + 1)),
         Value::M(map) => map.iter().try_for_each(|(name, value)| {
             validate_name(name)?;
-            validate_value(attribute, value, level + 1)
+            validate_value(what, value, level + 1)
         }),
         Value::Ss(_) | Value::Ns(_) | Value::Bs(_) if value.length() == Some(0) => {
-            Err(Error::Invalid(format!("`{attribute}` holds an empty set")))
+            Err(Error::Invalid(format!("{what} holds an empty set")))
         }
         _ => Ok(()),
     }

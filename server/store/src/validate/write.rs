@@ -91,7 +91,7 @@ fn validate_condition(condition: &Condition) -> Result<()> {
 
 fn validate_operand(value: &Value, kinds: &[Kind]) -> Result<()> {
     require!(kinds.contains(&value.kind()), "an operand has type {}, which its operator does not take", value.kind());
-    validate_value("an operand", value, 1)
+    validate_value(format_args!("an operand"), value, 1)
 }
 
 fn validate_path(path: &Path) -> Result<()> {

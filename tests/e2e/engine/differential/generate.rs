@@ -49,7 +49,7 @@ pub fn tables() -> Vec<TableDefinition> {
 }
 
 pub struct Generator {
-    /// Whether to go to the edges: malformed requests, limits, extreme numbers, reused tokens, sizes of absent values.
+    /// Whether to go to the edges: malformed requests, limits, extreme numbers, reused tokens, copies and sizes.
     edges: bool,
     random: Rng,
     tables: Vec<TableDefinition>,
@@ -202,8 +202,8 @@ impl Generator {
                 let path = self.path();
                 Action::Set(path.clone(), Term::Value(self.value_for(&path.attribute)))
             }
-            4 => Action::Set(self.path(), self.term("any")),
-            5 => Action::Set(Path::new("num"), Term::Plus(self.term("num").into(), self.term("num").into())),
+            4 if self.edges => Action::Set(self.path(), self.term("any")),
+            4 | 5 => Action::Set(Path::new("num"), Term::Plus(self.term("num").into(), self.term("num").into())),
             6 => Action::Set(Path::new("num"), Term::Minus(self.term("num").into(), self.term("num").into())),
             7 => Action::Set(
                 Path::new("list"),

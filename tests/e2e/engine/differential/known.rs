@@ -20,6 +20,9 @@ pub fn dynoxide(difference: &Difference<'_>) -> Option<&'static str> {
         }
         _ if difference.refused("is empty") && query => Some("known: an empty key in a query"),
         _ if difference.is_invalid_and_failed() => Some(EITHER_REFUSAL),
+        _ if difference.refused("an operand holds") || difference.refused("its operator does not take") => {
+            Some("known: an invalid operand that the item gives no reason to use")
+        }
         Operation::Scan(Scan { index: Some(index), .. })
             if index == "local"
                 && ours.same_effect(theirs)
@@ -32,8 +35,21 @@ pub fn dynoxide(difference: &Difference<'_>) -> Option<&'static str> {
 }
 
 pub fn moto(difference: &Difference<'_>) -> Option<&'static str> {
-    match () {
+    let Difference { operation, ours, theirs } = difference;
+    match (operation, &theirs.items) {
         _ if difference.is_invalid_and_failed() => Some(EITHER_REFUSAL),
+        (Operation::Write(_) | Operation::Transact(..), Err(Error::Unknown(_) | Error::Failed(_))) => {
+            Some("known: moto crashes on some expressions over values of another type")
+        }
+        (_, Err(Error::Invalid(_))) if ours.refusal().is_some() => {
+            Some("known: moto keeps part of an update that it refuses")
+        }
+        (Operation::TransactGet(_), Ok(_)) if difference.refused("twice") => {
+            Some("known: one item twice in a read transaction")
+        }
+        (_, Ok(_)) if difference.refused("parent does not exist") => {
+            Some("known: an update inside a value that is no map or list")
+        }
         _ => None,
     }
 }

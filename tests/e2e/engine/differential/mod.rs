@@ -18,6 +18,8 @@ use operation::{Operation, Outcome};
 
 use super::fixture::number_from_environment;
 
+const UNEXPLAINED: &str = "unexplained";
+
 #[derive(Debug)]
 pub struct Difference<'a> {
     operation: &'a Operation,
@@ -58,10 +60,12 @@ async fn compare(endpoint: &Endpoint, explain: known::Explain, faithful: bool) {
         }
         let difference = Difference { operation: &operation, ours: &ours, theirs: &theirs };
         let verdict = match &ours.items {
-            _ if !ours.same_effect(&theirs) || ours.units != theirs.units => explain(&difference).unwrap_or_else(|| {
-                println!("DIFF {}", serde_json::json!({"n": number, "op": format!("{operation:?}"), "before": format!("{before:?}"), "ours": format!("{:?}", ours.items), "theirs": format!("{:?}", theirs.items), "ou": format!("{:?}", ours.units), "tu": format!("{:?}", theirs.units), "os": format!("{:?}", ours.stored), "ts": format!("{:?}", theirs.stored)}));
-                "UNEXPLAINED"
-            }),
+            _ if !ours.same_effect(&theirs) || ours.units != theirs.units => {
+                explain(&difference).unwrap_or_else(|| {
+                    println!("operation {number}, on items {before:?}: {difference:?}");
+                    UNEXPLAINED
+                })
+            }
             Ok(_) => "agreed: done",
             Err(Error::ConditionFailed(_)) => "agreed: condition failed",
             Err(_) => "agreed: invalid",
@@ -70,6 +74,7 @@ async fn compare(endpoint: &Endpoint, explain: known::Explain, faithful: bool) {
         realign(&engine, &peer, &difference).await;
     }
     println!("seed {seed}: {tally:#?}");
+    assert!(!tally.contains_key(UNEXPLAINED));
     let agreed = ["agreed: done", "agreed: condition failed", "agreed: invalid"].map(|verdict| tally[verdict]);
     assert!(agreed[0] > count / 2 && agreed.iter().sum::<u64>() > count * 9 / 10, "{tally:#?}");
 }
