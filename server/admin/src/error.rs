@@ -12,6 +12,10 @@ pub enum Error {
     Store { action: String, cause: leadkey_store::Error },
     #[error("cannot read {}: {cause}", path.display())]
     Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error("cannot write {}: {cause}", path.display())]
+    Unwritable { path: PathBuf, cause: std::io::Error },
+    #[error("cannot load the export in {}: {problem}", path.display())]
+    BadExport { path: PathBuf, problem: String },
     #[error("{}:{line}: {problem}", path.display())]
     BadItem { path: PathBuf, line: usize, problem: String },
 }

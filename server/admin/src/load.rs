@@ -1,33 +1,53 @@
-//! Putting a file of items into a table.
+//! Putting a file of items, or an export, into a table.
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use leadkey_store::limits::BATCH_PUT_ITEMS;
 use leadkey_store::{Error as StoreError, Item, Store, TableDefinition, validate_item};
 
+use crate::backoff::Backoff;
 use crate::item_file::ItemFile;
-use crate::{Error, Result};
+use crate::{Error, Progress, Result, manifest};
 
 /// A round is sent as concurrent batches, and ends before the next begins, so that the file's order holds.
 const ROUND_ITEMS: usize = 16 * BATCH_PUT_ITEMS;
 const ROUND_BYTES: usize = 2 * 1024 * 1024;
-const FIRST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// With the pauses above, about half a minute.
-const ATTEMPTS_WITHOUT_PROGRESS: u32 = 16;
 
-/// Puts every item of the file, replacing any with the same key, and counts them. Of two with one key the later stays.
+/// Puts every item of a file, or of an export in DynamoDB's S3 layout, replacing any with the same key, and counts
+/// them. Of two with one key the later stays.
 ///
 /// A bad item anywhere in a regular file stops the load before its first write. A pipe can be read only once, so there
 /// the items before the bad one may have been written.
-pub async fn load(store: &dyn Store, table: &TableDefinition, path: &Path) -> Result<u64> {
-    if path.is_file() {
+pub async fn load(
+    store: &dyn Store,
+    table: &TableDefinition,
+    path: &Path,
+    mut progress: impl FnMut(Progress) + Send,
+) -> Result<u64> {
+    let paths = if manifest::is_export(path) { manifest::data_files(path)? } else { vec![path.into()] };
+    let mut checked = 0;
+    for path in paths.iter().filter(|path| path.is_file()) {
         let mut file = ItemFile::open(path)?;
-        while next_valid(&mut file, table)?.is_some() {}
+        while next_valid(&mut file, table)?.is_some() {
+            checked += 1;
+            progress(Progress::Checked(checked));
+        }
     }
+    let (total, mut done) = (Some(checked).filter(|checked| *checked > 0), 0);
+    for path in &paths {
+        done += load_file(store, table, path, |count| progress(Progress::Loaded { done: done + count, total })).await?;
+    }
+    Ok(done)
+}
+
+async fn load_file(
+    store: &dyn Store,
+    table: &TableDefinition,
+    path: &Path,
+    mut progress: impl FnMut(u64) + Send,
+) -> Result<u64> {
     let mut file = ItemFile::open(path)?;
     let mut count = 0;
     loop {
@@ -48,6 +68,7 @@ pub async fn load(store: &dyn Store, table: &TableDefinition, path: &Path) -> Re
             action: format!("load lines {first} to {last} of {} (those before are loaded)", path.display()),
             cause,
         })?;
+        progress(count);
     }
 }
 
@@ -62,31 +83,20 @@ fn next_valid(file: &mut ItemFile, table: &TableDefinition) -> Result<Option<(us
 /// Putting the same item again changes nothing, so even an unknown outcome is retried.
 async fn put_all(store: &dyn Store, table: &str, batch: &[Item]) -> leadkey_store::Result<()> {
     let mut unprocessed: Option<Vec<Item>> = None;
-    let mut stalled = 0;
+    let mut backoff = Backoff::default();
     loop {
         let pending = unprocessed.as_deref().unwrap_or(batch);
         let failure = match store.batch_put(table, pending).await {
             Ok(left) if left.value.is_empty() => return Ok(()),
             Ok(left) => {
                 if left.value.len() < pending.len() {
-                    stalled = 0;
+                    backoff = Backoff::default();
                 }
                 unprocessed = Some(left.value);
                 StoreError::Throttled { reason: "items stay unprocessed".into() }
             }
-            Err(
-                error @ (StoreError::Throttled { .. }
-                | StoreError::Conflict
-                | StoreError::Unavailable(_)
-                | StoreError::Unknown(_)),
-            ) => error,
-            Err(error) => return Err(error),
+            Err(error) => error,
         };
-        if stalled == ATTEMPTS_WITHOUT_PROGRESS {
-            return Err(failure);
-        }
-        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * 2u32.pow(stalled));
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        stalled += 1;
+        backoff.after(failure).await?;
     }
 }

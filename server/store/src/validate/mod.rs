@@ -3,6 +3,7 @@
 mod definition;
 mod item;
 mod read;
+mod request_size;
 mod write;
 
 pub use definition::validate_definition;

@@ -1,6 +1,7 @@
 //! Rules for writes, which DynamoDB checks before it looks at the item.
 
 use super::item::{validate_name, validate_value};
+use super::request_size::validate_request_size;
 use super::{require, validate_item, validate_key};
 use crate::{Action, Change, Condition, Kind, Operand, Path, Result, Segment};
 use crate::{TableDefinition, Term, Value, Write, limits};
@@ -19,7 +20,8 @@ pub fn validate_write(table: &TableDefinition, write: &Write, transactional: boo
             require!(transactional && write.condition.is_some(), "a check needs a condition and a transaction");
         }
     }
-    write.condition.as_ref().map_or(Ok(()), validate_condition)
+    write.condition.as_ref().map_or(Ok(()), validate_condition)?;
+    validate_request_size(write, transactional)
 }
 
 fn validate_update(table: &TableDefinition, actions: &[Action]) -> Result<()> {

@@ -183,7 +183,20 @@ impl Generator {
     }
 
     fn actions(&mut self, table: &TableDefinition) -> Vec<Action> {
+        if self.edge(300) {
+            // On both sides of the limit on an expression's length.
+            let set = |n| Action::Set(Path::new(format!("a{n}")), Term::Value(Value::Null));
+            return (0..self.random.u16(330..336)).map(set).collect();
+        }
         let mut actions = self.several(3, |this| this.action(table));
+        if self.edge(300) {
+            // And of the limit on what an update carries.
+            let padding = "x".repeat(limits::ITEM_BYTES - self.random.usize(20..200));
+            actions.push(Action::Set(
+                Path::new("pad"),
+                Term::IfMissing(Path::new("pad"), Term::Value(padding.as_str().into()).into()),
+            ));
+        }
         if !self.edge(5) {
             let mut changed = std::collections::HashSet::<Text>::from_iter(table.key.names().cloned());
             actions.retain(|action| changed.insert(action.path().attribute.clone()));
