@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use leadkey_schema::{Blame, Fault};
 use leadkey_store::Text;
 use prost::Message;
 use tonic_types::pb;
@@ -103,6 +104,11 @@ impl Error {
         }))
     }
 
+    /// `problem` completes a sentence that starts with the name of a request field or of metadata.
+    pub(crate) fn bad_request(field: &str, problem: impl fmt::Display) -> Self {
+        Fault::request(problem).within(field).into()
+    }
+
     /// Replaces the reason's name with a pattern's own `error`.
     pub fn declared_as(mut self, name: Option<&Text>) -> Self {
         self.0.declared_reason = name.cloned();
@@ -175,6 +181,18 @@ impl Error {
             details.push(detail("RetryInfo", &pb::RetryInfo { retry_delay: (*delay).try_into().ok() }));
         }
         pb::Status { code: reason.code(), message: message.clone(), details }.encode_to_vec()
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        let (reason, lead) = match fault.blame() {
+            Blame::Request => (Reason::BadRequest, ""),
+            Blame::StoredItem => (Reason::BadStoredItem, "in a stored item, "),
+            Blame::Caller => (Reason::NotAllowed, ""),
+        };
+        let error = Self::new(reason, format!("{lead}{fault}"));
+        if fault.field().is_empty() { error } else { error.with_field(fault.field()) }
     }
 }
 

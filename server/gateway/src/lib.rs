@@ -1,12 +1,26 @@
 //! Leadkey's identity, policy, cache, budgets and execution, with no transport.
 
 pub mod audit;
+mod bind;
 pub mod budget;
+pub mod cache;
 mod call;
 mod error;
+mod gateway;
+mod handle;
 pub mod identity;
+mod permit;
+mod read;
+mod respond;
+mod route;
 mod seal;
+mod session;
+mod tables;
+mod write;
 
+pub use cache::Cache;
 pub use call::{Call, Freshness, Reply, Source};
 pub use error::{Error, Reason, Result};
+pub use gateway::{Gateway, MethodId, Parts};
 pub use seal::Sealer;
+pub use tables::TableNames;

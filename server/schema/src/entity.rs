@@ -172,7 +172,8 @@ impl Entity {
         self.marker.iter().all(|(attribute, value)| item.get(attribute) == Some(value))
     }
 
-    fn match_key(&self, item: &Item) -> Option<Recognized> {
+    /// Takes the table key apart if it fits the templates, whoever else it fits.
+    pub fn match_key(&self, item: &Item) -> Option<Recognized> {
         let mut recognized = Recognized { spans: SmallVec::new(), owner: None };
         for template in self.key.templates() {
             let key = item.get(&template.attribute)?;

@@ -14,6 +14,7 @@ mod source;
 pub mod template;
 pub mod types;
 
+pub use compile::is_resource_name;
 pub use entity::{Entity, EntityId, Recognized, Tenancy};
 pub use fault::{Blame, Fault};
 pub use key::{Key, Shards};

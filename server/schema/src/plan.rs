@@ -115,6 +115,15 @@ pub struct Step {
     pub returned: bool,
 }
 
+impl Step {
+    /// Calls `visit` on every leaf of the step's key, `apply` and condition.
+    pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
+        self.key.iter().for_each(|binding| binding.value.leaves(visit));
+        self.apply.iter().filter_map(Clause::operand).for_each(|operand| operand.leaves(visit));
+        self.condition.leaves(visit);
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
     Get,

@@ -23,6 +23,7 @@ use std::collections::HashMap;
 use leadkey_store::{Kind, Text};
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
+pub use self::tables::is_resource_name;
 use crate::problem::{Checked, Issue};
 use crate::source::{Site, Sources};
 use crate::types::MessageId;

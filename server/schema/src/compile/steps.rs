@@ -63,7 +63,7 @@ impl Planner<'_> {
             let name = &steps[at].name;
             ensure!(name.is_empty() || steps[..at].iter().all(|step| step.name != name), "two steps are named `{name}`", "rename one", near name);
             let mut imports = Vec::new();
-            leaves(&steps[at], &mut |leaf| {
+            steps[at].leaves(&mut |leaf| {
                 imports.extend(if let Expr::Step(from, place) = leaf { Some((*from, place.field)) } else { None })
             });
             imports.into_iter().for_each(|(from, field)| steps[from].exports.push(field));
@@ -139,7 +139,7 @@ impl Planner<'_> {
             exports: Vec::new(),
             returned: false,
         };
-        leaves(&step, &mut |leaf| self.note(leaf));
+        step.leaves(&mut |leaf| self.note(leaf));
         self.check_changes(&mut step, entity, scope).map_err(|issue| issue.near(&write.apply))?;
         Ok(step)
     }
@@ -208,7 +208,7 @@ impl Planner<'_> {
         } else {
             self.access.field_scopes | step.condition.read_scopes()
         };
-        leaves(step, &mut |leaf| {
+        step.leaves(&mut |leaf| {
             if let Expr::Step(_, place) = leaf {
                 needed = scope.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes);
             }
@@ -266,13 +266,6 @@ impl Planner<'_> {
             || replaced_whole
             || messages.fields_inside(&top.ty).iter().any(|field| field.immutable && on_path(&field.attribute))
     }
-}
-
-/// Every leaf of the step's own expressions.
-pub(super) fn leaves<'a>(step: &'a Step, visit: &mut impl FnMut(&'a Expr)) {
-    step.key.iter().for_each(|binding| binding.value.leaves(visit));
-    step.apply.iter().filter_map(|clause| clause.operand()).for_each(|operand| operand.leaves(visit));
-    step.condition.leaves(visit);
 }
 
 fn asks_for_absence(condition: &Predicate, entity: &Entity) -> bool {

@@ -29,7 +29,7 @@ impl Compiler {
 
     fn check_table(&self, table: &options::Table) -> Checked<()> {
         let name = &table.name;
-        ensure!(is_name(name), "`{name}` is not a table name", "use letters, digits, `_`, `-` and `.`");
+        ensure!(is_resource_name(name), "`{name}` is not a table name", "use letters, digits, `_`, `-` and `.`");
         ensure!(
             name != RECEIPTS_TABLE && !name.ends_with("_uniques"),
             "the table name `{name}` is kept for Leadkey's own tables",
@@ -70,14 +70,15 @@ impl Compiler {
     }
 }
 
-fn is_name(name: &str) -> bool {
+/// Whether a table or index may have this name, apart from its least length.
+pub fn is_resource_name(name: &str) -> bool {
     (1..=255).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }
 
 fn check_index(table: &options::Table, index: &options::Index, at: usize) -> Checked<()> {
     let name = &index.name;
     ensure!(
-        is_name(name) && name.len() >= 3,
+        is_resource_name(name) && name.len() >= 3,
         "`{name}` is not an index name",
         "use 3 to 255 letters, digits, `_`, `-` and `.`"
     );

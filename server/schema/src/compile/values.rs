@@ -4,7 +4,6 @@ use super::ensure;
 use super::expressions::{Scope, top_level};
 use super::inputs::Inputs;
 use super::methods::Planner;
-use super::steps::leaves;
 use crate::expr::{Clause, Edit, Expr, Operator, Place};
 use crate::problem::Checked;
 use crate::types::{Role, Type};
@@ -15,7 +14,7 @@ impl Planner<'_> {
         let schema = &self.compiler.schema;
         let operands = |step: &Step| {
             let mut operands = Vec::new();
-            leaves(step, &mut |leaf| operands.push(leaf.clone()));
+            step.leaves(&mut |leaf| operands.push(leaf.clone()));
             // A key field that binds by name is not used up: another step may store it.
             operands.retain(|leaf| {
                 !step.key.iter().any(|key| {

@@ -232,7 +232,7 @@ fn wrong_kind(stored: &Value, expected: Kind) -> Fault {
 }
 
 /// The members of a set, in order.
-pub(crate) fn members(set: &Value) -> Vec<Value> {
+pub fn members(set: &Value) -> Vec<Value> {
     match set {
         Value::Ss(set) => set.iter().cloned().map(Value::S).collect(),
         Value::Ns(set) => set.iter().copied().map(Value::N).collect(),

@@ -1,0 +1,49 @@
+//! From a request to the items that it names.
+
+use leadkey_schema::expr::{Bindings, EACH};
+use leadkey_schema::types::Type;
+use leadkey_schema::{Binding, Entity, Step};
+use leadkey_store::{Item, Value};
+
+use crate::permit::Permit;
+use crate::{Error, Reason, Result};
+
+/// The most elements of a `for_each` that declares no limit.
+const MAX_ELEMENTS: u32 = 1000;
+
+/// The record that holds just the bound fields.
+pub(crate) fn record(entity: &Entity, bound: &[Binding], bindings: &Bindings<'_>) -> Result<Item> {
+    let mut record = Item::new();
+    for binding in bound {
+        let field = &entity.fields[binding.field];
+        let value = match binding.given(field, bindings)? {
+            Some(value) => Some(value.into_owned()),
+            None => binding.required(field, bindings)?,
+        };
+        if let Some(value) = value {
+            record.insert(field.attribute.clone(), value);
+        }
+    }
+    Ok(record)
+}
+
+/// What `$each` is for each of the step's items: a step without `for_each` has one.
+pub(crate) fn elements(permit: &Permit, step: &Step) -> Result<Vec<Item>> {
+    let Some(list) = &step.for_each else { return Ok(vec![Item::new()]) };
+    let elements = match (list.get(&permit.request), &list.ty) {
+        (Some(Value::L(elements)), _) => elements.clone(),
+        (Some(set), Type::Set(_)) => leadkey_schema::types::members(set),
+        _ => Vec::new(),
+    };
+    let most = step.limit.unwrap_or(MAX_ELEMENTS);
+    if elements.len() > most as usize {
+        return Err(Error::bad_request(&list.name, format_args!("has more than {most} elements")));
+    }
+    Ok(elements.into_iter().map(|element| Item::from_iter([(EACH, element)])).collect())
+}
+
+/// The same for an item that is missing, expired, deleted or another tenant's.
+pub(crate) fn not_found(entity: &Entity) -> Error {
+    Error::new(Reason::NotFound, format!("there is no such {}", entity.name))
+        .with_metadata("entity", entity.name.as_str())
+}

@@ -1,0 +1,85 @@
+//! When each part of the data was last written, in constant memory.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use leadkey_store::{Item, ItemKey, Value};
+use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Scopes that share a stripe cost each other a miss, never a stale answer.
+const STRIPES: usize = 1 << 17;
+
+/// Something that a cached answer depends on. The hash is the same on every sidecar.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Scope(pub u64);
+
+impl Scope {
+    pub fn item(key: &ItemKey) -> Self {
+        key.key.iter().fold(Self(1).and(&key.table), |scope, (_, value)| scope.and_value(value))
+    }
+
+    /// Every item of the table, and so of its local indexes, that has the partition key of `key`.
+    pub fn partition(table: &str, attribute: &str, key: &Item) -> Self {
+        key.get(attribute).into_iter().fold(Self(2).and(table), Self::and_value)
+    }
+
+    /// A tenant's items in a global index, or with no owner the shared ones. A write does not always learn which
+    /// partition of an index its item left, so there is no finer scope.
+    pub fn index(table: &str, index: &str, owner: Option<&str>) -> Self {
+        Self(3).and(table).and(index).and(owner.unwrap_or_default())
+    }
+
+    /// All items in a global index.
+    pub fn whole_index(table: &str, index: &str) -> Self {
+        Self(4).and(table).and(index)
+    }
+
+    fn and(self, part: impl AsRef<[u8]>) -> Self {
+        Self(xxh3_64_with_seed(part.as_ref(), self.0))
+    }
+
+    fn and_value(self, key: &Value) -> Self {
+        match key {
+            Value::S(text) => self.and(text),
+            Value::B(bytes) => self.and(bytes),
+            number => self.and(number.as_number().unwrap_or_default().to_text()),
+        }
+    }
+}
+
+pub(super) struct Ledger {
+    start: Instant,
+    /// Nanoseconds from `start`, plus one; zero is never. A time in the future holds the scope until then.
+    written: Box<[AtomicU64]>,
+    all_written: AtomicU64,
+}
+
+impl Ledger {
+    pub fn new() -> Self {
+        Self {
+            start: Instant::now(),
+            written: (0..STRIPES).map(|_| AtomicU64::new(0)).collect(),
+            all_written: AtomicU64::new(0),
+        }
+    }
+
+    pub fn mark(&self, scope: Scope, hold: Duration) {
+        self.written[scope.0 as usize % STRIPES].fetch_max(self.ticks(Instant::now() + hold), SeqCst);
+    }
+
+    pub fn mark_all(&self) {
+        self.all_written.fetch_max(self.ticks(Instant::now()), SeqCst);
+    }
+
+    /// Whether any of the scopes was written at or after `since`.
+    pub fn written_since(&self, scopes: &[Scope], since: Instant) -> bool {
+        let stamps = scopes.iter().map(|scope| &self.written[scope.0 as usize % STRIPES]).chain([&self.all_written]);
+        let since = self.ticks(since);
+        stamps.into_iter().any(|stamp| stamp.load(SeqCst) >= since)
+    }
+
+    fn ticks(&self, time: Instant) -> u64 {
+        time.saturating_duration_since(self.start).as_nanos() as u64 + 1
+    }
+}

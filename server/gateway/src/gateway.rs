@@ -1,0 +1,114 @@
+//! The way in: one call, from its token to its reply.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use leadkey_schema::{Operation, Schema};
+use leadkey_store::{Store, TableDefinition};
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+
+use crate::budget::Budgets;
+use crate::identity::Identity;
+use crate::permit::Permit;
+use crate::route::Route;
+use crate::write::Turns;
+use crate::{Cache, Call, Reply, Sealer, TableNames, audit, read, write};
+
+/// What a gateway is made of. All but the schema and table names can outlive it, across reloads.
+pub struct Parts {
+    pub schema: Arc<Schema>,
+    pub tables: TableNames,
+    pub store: Arc<dyn Store>,
+    pub identity: Arc<Identity>,
+    pub budgets: Arc<Budgets>,
+    pub sealer: Arc<Sealer>,
+    pub cache: Arc<Cache>,
+    /// Writes run here, so that they finish when their caller has gone, and can be awaited at shutdown.
+    pub writes: TaskTracker,
+}
+
+/// Serves the methods of one schema.
+pub struct Gateway {
+    pub(crate) parts: Parts,
+    /// Keeps the cache entries of one schema from another's.
+    pub(crate) generation: u64,
+    pub(crate) routes: Vec<Route>,
+    pub(crate) definitions: Vec<TableDefinition>,
+    pub(crate) turns: Turns,
+    by_path: HashMap<String, MethodId, foldhash::fast::RandomState>,
+}
+
+/// A method of the gateway that gave it out.
+#[derive(Debug, Clone, Copy)]
+pub struct MethodId(pub(crate) usize);
+
+impl Gateway {
+    pub fn new(parts: Parts) -> Arc<Self> {
+        static GENERATIONS: AtomicU64 = AtomicU64::new(0);
+        let methods = &parts.schema.methods;
+        Arc::new(Self {
+            generation: GENERATIONS.fetch_add(1, Ordering::Relaxed),
+            routes: methods.iter().map(|method| Route::new(&parts.schema, method, &parts.budgets)).collect(),
+            definitions: parts.schema.table_definitions(),
+            turns: Turns::default(),
+            by_path: methods
+                .iter()
+                .enumerate()
+                .map(|(at, method)| (format!("/{}", method.name), MethodId(at)))
+                .collect(),
+            parts,
+        })
+    }
+
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.parts.schema
+    }
+
+    /// The method at a gRPC path, such as `/shop.v1.Shop/GetProduct`.
+    pub fn method(&self, path: &str) -> Option<MethodId> {
+        self.by_path.get(path).copied()
+    }
+
+    pub async fn call(self: &Arc<Self>, id: MethodId, call: Call<'_>) -> Reply {
+        let (began, method) = (Instant::now(), &self.parts.schema.methods[id.0]);
+        let caller = self.parts.identity.authenticate(call.authorization, call.act_for).await;
+        // A caller who leaves drops this future, and must still be audited.
+        let mut audited = Audited { method, caller: caller.as_deref().ok(), done: false };
+        let reply = match caller.clone().and_then(|caller| Permit::authorize(self, id, caller, &call, began)) {
+            Ok(permit) if matches!(method.operation, Operation::Write(_)) => write::write(permit, &call).await,
+            Ok(permit) => read::read(&permit, &call).await,
+            Err(refusal) => Err(refusal).into(),
+        };
+        audited.record(reply.result.as_ref().err());
+        self.routes[id.0].record(&reply, began.elapsed());
+        reply
+    }
+}
+
+struct Audited<'a> {
+    method: &'a leadkey_schema::Method,
+    caller: Option<&'a crate::identity::Caller>,
+    done: bool,
+}
+
+impl Audited<'_> {
+    fn record(&mut self, refusal: Option<&crate::Error>) {
+        self.done = true;
+        audit::record(
+            &self.method.name,
+            self.caller,
+            self.method.access.cross_tenant && self.caller.is_some(),
+            refusal,
+        );
+    }
+}
+
+impl Drop for Audited<'_> {
+    fn drop(&mut self) {
+        if !self.done {
+            self.record(Some(&crate::Error::new(crate::Reason::OutcomeUnknown, "the caller left before the reply")));
+        }
+    }
+}

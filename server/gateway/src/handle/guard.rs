@@ -1,0 +1,155 @@
+//! The tenant guard. The store is reached only with the addresses made here, and its items are seen only from here.
+
+use compact_str::format_compact;
+use leadkey_schema::{Entity, EntityId, HOUSEKEEPING_KEY, Recognized, Tenancy};
+use leadkey_store::{Item, ItemKey, Query, Scan, Text, Value};
+
+use crate::permit::Permit;
+use crate::{Error, Reason, Result};
+
+/// An item's key that the call may use.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Address {
+    key: ItemKey,
+    /// `None` for Leadkey's own receipts and markers.
+    entity: Option<EntityId>,
+    /// Whose item is meant. `None` for a shared one, and for whoever's a cross-tenant call finds there.
+    owner: Option<Text>,
+}
+
+/// A query or scan that the call may make.
+pub(crate) struct Range(Source);
+
+pub(crate) enum Source {
+    Query(Query),
+    Scan(Scan),
+}
+
+/// What an item is to a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Live,
+    /// Expired or soft-deleted.
+    Dead,
+    OtherTenant,
+    OtherEntity,
+}
+
+impl Standing {
+    /// Counts an item that a read paid for and cannot show.
+    pub fn counted(self, permit: &Permit) -> Self {
+        match self {
+            Self::Live => {}
+            Self::Dead => permit.route().record_skipped("expired_or_deleted"),
+            Self::OtherTenant => permit.route().record_skipped("other_tenant"),
+            Self::OtherEntity => permit.route().record_skipped("other_entity"),
+        }
+        self
+    }
+}
+
+impl Address {
+    /// The address of a record that has its key fields.
+    pub fn of(permit: &Permit, entity: &Entity, record: &Item, shard: Option<u32>) -> Result<Self> {
+        let key = permit.schema().address(entity, record, shard)?;
+        Self::with_key(permit, entity, entity.owner(record), key)
+    }
+
+    /// An address from a key that Leadkey stored, or that an index gave.
+    pub fn with_key(permit: &Permit, entity: &Entity, owner: Option<&str>, key: Item) -> Result<Self> {
+        check_owner(permit, entity, owner)?;
+        let table =
+            permit.gateway.parts.tables.deployed(&permit.schema().table_of(entity).name, owner.or(permit.tenant()))?;
+        Ok(Self { key: ItemKey { table, key }, entity: Some(entity.id), owner: owner.map(Text::from) })
+    }
+
+    /// A receipt or marker. Its key starts with the tenant, as a `LeadingKeys` policy expects.
+    pub fn housekeeping(permit: &Permit, table: &str, owner: Option<&str>, id: &str) -> Result<Self> {
+        let table = permit.gateway.parts.tables.deployed(table, owner.or(permit.tenant()))?;
+        let key =
+            Item::from_iter([(HOUSEKEEPING_KEY, Value::S(format_compact!("{}#{id}", owner.unwrap_or_default())))]);
+        Ok(Self { key: ItemKey { table, key }, entity: None, owner: owner.map(Text::from) })
+    }
+
+    pub fn key(&self) -> &ItemKey {
+        &self.key
+    }
+
+    pub fn entity(&self) -> Option<EntityId> {
+        self.entity
+    }
+
+    pub fn owner(&self) -> Option<&str> {
+        self.owner.as_deref()
+    }
+
+    /// Makes a record of the item at this address, unless it is another's.
+    pub fn inspect(&self, permit: &Permit, entity: &Entity, item: &mut Item) -> Result<Standing> {
+        inspect(permit, entity, self.owner(), item)
+    }
+
+    /// Makes a record of the item that a write here has just left or removed, live or not.
+    pub fn hydrate(&self, permit: &Permit, entity: &Entity, item: &mut Item) -> Result<()> {
+        let is_meant = |recognized: &Recognized| self.owner.is_none() || recognized.owner == self.owner;
+        let recognized =
+            permit.schema().recognize(entity, item).filter(is_meant).ok_or_else(|| crate::bind::not_found(entity))?;
+        Ok(entity.hydrate(item, &recognized)?)
+    }
+}
+
+impl Range {
+    /// `partition` is the record that the query's partition key was made from.
+    pub fn query(permit: &Permit, entity: &Entity, partition: &Item, query: Query) -> Result<Self> {
+        check_owner(permit, entity, entity.owner(partition)).map(|()| Self(Source::Query(query)))
+    }
+
+    pub fn scan(permit: &Permit, entities: &[&Entity], scan: Scan) -> Result<Self> {
+        entities.iter().try_for_each(|entity| check_owner(permit, entity, None)).map(|()| Self(Source::Scan(scan)))
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.0
+    }
+
+    pub fn resume(&mut self, from: Option<Item>, at_most: u32) {
+        let (Source::Query(Query { after, limit, .. }) | Source::Scan(Scan { after, limit, .. })) = &mut self.0;
+        (*after, *limit) = (from, at_most);
+    }
+
+    pub fn set_consistent(&mut self, wanted: bool) {
+        let (Source::Query(Query { consistent, .. }) | Source::Scan(Scan { consistent, .. })) = &mut self.0;
+        *consistent = wanted;
+    }
+
+    /// Makes a record of a listed item, unless it is another's.
+    pub fn inspect(permit: &Permit, entity: &Entity, item: &mut Item) -> Result<Standing> {
+        inspect(permit, entity, Self::owner(permit, entity), item)
+    }
+
+    /// Whose items a list may show.
+    pub fn owner<'a>(permit: &'a Permit, entity: &Entity) -> Option<&'a str> {
+        permit.tenant().filter(|_| entity.tenancy != Tenancy::Shared && !permit.method().access.cross_tenant)
+    }
+}
+
+fn check_owner(permit: &Permit, entity: &Entity, owner: Option<&str>) -> Result<()> {
+    let is_own = owner.is_some() && owner == permit.tenant();
+    if is_own || entity.tenancy == Tenancy::Shared || permit.method().access.cross_tenant {
+        return Ok(());
+    }
+    Err(Error::new(Reason::NotAllowed, "the key is outside the caller's tenant"))
+}
+
+/// Ownership comes first, so that nothing else about another tenant's item, even a fault in it, can show.
+fn inspect(permit: &Permit, entity: &Entity, owner: Option<&str>, item: &mut Item) -> Result<Standing> {
+    check_owner(permit, entity, owner)?;
+    let Some(recognized) = permit.schema().recognize(entity, item) else { return Ok(Standing::OtherEntity) };
+    if owner.is_some() && recognized.owner.as_deref() != owner {
+        return Ok(Standing::OtherTenant);
+    }
+    if !entity.is_live(item, permit.now) {
+        return Ok(Standing::Dead);
+    }
+    entity.hydrate(item, &recognized)?;
+    Ok(Standing::Live)
+}

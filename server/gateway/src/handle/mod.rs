@@ -1,0 +1,122 @@
+//! The store as one call sees it: tenant guard, then retries, then the meter, then the backend.
+
+mod batch;
+mod guard;
+mod retry;
+
+use std::sync::Arc;
+
+use leadkey_store::capacity::write_units;
+use leadkey_store::{Capacity, Change, Condition, Error as StoreError, Item, Page, Store, Write};
+
+pub(crate) use self::guard::{Address, Range, Source, Standing};
+pub(crate) use self::retry::ATTEMPTS_IN_CONFLICT;
+use self::retry::Resend;
+use crate::budget::Ticket;
+use crate::permit::Permit;
+use crate::{Error, Reason, Reply, Result};
+
+pub(crate) struct Handle<'a> {
+    pub permit: &'a Permit,
+    ticket: Ticket,
+}
+
+/// One action of a commit.
+#[derive(Debug, Clone)]
+pub(crate) struct Action {
+    pub address: Address,
+    pub change: Change,
+    pub conditions: Vec<Condition>,
+}
+
+impl Action {
+    pub fn into_write(self) -> Write {
+        Write { target: self.address.key().clone(), change: self.change, condition: Condition::all(self.conditions) }
+    }
+}
+
+impl<'a> Handle<'a> {
+    /// Takes the call's place in its budgets, which is settled when the handle is dropped.
+    pub async fn open(permit: &'a Permit) -> Result<Self> {
+        Ok(Self { permit, ticket: permit.route().budget.admit(&permit.caller, permit.deadline).await? })
+    }
+
+    /// The reply for a result, with what the call used.
+    pub fn reply(&self, result: Result<bytes::Bytes>) -> Reply {
+        Reply { read_units: self.ticket.read_units(), write_units: self.ticket.write_units(), ..result.into() }
+    }
+
+    pub fn read_units_left(&self) -> f64 {
+        self.permit.route().budget.call_read_cap().unwrap_or(f64::INFINITY) - self.ticket.read_units()
+    }
+
+    /// `None` where the call has no cap.
+    pub fn write_units_left(&self) -> Option<f64> {
+        Some(self.permit.route().budget.call_write_cap()? - self.ticket.write_units())
+    }
+
+    /// Refuses unless the call may still use this many read units.
+    pub fn afford_reads(&self, units: f64) -> Result<()> {
+        if units <= self.read_units_left() {
+            Ok(())
+        } else {
+            Err(over_cap("max_read_units", "ask for fewer items at once"))
+        }
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.permit.gateway.parts.store
+    }
+
+    pub async fn get(&self, address: &Address, consistent: bool) -> Result<Option<Item>> {
+        self.attempt(Resend::Freely, || self.store().get(address.key(), consistent))
+            .await
+            .map_err(|error| self.refusal(error))
+    }
+
+    /// Distinct addresses, read at one instant.
+    pub async fn get_together(&self, addresses: &[&Address]) -> Result<Vec<Option<Item>>> {
+        self.afford_reads(2.0 * addresses.len() as f64)?;
+        let keys: Vec<_> = addresses.iter().map(|address| address.key().clone()).collect();
+        self.attempt(Resend::Freely, || self.store().transact_get(&keys)).await.map_err(|error| self.refusal(error))
+    }
+
+    pub async fn page(&self, range: &Range) -> Result<Page> {
+        let send = || match range.source() {
+            Source::Query(query) => self.store().query(query),
+            Source::Scan(scan) => self.store().scan(scan),
+        };
+        self.attempt(Resend::Freely, send).await.map_err(|error| self.refusal(error))
+    }
+
+    /// One write, outside any transaction. Gives the item as [`Store::write`] does.
+    pub async fn write(&self, action: Action) -> std::result::Result<Option<Item>, StoreError> {
+        let write = Arc::new(action.into_write());
+        let written = self.attempt(Resend::Never, || self.store().write(write.clone())).await;
+        written.inspect_err(|error| self.charge_failed(std::slice::from_ref(&write), error, 1.0))
+    }
+
+    pub async fn transact(&self, actions: Vec<Action>, token: &str) -> std::result::Result<(), StoreError> {
+        let writes: Arc<[Write]> = actions.into_iter().map(Action::into_write).collect();
+        let written = self.attempt(Resend::WithToken, || self.store().transact(writes.clone(), token)).await;
+        written.inspect_err(|error| self.charge_failed(&writes, error, 2.0))
+    }
+
+    /// A failed condition is billed by the item's size, and reports nothing.
+    fn charge_failed(&self, writes: &[Write], error: &StoreError, factor: f64) {
+        let StoreError::ConditionFailed(failures) = error else { return };
+        let mut capacity = Capacity::default();
+        for (at, write) in writes.iter().enumerate() {
+            let stored = failures.iter().find(|(failed, _)| *failed == at).and_then(|(_, item)| item.as_ref());
+            let given = if let Change::Put(item) = &write.change { item.size() } else { 0 };
+            capacity.add(&write.target.table, None, 0.0, factor * write_units(given.max(stored.map_or(0, Item::size))));
+        }
+        self.charge(&capacity);
+    }
+}
+
+/// The same call would be refused again, so there is no time to retry at.
+pub(crate) fn over_cap(cap: &str, advice: &str) -> Error {
+    Error::new(Reason::OverBudget, format!("the call needs more than its `{cap}`; {advice}"))
+        .with_budget(format!("call.{cap}"))
+}

@@ -1,0 +1,138 @@
+//! Authorization. Executors take a [`Permit`], so none can run for a call that has not passed here.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use leadkey_schema::expr::{Bindings, NO_ITEM, Place, Predicate, Unset};
+use leadkey_schema::types::ScopeSet;
+use leadkey_schema::{Method, Schema};
+use leadkey_store::{Item, Number, Value};
+use tokio::time::Instant;
+
+use crate::identity::Caller;
+use crate::route::Route;
+use crate::{Call, Error, Gateway, MethodId, Reason, Result};
+
+/// For a caller who sets no deadline, and the most for one who does.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// The reply should reach the caller before their own timer fires, since it says whether a write was applied.
+const REPLY_MARGIN: Duration = Duration::from_millis(50);
+
+/// A call that is allowed, with its decoded request.
+pub(crate) struct Permit {
+    pub gateway: Arc<Gateway>,
+    pub id: MethodId,
+    pub caller: Arc<Caller>,
+    pub request: Item,
+    /// The field scopes that the caller holds.
+    pub scopes: ScopeSet,
+    /// Seconds since 1970.
+    pub now: Number,
+    pub deadline: Instant,
+}
+
+impl Permit {
+    pub fn authorize(
+        gateway: &Arc<Gateway>,
+        id: MethodId,
+        caller: Arc<Caller>,
+        call: &Call<'_>,
+        began: Instant,
+    ) -> Result<Self> {
+        let schema = gateway.schema();
+        let method = &schema.methods[id.0];
+        if let Some(scope) = method.access.scopes.iter().find(|scope| !caller.has_scope(scope)) {
+            return Err(lacks_scope(scope));
+        }
+        if gateway.routes[id.0].needs_tenant && caller.tenant.is_none() {
+            return Err(Error::new(Reason::NotAllowed, "the method acts within a tenant, and the token names none"));
+        }
+        let held = schema.field_scopes.iter().enumerate().filter(|(_, scope)| caller.has_scope(scope));
+        let timeout = call.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout - REPLY_MARGIN.min(timeout / 10));
+        let permit = Self {
+            gateway: gateway.clone(),
+            id,
+            request: schema.messages.decode(method.request, &call.body)?,
+            scopes: held.fold(ScopeSet::NONE, |scopes, (bit, _)| scopes | ScopeSet(1 << bit)),
+            now: now(),
+            deadline: began + timeout.min(LONGEST_TIMEOUT),
+            caller,
+        };
+        permit.check_field_scopes(method.access.field_scopes)?;
+        if method.access.require.bind(&permit.bindings(), Unset::Refuses)? != Predicate::TRUE {
+            return Err(Error::new(
+                Reason::NotAllowed,
+                "the request does not meet the method's `require` for this caller",
+            ));
+        }
+        Ok(permit)
+    }
+
+    pub fn schema(&self) -> &Schema {
+        self.gateway.schema()
+    }
+
+    pub fn method(&self) -> &Method {
+        &self.schema().methods[self.id.0]
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.gateway.routes[self.id.0]
+    }
+
+    pub fn tenant(&self) -> Option<&str> {
+        self.caller.tenant.as_deref()
+    }
+
+    pub fn bindings(&self) -> Bindings<'_> {
+        Bindings {
+            request: &self.request,
+            each: NO_ITEM,
+            tenant: self.tenant(),
+            claims: &self.caller.claims,
+            now: self.now,
+            steps: &[],
+        }
+    }
+
+    /// A request field with a meaning of its own, if the method has it and the caller populated it.
+    pub fn given(&self, place: Option<&Place>) -> Option<&Value> {
+        place?.get(&self.request)
+    }
+
+    /// The claims that the answer depends on.
+    pub fn claims(&self) -> Vec<Option<&Value>> {
+        self.method().claims.iter().map(|claim| claim.stored(&self.bindings(), NO_ITEM)).collect()
+    }
+
+    /// What is left of a filter for this call. Filtering on a field tells of it, so needs its scopes.
+    pub fn filter(&self, filter: &Predicate, bindings: &Bindings<'_>) -> Result<Predicate> {
+        let filter = filter.bind(bindings, Unset::IsDropped)?;
+        self.check_field_scopes(filter.read_scopes()).map(|()| filter)
+    }
+
+    fn check_field_scopes(&self, needed: ScopeSet) -> Result<()> {
+        let first_missing = (needed.0 & !self.scopes.0).trailing_zeros() as usize;
+        self.schema().field_scopes.get(first_missing).map_or(Ok(()), |scope| Err(lacks_scope(scope)))
+    }
+}
+
+fn lacks_scope(scope: &str) -> Error {
+    Error::new(Reason::NotAllowed, format!("the token lacks the scope `{scope}`")).with_metadata("scope", scope)
+}
+
+/// Seconds since 1970, to the microsecond, which is how times are stored by default.
+pub(crate) fn now() -> Number {
+    Number::from_parts(false, since_1970().as_micros(), -6).unwrap_or_default()
+}
+
+pub(crate) fn since_1970() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+/// Bytes that are equal exactly when the values are, for hashing and for binding tokens.
+pub(crate) fn canonical(values: &impl serde::Serialize) -> Vec<u8> {
+    // Items and text always serialize.
+    serde_json::to_vec(values).unwrap_or_default()
+}

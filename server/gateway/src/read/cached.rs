@@ -1,0 +1,95 @@
+//! Reads through the cache.
+
+use std::time::Duration;
+
+use leadkey_schema::Caching;
+use smallvec::SmallVec;
+use tokio::time::{Instant, timeout_at};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Bound;
+use crate::cache::{Entry, Role};
+use crate::permit::{Permit, canonical};
+use crate::{Error, Freshness, Reason, Reply, Result, Source};
+
+/// `oldest_wanted` is the caller's own bound on age.
+pub(super) async fn read(permit: &Permit, request: &[u8], caching: Caching, oldest_wanted: Duration) -> Result<Reply> {
+    let (cache, key) = (&permit.gateway.parts.cache, key(permit, request));
+    if let Some(entry) = cache.find(&key, caching.max_age.min(oldest_wanted), permit.now) {
+        return Ok(served(&entry, Source::Hit));
+    }
+    // Boxed, so that a hit does not carry the state of a read.
+    let reply = Box::pin(fill(permit, &key, caching, oldest_wanted)).await?;
+    let backend_failed = reply
+        .result
+        .as_ref()
+        .is_err_and(|error| matches!(error.reason(), Reason::BackendUnavailable | Reason::Throttled));
+    let oldest = (caching.max_age + caching.stale_if_error).min(oldest_wanted);
+    Ok(match backend_failed.then(|| cache.find(&key, oldest, crate::permit::now())).flatten() {
+        Some(entry) => Reply { read_units: reply.read_units, ..served(&entry, Source::Stale) },
+        None => reply,
+    })
+}
+
+async fn fill(permit: &Permit, key: &[u8], caching: Caching, oldest_wanted: Duration) -> Result<Reply> {
+    let (cache, max_age) = (&permit.gateway.parts.cache, caching.max_age.min(oldest_wanted));
+    let bound = Bound::new(permit)?;
+    let scopes = bound.scopes(permit);
+    let leader = loop {
+        let mut landing = match cache.join(key, &scopes, max_age) {
+            Role::Lead(leader) => break leader,
+            Role::Follow(landing) => landing,
+        };
+        match timeout_at(permit.deadline, landing.wait_for(Option::is_some)).await {
+            Ok(Ok(landed)) => match landed.as_ref() {
+                Some(entry) if entry.is_unexpired(permit.now) && entry.began.elapsed() < max_age => {
+                    return Ok(served(entry, Source::Hit));
+                }
+                // Too slow a read to share: this caller makes its own.
+                _ => {}
+            },
+            Ok(Err(_leader_left)) => continue,
+            Err(_) => {
+                return Ok(Err(Error::new(Reason::BackendUnavailable, "the backend did not answer in time")).into());
+            }
+        }
+        if let Role::Lead(leader) = cache.join(key, &scopes, Duration::ZERO) {
+            break leader;
+        }
+    };
+    // Another read may have landed between the miss and now.
+    if let Some(entry) = cache.find(key, max_age, permit.now) {
+        return Ok(served(&entry, Source::Hit));
+    }
+    let (reply, expiry) = bound.execute(permit, cache.may_lag(&scopes), Source::Miss).await;
+    // A failure from this caller's own deadline is not the followers'.
+    if reply.result.is_ok() || Instant::now() < permit.deadline {
+        let entry = Entry {
+            result: reply.result.clone(),
+            began: leader.began,
+            scopes,
+            expiry,
+            lifetime: caching.max_age + caching.stale_if_error,
+            tenant_hash: xxh3_64_with_seed(permit.tenant().unwrap_or_default().as_bytes(), 0),
+        };
+        cache.land(leader, entry);
+    }
+    Ok(reply)
+}
+
+fn served(entry: &Entry, source: Source) -> Reply {
+    Reply { freshness: Some(Freshness { source, age: entry.began.elapsed() }), ..entry.result.clone().into() }
+}
+
+/// All that the response's bytes depend on. Parts of varying length carry it, so that no two keys run together.
+fn key(permit: &Permit, request: &[u8]) -> SmallVec<[u8; 192]> {
+    let tenant = permit.tenant().unwrap_or_default().as_bytes();
+    let claims = if permit.method().claims.is_empty() { Vec::new() } else { canonical(&permit.claims()) };
+    let mut key = SmallVec::new();
+    key.extend_from_slice(&permit.scopes.0.to_le_bytes());
+    for number in [permit.gateway.generation as usize, permit.id.0, tenant.len(), claims.len()] {
+        key.extend_from_slice(&(number as u32).to_le_bytes());
+    }
+    [tenant, &claims, request].into_iter().for_each(|part| key.extend_from_slice(part));
+    key
+}

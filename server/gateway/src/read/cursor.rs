@@ -1,0 +1,83 @@
+//! Page tokens: where each shard resumes, sealed to the tenant, the method and its arguments.
+
+use std::cmp::Ordering;
+
+use leadkey_schema::List;
+use leadkey_store::{Item, Query, Text, Value};
+
+use super::stream::Stream;
+use crate::handle::Source;
+use crate::permit::{Permit, canonical};
+use crate::{Error, Reason, Result};
+
+/// For each stream: `None` once it is finished, else the key values that its query does not already fix.
+type Positions = Vec<Option<Vec<Value>>>;
+
+pub(super) struct Cursor<'a> {
+    pub permit: &'a Permit,
+    pub list: &'a List,
+    /// The table's key attributes and the index's.
+    pub key_names: &'a [&'a Text],
+}
+
+impl Cursor<'_> {
+    pub fn save(&self, streams: &[Stream]) -> String {
+        let position = |stream: &Stream| {
+            let values = |item: &Item| self.free_names(stream).filter_map(|name| item.get(name).cloned()).collect();
+            (!stream.is_finished()).then(|| stream.position.as_ref().map(values).unwrap_or_default())
+        };
+        let positions: Positions = streams.iter().map(position).collect();
+        self.permit.gateway.parts.sealer.seal(&self.context(streams), &canonical(&positions))
+    }
+
+    pub fn restore(&self, token: &str, streams: &mut [Stream]) -> Result<()> {
+        let opened = self.permit.gateway.parts.sealer.open(&self.context(streams), token);
+        let positions = opened.and_then(|plain| serde_json::from_slice::<Positions>(&plain).ok()).ok_or_else(|| {
+            let message =
+                "`page_token` is damaged, or was not issued to this tenant for this method and these arguments";
+            Error::new(Reason::BadPageToken, message).with_field("page_token")
+        })?;
+        for (stream, position) in streams.iter_mut().zip(positions) {
+            stream.exhausted = position.is_none();
+            let Some(values) = position.filter(|values| !values.is_empty()) else { continue };
+            let free = self.free_names(stream).cloned().zip(values);
+            let key: Item = free.chain(fixed(stream).into_iter().flat_map(|equal| equal.clone())).collect();
+            // A range that moves with `$now` may have left the position behind, which DynamoDB would refuse.
+            match place_in_range(stream, &key) {
+                Ordering::Less => {}
+                Ordering::Equal => stream.position = Some(key),
+                Ordering::Greater => stream.exhausted = true,
+            }
+        }
+        Ok(())
+    }
+
+    fn free_names<'s>(&'s self, stream: &'s Stream) -> impl Iterator<Item = &'s Text> {
+        self.key_names.iter().copied().filter(move |name| fixed(stream).is_none_or(|equal| equal.get(name).is_none()))
+    }
+
+    /// The page size may change between pages. The keys are included, so that a changed schema voids its tokens.
+    fn context(&self, streams: &[Stream]) -> Vec<u8> {
+        let paging = [&self.list.page_size, &self.list.page_token];
+        let is_argument =
+            |name: &Text| !paging.iter().any(|place| place.as_ref().is_some_and(|place| place.path.attribute == name));
+        let arguments: Vec<_> = self.permit.request.iter().filter(|(name, _)| is_argument(name)).collect();
+        let keys = (self.key_names, self.list.descending, streams.len(), streams.first().and_then(fixed));
+        canonical(&("page", self.permit.tenant(), &self.permit.method().name, arguments, self.permit.claims(), keys))
+    }
+}
+
+fn fixed(stream: &Stream) -> Option<&Item> {
+    if let Source::Query(query) = stream.range.source() { Some(&query.equal) } else { None }
+}
+
+/// Whether a key is before, within or past the stream's range, in the order of reading.
+fn place_in_range(stream: &Stream, key: &Item) -> Ordering {
+    let Source::Query(Query { range: Some(range), descending, .. }) = stream.range.source() else {
+        return Ordering::Equal;
+    };
+    let versus = |end: &Option<Value>| key.get(&range.attribute)?.order(end.as_ref()?);
+    let below = versus(&range.from).filter(|order| order.is_lt());
+    let place = below.or(versus(&range.to).filter(|order| order.is_gt())).unwrap_or(Ordering::Equal);
+    if *descending { place.reverse() } else { place }
+}

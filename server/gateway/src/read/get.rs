@@ -1,0 +1,103 @@
+//! Gets: one, a batch, or several at one instant.
+
+use leadkey_schema::Step;
+use leadkey_schema::expr::{Bindings, Predicate};
+use leadkey_store::{Item, limits};
+use smallvec::SmallVec;
+
+use super::Answer;
+use crate::cache::{Scope, Scopes};
+use crate::handle::{Address, Handle, Standing};
+use crate::permit::Permit;
+use crate::{Error, Reason, Result, bind, respond};
+
+pub(super) struct Gets<'a> {
+    steps: &'a [Step],
+    gets: SmallVec<[Get; 1]>,
+    together: bool,
+}
+
+struct Get {
+    step: usize,
+    address: Address,
+    filter: Predicate,
+}
+
+impl<'a> Gets<'a> {
+    pub fn bind(permit: &Permit, steps: &'a [Step], together: bool) -> Result<Self> {
+        let mut gets = SmallVec::new();
+        for (at, step) in steps.iter().enumerate() {
+            let entity = &permit.schema()[step.entity];
+            for each in &bind::elements(permit, step)? {
+                let bindings = Bindings { each, ..permit.bindings() };
+                let record = bind::record(entity, &step.key, &bindings)?;
+                let address = Address::of(permit, entity, &record, entity.key.shard(entity, &record))?;
+                gets.push(Get { step: at, address, filter: permit.filter(&step.condition, &bindings)? });
+            }
+        }
+        Ok(Self { steps, gets, together })
+    }
+
+    pub fn scopes(&self) -> Scopes {
+        self.gets.iter().map(|get| Scope::item(get.address.key())).collect()
+    }
+
+    pub async fn execute(self, handle: &Handle<'_>, consistent: bool, answer: &mut Answer) -> Result<()> {
+        let permit = handle.permit;
+        let consistent = consistent || self.steps.iter().any(|step| step.consistent);
+        let is_single = !self.together && self.steps.iter().all(|step| step.for_each.is_none());
+        let items: SmallVec<[Option<Item>; 1]> = match &self.gets[..] {
+            [] => SmallVec::new(),
+            [get] if !self.together => [handle.get(&get.address, consistent).await?].into(),
+            _ => Box::pin(self.read_several(handle, consistent)).await?.into(),
+        };
+        // Of several gets, those that find nothing are left out, unless one of them is the whole response.
+        let is_needed = |get: &Get| {
+            is_single
+                || permit
+                    .method()
+                    .response
+                    .outputs
+                    .iter()
+                    .any(|output| output.number.is_none() && output.steps.contains(&get.step))
+        };
+        for (get, item) in self.gets.iter().zip(items) {
+            let entity = &permit.schema()[self.steps[get.step].entity];
+            let mut found = false;
+            if let Some(mut record) = item {
+                found = get.address.inspect(permit, entity, &mut record)?.counted(permit) == Standing::Live
+                    && get.filter.holds(&permit.bindings(), &record)?;
+                if found {
+                    answer.depends_on(entity, &record);
+                    respond::write_step(permit, get.step, &record, &mut answer.encoded)?;
+                }
+            }
+            if !found && is_needed(get) {
+                return Err(bind::not_found(entity));
+            }
+            respond::check_size(&answer.encoded)?;
+        }
+        Ok(())
+    }
+
+    async fn read_several(&self, handle: &Handle<'_>, consistent: bool) -> Result<Vec<Option<Item>>> {
+        let addresses: Vec<&Address> = self.gets.iter().map(|get| &get.address).collect();
+        if !self.together {
+            return handle.get_many(&addresses, consistent, true).await;
+        }
+        let mut distinct: Vec<&Address> = Vec::new();
+        let mut positions = Vec::new();
+        for address in addresses {
+            positions.push(distinct.iter().position(|seen| seen.key() == address.key()).unwrap_or(distinct.len()));
+            distinct.extend(positions.last().is_some_and(|at| *at == distinct.len()).then_some(address));
+            if distinct.len() > limits::TRANSACTION_ACTIONS {
+                return Err(Error::new(
+                    Reason::BadRequest,
+                    format!("a transaction reads at most {} items", limits::TRANSACTION_ACTIONS),
+                ));
+            }
+        }
+        let items = handle.get_together(&distinct).await?;
+        Ok(positions.into_iter().map(|at| items.get(at).cloned().flatten()).collect())
+    }
+}

@@ -1,0 +1,228 @@
+//! Queries and scans: merges shards in key order, and fills a page within the call's cap.
+
+use std::cmp::Ordering;
+
+use futures_util::future::join_all;
+use leadkey_schema::codec::wire::write_bytes;
+use leadkey_schema::{List, Output};
+use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
+use leadkey_store::{IndexDefinition, Item, TableDefinition, Text, Value};
+
+use super::Answer;
+use super::cursor::Cursor;
+use super::selection::{Selected, ranges};
+use super::stream::{Fetch, Row, Stream};
+use crate::cache::{Scope, Scopes};
+use crate::handle::{Handle, Range, Source, Standing, over_cap};
+use crate::permit::Permit;
+use crate::{Error, Reason, Result, bind, respond};
+
+const DEFAULT_LIMIT: u32 = 100;
+/// With one more item, a page still fits the 4 MB that gRPC clients accept by default.
+const PAGE_BYTES: usize = 3 << 20;
+/// The most items asked of the store at once. It stops at 1 MB by itself.
+const MAX_READ: f64 = 10_000.0;
+
+pub(super) struct Listing<'a> {
+    list: &'a List,
+    table: &'a TableDefinition,
+    index: Option<&'a IndexDefinition>,
+    key_names: Vec<&'a Text>,
+    selected: Vec<Selected<'a>>,
+    streams: Vec<Stream>,
+    outputs: &'a [Output],
+    /// Which outputs that hold one item have it.
+    filled: Vec<bool>,
+    /// How many more items the page takes.
+    room: usize,
+    is_resumable: bool,
+    examined: usize,
+    taken: usize,
+    /// The mean item size of the last page read, or else what the method has seen before.
+    item_bytes: usize,
+}
+
+impl<'a> Listing<'a> {
+    pub fn bind(permit: &'a Permit, list: &'a List) -> Result<Self> {
+        let (table, response) = (&permit.schema().tables[list.table].definition, &permit.method().response);
+        let index = list.index.map(|index| &table.indexes[index]);
+        let mut key_names: Vec<&Text> = table.key.names().collect();
+        key_names.extend(index.iter().flat_map(|index| index.key.names()).filter(|name| !table.key.has(name)));
+        let selected = list
+            .selections
+            .iter()
+            .map(|selection| Selected::bind(permit, list, selection))
+            .collect::<Result<Vec<_>>>()?;
+        let mut streams: Vec<Stream> = ranges(permit, list, &selected)?.into_iter().map(Stream::new).collect();
+        if let Some(token) =
+            permit.given(list.page_token.as_ref()).and_then(Value::as_text).filter(|token| !token.is_empty())
+        {
+            Cursor { permit, list, key_names: &key_names }.restore(token, &mut streams)?;
+        }
+        Ok(Self {
+            room: page_size(permit, list)?,
+            is_resumable: response.next_page_token.is_some(),
+            filled: vec![false; response.outputs.len()],
+            outputs: &response.outputs,
+            item_bytes: permit.route().item_bytes(),
+            examined: 0,
+            taken: 0,
+            list,
+            table,
+            index,
+            key_names,
+            selected,
+            streams,
+        })
+    }
+
+    pub fn scopes(&self, permit: &Permit) -> Scopes {
+        let queries = self
+            .streams
+            .iter()
+            .filter_map(|stream| if let Source::Query(query) = stream.range.source() { Some(query) } else { None });
+        let Some(index) = self.index.filter(|index| !index.local) else {
+            let attribute = self.table.key.names().next().map_or("", Text::as_str);
+            return queries.map(|query| Scope::partition(&query.table, attribute, &query.equal)).collect();
+        };
+        let scope = |table, selected: &Selected<'_>| match permit.method().access.cross_tenant {
+            true => Scope::whole_index(table, &index.name),
+            false => Scope::index(table, &index.name, Range::owner(permit, selected.entity)),
+        };
+        queries
+            .take(1)
+            .flat_map(|query| self.selected.iter().map(move |selected| scope(&query.table, selected)))
+            .collect()
+    }
+
+    pub async fn execute(mut self, handle: &Handle<'_>, consistent: bool, answer: &mut Answer) -> Result<()> {
+        let permit = handle.permit;
+        let consistent = self.list.consistent || (consistent && self.index.is_none_or(|index| index.local));
+        self.streams.iter_mut().for_each(|stream| stream.range.set_consistent(consistent));
+        let mut has_read = false;
+        while self.room > 0 && !(self.is_resumable && answer.encoded.len() > PAGE_BYTES) {
+            // Nothing is taken while a shard's next item is unknown, since it might come first.
+            if self.streams.iter().any(Stream::is_hungry) {
+                match self.refill(handle, consistent, has_read).await {
+                    Ok(()) => has_read = true,
+                    Err(error) if self.is_resumable && self.examined > 0 && error.reason() != Reason::BadRequest => {
+                        break;
+                    }
+                    Err(error) => return Err(error),
+                }
+                continue;
+            }
+            let Some(at) = self.next_stream() else { break };
+            let Some(Row { mut item, outdated }) = self.streams[at].rows.pop_front() else { break };
+            self.examined += 1;
+            if !outdated {
+                self.offer(permit, &mut item, answer)?;
+            }
+            self.streams[at].position = Some(item);
+        }
+        self.finish(permit, answer)
+    }
+
+    /// Reads a page of every shard that has run dry. The first round always runs, so that a list always advances.
+    async fn refill(&mut self, handle: &Handle<'_>, consistent: bool, has_read: bool) -> Result<()> {
+        let hungry = self.streams.iter().filter(|stream| stream.is_hungry()).count() as f64;
+        let (least, units_each) = (read_units(0, consistent), handle.read_units_left() / hungry);
+        let mut units_per_item = least * self.item_bytes as f64 / READ_UNIT_BYTES as f64;
+        if self.list.fetches {
+            units_per_item += read_units(self.item_bytes, consistent);
+        }
+        let affordable = ((units_each / least).floor() * least / units_per_item).floor();
+        if has_read && affordable < 1.0 {
+            return Err(over_cap("max_read_units", "the method has no `page_token` to go on with"));
+        }
+        let limit = self.wanted_from_each().min(affordable).clamp(1.0, MAX_READ) as u32;
+        let fetch = self.index.filter(|_| self.list.fetches).map(|index| Fetch {
+            entities: self.selected.iter().map(|selected| selected.entity).collect(),
+            table_key: &self.table.key,
+            index_key: &index.key,
+            consistent,
+        });
+        let hungry = self.streams.iter_mut().filter(|stream| stream.is_hungry());
+        let means = join_all(hungry.map(|stream| stream.refill(handle, limit, fetch.as_ref()))).await;
+        if let Some(mean) = means.into_iter().try_fold(None, |largest, mean| mean.map(|mean| largest.max(mean)))? {
+            self.item_bytes = mean.max(1);
+            handle.permit.route().learn_item_bytes(mean);
+        }
+        Ok(())
+    }
+
+    /// Enough to fill the page, going by how many items have been passed over so far.
+    fn wanted_from_each(&self) -> f64 {
+        let room =
+            if self.outputs.iter().any(|output| output.repeated) { self.room } else { self.outputs.len().max(1) };
+        // One more tells whether the list ends here, which spares the caller an empty last page.
+        let wanted =
+            room as f64 * (self.examined + 1) as f64 / (self.taken + 1) as f64 + f64::from(u8::from(self.is_resumable));
+        match self.streams.iter().filter(|stream| !stream.is_finished()).count() {
+            ..=1 => wanted.ceil(),
+            shards => (1.5 * wanted / shards as f64 + 2.0).min(wanted).ceil(),
+        }
+    }
+
+    fn next_stream(&self) -> Option<usize> {
+        let sort = &self.index.map_or(&self.table.key, |index| &index.key).sort;
+        let compare = |a: &Item, b: &Item| {
+            let mut orders = sort.iter().filter_map(|key| a.get(&key.name)?.order(b.get(&key.name)?));
+            let order = orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal);
+            if self.list.descending { order.reverse() } else { order }
+        };
+        let heads = self.streams.iter().enumerate().filter_map(|(at, stream)| Some((at, &stream.rows.front()?.item)));
+        heads.min_by(|a, b| compare(a.1, b.1)).map(|(at, _)| at)
+    }
+
+    /// Adds the item to the page, if it is wanted and has a place.
+    fn offer(&mut self, permit: &Permit, item: &mut Item, answer: &mut Answer) -> Result<()> {
+        for selected in &self.selected {
+            match Range::inspect(permit, selected.entity, item)? {
+                Standing::OtherEntity => continue,
+                standing if standing.counted(permit) != Standing::Live || !selected.wants(permit, item)? => {
+                    return Ok(());
+                }
+                _ => {}
+            }
+            let place = self
+                .outputs
+                .iter()
+                .zip(&mut self.filled)
+                .find(|(output, filled)| output.entity == selected.entity.id && !**filled);
+            let Some((output, filled)) = place else { return Ok(()) };
+            *filled = !output.repeated;
+            respond::write_record(permit, output, item, &mut answer.encoded)?;
+            answer.depends_on(selected.entity, item);
+            self.taken += 1;
+            self.room = if self.filled.contains(&false) { self.room - 1 } else { 0 };
+            return respond::check_size(&answer.encoded);
+        }
+        Standing::OtherEntity.counted(permit);
+        Ok(())
+    }
+
+    fn finish(&self, permit: &Permit, answer: &mut Answer) -> Result<()> {
+        if let Some(output) = self.outputs.iter().find(|output| output.number.is_none() && self.taken == 0) {
+            return Err(bind::not_found(&permit.schema()[output.entity]));
+        }
+        if let Some(number) =
+            permit.method().response.next_page_token.filter(|_| !self.streams.iter().all(Stream::is_finished))
+        {
+            let token = Cursor { permit, list: self.list, key_names: &self.key_names }.save(&self.streams);
+            write_bytes(number, token.as_bytes(), &mut answer.encoded);
+        }
+        Ok(())
+    }
+}
+
+/// A list that cannot be resumed, and sets no limit, has to be whole.
+fn page_size(permit: &Permit, list: &List) -> Result<usize> {
+    let is_paged = list.page_token.is_some() || list.page_size.is_some();
+    let limit = list.limit.or(is_paged.then_some(DEFAULT_LIMIT)).unwrap_or(u32::MAX);
+    match permit.given(list.page_size.as_ref()).and_then(Value::as_number).and_then(|size| size.to_i128()) {
+        Some(..0) => Err(Error::bad_request("page_size", "may not be negative")),
+        None | Some(0) => Ok(limit as usize),
+        Some(size) => Ok(size.min(limit.into()) as usize),
+    }
+}

@@ -1,0 +1,111 @@
+//! The read path: cache, then bind, execute and respond.
+
+mod cached;
+mod cursor;
+mod get;
+mod list;
+mod selection;
+mod stream;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use leadkey_schema::{Entity, Operation};
+use leadkey_store::{Item, Number};
+
+use self::get::Gets;
+use self::list::Listing;
+use crate::cache::Scopes;
+use crate::handle::Handle;
+use crate::permit::Permit;
+use crate::{Call, Error, Freshness, Reply, Result, Source, session};
+
+pub(crate) async fn read(permit: &Permit, call: &Call<'_>) -> Reply {
+    try_read(permit, call).await.unwrap_or_else(|refusal| Err(refusal).into())
+}
+
+async fn try_read(permit: &Permit, call: &Call<'_>) -> Result<Reply> {
+    let caching = permit.method().cache;
+    let oldest_wanted = oldest_wanted(call.cache_control.unwrap_or_default())?;
+    let oldest_served = caching.map_or(Duration::ZERO, |caching| caching.max_age + caching.stale_if_error);
+    let follows_a_write = call.session.is_some_and(|token| session::is_recent(permit, token, oldest_served));
+    match caching.zip(oldest_wanted) {
+        Some((caching, oldest)) if !follows_a_write => cached::read(permit, &call.body, caching, oldest).await,
+        _ => {
+            let bound = Bound::new(permit)?;
+            let may_lag = caching.is_some() && permit.gateway.parts.cache.may_lag(&bound.scopes(permit));
+            Ok(bound.execute(permit, follows_a_write || may_lag, Source::Bypass).await.0)
+        }
+    }
+}
+
+/// The tightest directive of `cache-control`; `None` is `no-cache`.
+fn oldest_wanted(header: &str) -> Result<Option<Duration>> {
+    let directive = |directive: &str| match directive.trim().to_ascii_lowercase().as_str() {
+        "no-cache" | "no-store" => Ok(None),
+        other => other
+            .strip_prefix("max-age=")
+            .and_then(|seconds| seconds.parse().ok())
+            .map(|seconds| Some(Duration::from_secs(seconds)))
+            .ok_or_else(|| Error::bad_request("cache-control", "must be `no-cache`, or `max-age=N` in whole seconds")),
+    };
+    let mut directives = header.split(',').filter(|directive| !directive.trim().is_empty());
+    directives.try_fold(Some(Duration::MAX), |oldest, text| Ok(oldest.min(directive(text)?)))
+}
+
+/// A read whose keys are known.
+#[expect(clippy::large_enum_variant, reason = "boxing would cost every get an allocation")]
+enum Bound<'a> {
+    Gets(Gets<'a>),
+    List(Listing<'a>),
+}
+
+/// A response as it is built.
+#[derive(Default)]
+struct Answer {
+    encoded: Vec<u8>,
+    /// When the first of its items expires.
+    expiry: Option<Number>,
+}
+
+impl Answer {
+    fn depends_on(&mut self, entity: &Entity, record: &Item) {
+        self.expiry = self.expiry.into_iter().chain(entity.expiry(record)).min();
+    }
+}
+
+impl<'a> Bound<'a> {
+    fn new(permit: &'a Permit) -> Result<Self> {
+        Ok(match &permit.method().operation {
+            Operation::Get(step) => Self::Gets(Gets::bind(permit, std::slice::from_ref(step), false)?),
+            Operation::GetTogether(steps) => Self::Gets(Gets::bind(permit, steps, true)?),
+            Operation::List(list) => Self::List(Listing::bind(permit, list)?),
+            Operation::Write(_) => return Err(Error::new(crate::Reason::BadRequest, "the method is not a read")),
+        })
+    }
+
+    fn scopes(&self, permit: &Permit) -> Scopes {
+        match self {
+            Self::Gets(gets) => gets.scopes(),
+            Self::List(listing) => listing.scopes(permit),
+        }
+    }
+
+    /// `consistent` applies where the table or index allows it. Also gives the answer's expiry.
+    async fn execute(self, permit: &Permit, consistent: bool, source: Source) -> (Reply, Option<Number>) {
+        let mut answer = Answer::default();
+        let reply = match Handle::open(permit).await {
+            Err(refusal) => Err(refusal).into(),
+            Ok(handle) => {
+                let done = match self {
+                    Self::Gets(gets) => gets.execute(&handle, consistent, &mut answer).await,
+                    // Boxed, so that a get does not carry a list's large state.
+                    Self::List(listing) => Box::pin(listing.execute(&handle, consistent, &mut answer)).await,
+                };
+                // Shrunk, since the cache counts only the length.
+                handle.reply(done.map(|()| Bytes::from(answer.encoded.into_boxed_slice())))
+            }
+        };
+        (Reply { freshness: Some(Freshness { source, age: Duration::ZERO }), ..reply }, answer.expiry)
+    }
+}

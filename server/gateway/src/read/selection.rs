@@ -1,0 +1,153 @@
+//! What a list takes of each entity, and the key ranges that hold it.
+
+use leadkey_schema::expr::{Predicate, Unset};
+use leadkey_schema::template::{Bounds, Interval, Slot};
+use leadkey_schema::{Entity, Key, List, Selection};
+use leadkey_store::{Item, Query, Scan, SortRange, Value};
+
+use crate::handle::Range;
+use crate::permit::Permit;
+use crate::{Error, Result, bind};
+
+const MAX_SEGMENTS: i128 = 1_000_000;
+
+/// A selection with the request's values in place.
+pub(super) struct Selected<'a> {
+    pub entity: &'a Entity,
+    key: &'a Key,
+    /// The record of the partition's fields.
+    partition: Item,
+    sort: Predicate,
+    filter: Predicate,
+}
+
+impl<'a> Selected<'a> {
+    pub fn bind(permit: &'a Permit, list: &List, selection: &Selection) -> Result<Self> {
+        let (entity, bindings) = (&permit.schema()[selection.entity], permit.bindings());
+        Ok(Self {
+            entity,
+            key: entity.key_in(list.index).unwrap_or(&entity.key),
+            partition: bind::record(entity, &selection.partition, &bindings)?,
+            sort: selection.sort.bind(&bindings, Unset::IsDropped)?,
+            filter: permit.filter(&selection.filter, &bindings)?,
+        })
+    }
+
+    /// A key range holds more than was asked for, and a direct writer may have left an item in an index.
+    pub fn wants(&self, permit: &Permit, record: &Item) -> Result<bool> {
+        let holds = |predicate: &Predicate| predicate.holds(&permit.bindings(), record);
+        Ok(holds(&self.sort)? && holds(&self.key.when)? && holds(&self.filter)?)
+    }
+
+    /// One interval for each leading sort attribute: points, and then perhaps a range.
+    fn intervals(&self) -> Result<Vec<Interval>> {
+        let mut known = Vec::new();
+        for (at, field) in self.entity.fields.iter().enumerate().filter(|_| !self.partition.is_empty()) {
+            if let Some(stored) = self.partition.get(&field.attribute) {
+                known.push((at, field.ty.load(stored)?));
+            }
+        }
+        let bounds_of = |slot: &Slot| match known.iter().find(|(field, _)| Some(*field) == slot.field) {
+            Some((_, value)) => Bounds { equal: Some(value), ..Bounds::default() },
+            None => slot.field.map(|field| self.sort.bounds(field)).unwrap_or_default(),
+        };
+        let mut intervals: Vec<Interval> = Vec::new();
+        for template in &self.key.sort {
+            if intervals.last().is_none_or(|last| last.as_point().is_some()) {
+                intervals.push(template.interval(bounds_of)?);
+            }
+        }
+        Ok(intervals)
+    }
+
+    /// The shards that can hold what is asked for: one where the request decides it, else all.
+    fn shards(&self) -> Result<Vec<Option<u32>>> {
+        let Some(shards) = &self.key.shards else { return Ok(vec![None]) };
+        let mut known = self.partition.clone();
+        if let Some(by) = shards.by
+            && let Some(value) = self.sort.bounds(by).equal
+            && let Some(stored) = self.entity.fields[by].ty.store(value.clone())?
+        {
+            known.insert(self.entity.fields[by].attribute.clone(), stored);
+        }
+        let is_decided = shards.by.is_none_or(|by| known.get(&self.entity.fields[by].attribute).is_some());
+        Ok(match self.key.shard(self.entity, &known).filter(|_| is_decided) {
+            Some(shard) => vec![Some(shard)],
+            None => shards.all().map(Some).collect(),
+        })
+    }
+}
+
+/// A range for each shard, or none where no key can match.
+pub(super) fn ranges(permit: &Permit, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
+    let Some(first) = selected.first() else { return Ok(Vec::new()) };
+    let definition = permit.schema().table_of(first.entity);
+    let table = permit
+        .gateway
+        .parts
+        .tables
+        .deployed(&definition.name, first.entity.owner(&first.partition).or(permit.tenant()))?;
+    let index = list.index.map(|index| definition.indexes[index].name.clone());
+    if list.scan {
+        let (segment, segments) = segment(permit, list)?;
+        let scan = Scan { table, index, segment, segments, consistent: list.consistent, limit: 1, after: None };
+        return Ok(vec![Range::scan(permit, &Vec::from_iter(selected.iter().map(|one| one.entity)), scan)?]);
+    }
+    let mut each = selected.iter().map(Selected::intervals).collect::<Result<Vec<_>>>()?;
+    each.retain(|intervals| !intervals.iter().any(Interval::is_empty));
+    let Some(intervals) = each.into_iter().reduce(hull) else { return Ok(Vec::new()) };
+    let (mut points, mut range) = (Vec::new(), None);
+    for (template, interval) in first.key.sort.iter().zip(intervals) {
+        let attribute = template.attribute.clone();
+        match interval.as_point() {
+            Some(key) => points.push((attribute, key.clone())),
+            None if interval == Interval::default() => {}
+            None => range = Some(SortRange { attribute, from: interval.from, to: interval.to }),
+        }
+    }
+    let mut shards = selected.iter().map(Selected::shards).collect::<Result<Vec<_>>>()?.concat();
+    shards.sort_unstable();
+    shards.dedup();
+    let query = |shard| {
+        let equal = first
+            .key
+            .render_partition(first.entity, &first.partition, shard)?
+            .into_iter()
+            .chain(points.iter().cloned())
+            .collect();
+        let (table, index, range) = (table.clone(), index.clone(), range.clone());
+        let query = Query {
+            table,
+            index,
+            equal,
+            range,
+            descending: list.descending,
+            consistent: list.consistent,
+            limit: 1,
+            after: None,
+        };
+        Range::query(permit, first.entity, &first.partition, query)
+    };
+    shards.into_iter().map(query).collect()
+}
+
+/// The points that both share, then one range that holds both.
+fn hull(a: Vec<Interval>, b: Vec<Interval>) -> Vec<Interval> {
+    let mut joined: Vec<Interval> = a.into_iter().zip(b).map(|(a, b)| a.hull(b)).collect();
+    joined.truncate(joined.iter().take_while(|interval| interval.as_point().is_some()).count() + 1);
+    joined
+}
+
+fn segment(permit: &Permit, list: &List) -> Result<(u32, u32)> {
+    let Some((segment, total)) = &list.segments else { return Ok((0, 1)) };
+    let whole = |place| permit.given(Some(place)).and_then(Value::as_number).and_then(|number| number.to_i128());
+    match (whole(segment).unwrap_or(0), whole(total).unwrap_or(1)) {
+        (_, total) if !(1..=MAX_SEGMENTS).contains(&total) => {
+            Err(Error::bad_request("total_segments", format_args!("must be from 1 to {MAX_SEGMENTS}")))
+        }
+        (segment, total) if !(0..total).contains(&segment) => {
+            Err(Error::bad_request("segment", "must be from 0 to one below `total_segments`"))
+        }
+        (segment, total) => Ok((segment as u32, total as u32)),
+    }
+}

@@ -1,0 +1,98 @@
+//! One shard's items, read a page at a time.
+
+use std::collections::VecDeque;
+
+use leadkey_schema::Entity;
+use leadkey_store::{Item, KeySchema};
+
+use crate::Result;
+use crate::handle::{Address, Handle, Range};
+
+pub(super) struct Stream {
+    pub range: Range,
+    /// Read, and not yet taken.
+    pub rows: VecDeque<Row>,
+    /// The last item taken, or at least its keys.
+    pub position: Option<Item>,
+    /// Where the next page starts, once there has been one.
+    next: Option<Item>,
+    pub exhausted: bool,
+}
+
+pub(super) struct Row {
+    pub item: Item,
+    /// The index is behind: the table no longer has the item as the index does.
+    pub outdated: bool,
+}
+
+impl Stream {
+    pub fn new(range: Range) -> Self {
+        Self { range, rows: VecDeque::new(), position: None, next: None, exhausted: false }
+    }
+
+    pub fn is_hungry(&self) -> bool {
+        self.rows.is_empty() && !self.exhausted
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.rows.is_empty() && self.exhausted
+    }
+
+    /// Reads the next page, and gives the mean size of its items.
+    pub async fn refill(
+        &mut self,
+        handle: &Handle<'_>,
+        limit: u32,
+        fetch: Option<&Fetch<'_>>,
+    ) -> Result<Option<usize>> {
+        self.position = self.next.take().or(self.position.take());
+        self.range.resume(self.position.clone(), limit);
+        let page = handle.page(&self.range).await?;
+        let mut rows: Vec<Row> = page.items.into_iter().map(|item| Row { item, outdated: false }).collect();
+        if let Some(fetch) = fetch {
+            fetch.complete(handle, &mut rows).await?;
+        }
+        let mean = rows.iter().map(|row| row.item.size()).sum::<usize>().checked_div(rows.len());
+        (self.exhausted, self.next, self.rows) = (page.last.is_none(), page.last, rows.into());
+        if self.rows.is_empty() {
+            self.position = self.next.clone();
+        }
+        Ok(mean)
+    }
+}
+
+/// How to replace the partial items of an index with the table's.
+pub(super) struct Fetch<'a> {
+    pub entities: Vec<&'a Entity>,
+    pub table_key: &'a KeySchema,
+    pub index_key: &'a KeySchema,
+    pub consistent: bool,
+}
+
+impl Fetch<'_> {
+    async fn complete(&self, handle: &Handle<'_>, rows: &mut [Row]) -> Result<()> {
+        let permit = handle.permit;
+        let mut wanted = Vec::new();
+        for (at, row) in rows.iter_mut().enumerate() {
+            row.outdated = true;
+            // The index may lack the markers, so any entity whose key fits is worth the read.
+            if let Some((entity, owner)) =
+                self.entities.iter().find_map(|entity| Some((entity, entity.match_key(&row.item)?.owner)))
+            {
+                let owner = Range::owner(permit, entity).or(owner.as_deref());
+                wanted.push((at, Address::with_key(permit, entity, owner, self.table_key.of(&row.item))?));
+            }
+        }
+        let items =
+            handle.get_many(&Vec::from_iter(wanted.iter().map(|(_, address)| address)), self.consistent, false).await?;
+        for ((at, _), item) in wanted.iter().zip(items) {
+            let row = &mut rows[*at];
+            if let Some(item) =
+                item.filter(|item| self.index_key.names().all(|name| item.get(name) == row.item.get(name)))
+            {
+                *row = Row { item, outdated: false };
+            }
+        }
+        Ok(())
+    }
+}

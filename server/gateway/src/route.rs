@@ -1,0 +1,149 @@
+//! What the gateway keeps for each method: its budget, its metrics, and what it has learnt of item sizes.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use leadkey_schema::types::{ScopeSet, Type};
+use leadkey_schema::{EntityId, Method, Operation, RECEIPTS_TABLE, Schema, Step, Tenancy};
+use leadkey_store::{Text, limits};
+use metrics::{Counter, Histogram, counter, histogram};
+
+use crate::Reply;
+use crate::budget::{Budgets, MethodBudget, Shape};
+
+pub(crate) struct Route {
+    name: Text,
+    pub budget: Arc<MethodBudget>,
+    /// Whether the caller's token must name a tenant.
+    pub needs_tenant: bool,
+    /// Whether the response can hold a field that only some callers may see.
+    pub conceals: bool,
+    /// Zero until an item has been read.
+    item_bytes: AtomicUsize,
+    /// Registered on the first call, so that a large schema starts quickly and exports only what is used.
+    metrics: OnceLock<Metrics>,
+}
+
+struct Metrics {
+    succeeded: Counter,
+    duration: Histogram,
+    read_units: Units,
+    write_units: Units,
+    cache: [OnceLock<Counter>; 4],
+}
+
+/// Counters are whole numbers, and reads cost halves.
+struct Units {
+    counter: Counter,
+    halves: AtomicU64,
+}
+
+impl Route {
+    pub fn new(schema: &Schema, method: &Method, budgets: &Arc<Budgets>) -> Self {
+        let of_steps = |steps: &[Step]| steps.iter().map(|step| step.entity).collect();
+        let entities: Vec<EntityId> = match &method.operation {
+            Operation::Get(step) => vec![step.entity],
+            Operation::GetTogether(steps) => of_steps(steps),
+            Operation::List(list) => list.selections.iter().map(|selection| selection.entity).collect(),
+            Operation::Write(writes) => of_steps(&writes.steps),
+        };
+        let shape = Shape {
+            method: method.name.clone(),
+            writes: matches!(method.operation, Operation::Write(_)),
+            targets: entities.iter().flat_map(|entity| targets(schema, *entity, &method.operation)).collect(),
+            max_read_units: method.max_read_units,
+            max_write_units: method.max_write_units,
+        };
+        let returned = method.response.outputs.iter().map(|output| Type::Message(schema[output.entity].message));
+        Self {
+            name: method.name.clone(),
+            budget: budgets.for_method(shape),
+            needs_tenant: !method.access.cross_tenant
+                && entities.iter().any(|entity| schema[*entity].tenancy != Tenancy::Shared),
+            conceals: returned
+                .flat_map(|ty| schema.messages.fields_inside(&ty))
+                .any(|field| field.read_scopes != ScopeSet::NONE),
+            item_bytes: AtomicUsize::new(0),
+            metrics: OnceLock::new(),
+        }
+    }
+
+    /// The size to expect of an item: the largest possible, until one has been seen.
+    pub fn item_bytes(&self) -> usize {
+        Some(self.item_bytes.load(Relaxed)).filter(|bytes| *bytes > 0).unwrap_or(limits::ITEM_BYTES)
+    }
+
+    /// Rises at once and falls slowly, so that reads are sized for the larger items.
+    pub fn learn_item_bytes(&self, bytes: usize) {
+        let known = self.item_bytes.load(Relaxed);
+        self.item_bytes.store(bytes.max(known - known / 8).max(1), Relaxed);
+    }
+
+    pub fn record(&self, reply: &Reply, elapsed: Duration) {
+        let method = || self.name.to_string();
+        let metrics = self.metrics.get_or_init(|| {
+            let units =
+                |name: &'static str| Units { counter: counter!(name, "method" => method()), halves: AtomicU64::new(0) };
+            Metrics {
+                succeeded: counter!("leadkey_calls_total", "method" => method(), "outcome" => "OK"),
+                duration: histogram!("leadkey_call_duration_seconds", "method" => method()),
+                read_units: units("leadkey_read_units_total"),
+                write_units: units("leadkey_write_units_total"),
+                cache: Default::default(),
+            }
+        });
+        match &reply.result {
+            Ok(_) => metrics.succeeded.increment(1),
+            Err(error) => {
+                counter!("leadkey_calls_total", "method" => method(), "outcome" => error.reason().name()).increment(1)
+            }
+        }
+        metrics.duration.record(elapsed);
+        metrics.read_units.add(reply.read_units);
+        metrics.write_units.add(reply.write_units);
+        if let Some(source) = reply.freshness.map(|freshness| freshness.source) {
+            let register = || counter!("leadkey_cache_reads_total", "method" => method(), "result" => source.name());
+            metrics.cache[source as usize].get_or_init(register).increment(1);
+        }
+    }
+
+    /// Counts items that were read and paid for, but are not the caller's to see.
+    pub fn record_skipped(&self, why: &'static str) {
+        counter!("leadkey_skipped_items_total", "method" => self.name.to_string(), "why" => why).increment(1);
+    }
+
+    pub fn record_retry(&self, why: &'static str) {
+        counter!("leadkey_retries_total", "method" => self.name.to_string(), "why" => why).increment(1);
+    }
+}
+
+impl Units {
+    fn add(&self, units: f64) {
+        let halves = (units * 2.0).round() as u64;
+        if halves > 0 {
+            let before = self.halves.fetch_add(halves, Relaxed);
+            self.counter.increment((before + halves) / 2 - before / 2);
+        }
+    }
+}
+
+/// The tables and indexes that an operation on an entity can be billed for.
+fn targets(schema: &Schema, entity: EntityId, operation: &Operation) -> Vec<(Text, Option<Text>)> {
+    let (entity, mut targets) = (&schema[entity], Vec::new());
+    let table = &schema.tables[entity.table];
+    let mut add = |table: &str, index: Option<&Text>| targets.push((table.into(), index.cloned()));
+    let (name, indexes) = (&table.definition.name, &table.definition.indexes);
+    match operation {
+        Operation::List(list) => add(name, list.index.map(|index| &indexes[index].name)),
+        Operation::Write(_) => {
+            [name.as_str(), RECEIPTS_TABLE]
+                .into_iter()
+                .chain(table.uniques.as_deref())
+                .for_each(|table| add(table, None));
+            entity.indexes.iter().filter_map(|key| key.index).for_each(|index| add(name, Some(&indexes[index].name)));
+        }
+        _ => add(name, None),
+    }
+    targets
+}

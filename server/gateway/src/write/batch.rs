@@ -1,0 +1,63 @@
+//! `batch_write`: each write on its own, with an outcome for each.
+
+use foldhash::HashSet;
+use futures_util::{StreamExt, stream};
+use leadkey_schema::codec::wire::write_bytes;
+use leadkey_schema::expr::Bindings;
+use leadkey_store::Error as StoreError;
+
+use super::Job;
+use super::instance::Instance;
+use super::plan::written_twice;
+use super::receipt::Receipts;
+use super::transaction::Transaction;
+use crate::Result;
+
+const AT_ONCE: usize = 16;
+
+pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec<u8>> {
+    let permit = job.handle.permit;
+    let mut keys = HashSet::default();
+    for instance in instances {
+        // A key that cannot be made is that write's own outcome.
+        let address = instance.address(permit, &Bindings { each: &instance.each, ..permit.bindings() });
+        if address.is_ok_and(|(address, _)| !keys.insert(address.key().clone())) {
+            return Err(written_twice(instance));
+        }
+    }
+    if let Some(receipts) = &job.receipts {
+        bind_key_to_request(job, receipts).await?;
+    }
+    // Under a cap, each write has to see what the ones before it cost.
+    let at_once = if job.handle.write_units_left().is_some() { 1 } else { AT_ONCE };
+    let write = |part: usize| async move {
+        (part, async { Transaction::new(job, &instances[part..=part], Some(part))?.run().await }.await)
+    };
+    let mut outcomes: Vec<_> = stream::iter(0..instances.len()).map(write).buffer_unordered(at_once).collect().await;
+    outcomes.sort_by_key(|(part, _)| *part);
+
+    let (mut response, statuses) = (Vec::new(), permit.method().response.statuses.unwrap_or_default());
+    for (_, outcome) in outcomes {
+        write_bytes(
+            statuses,
+            &outcome.as_ref().err().map(|error| error.encode_status()).unwrap_or_default(),
+            &mut response,
+        );
+        // Encoded fields of one message can be joined.
+        response.extend(outcome.unwrap_or_default());
+    }
+    Ok(response)
+}
+
+/// Each write has its own receipt, so a repeat does only those that failed. This one refuses a different request
+/// under the same key before any of it is applied.
+async fn bind_key_to_request(job: &Job<'_>, receipts: &Receipts) -> Result<()> {
+    let receipt = receipts.receipt(job.handle.permit, None)?;
+    match job.handle.write(receipt.put(job.handle.permit, &[], std::iter::empty())).await {
+        Ok(_) => Ok(()),
+        Err(StoreError::ConditionFailed(failures)) => {
+            failures.iter().flat_map(|(_, stored)| stored).try_for_each(|stored| receipt.check_request(stored))
+        }
+        Err(error) => Err(job.handle.refusal(error)),
+    }
+}

@@ -1,0 +1,192 @@
+//! Changes to fields: the request's values, `apply`, and what the gateway fills.
+
+use leadkey_schema::codec::{Overlay, Unpopulated};
+use leadkey_schema::expr::{Bindings, Clause};
+use leadkey_schema::types::{Field, Role, ScopeSet, Type};
+use leadkey_schema::{Binding, Verb};
+use leadkey_store::Value;
+
+use super::draft::{Base, Draft, Planning};
+use super::instance::Instance;
+use crate::permit::Permit;
+use crate::{Error, Result};
+
+const MAX_MASK_PATHS: usize = 256;
+
+pub(super) struct Editor<'e, 'a> {
+    pub permit: &'e Permit,
+    pub instance: &'e Instance<'a>,
+    pub bindings: &'e Bindings<'e>,
+    pub draft: &'e mut Draft<'a>,
+}
+
+/// Which of the request's values a write takes.
+pub(super) enum Mask<'a> {
+    Populated,
+    All,
+    /// Each a value, and the path on inside it.
+    Paths(Vec<(&'a Binding, Vec<&'a str>)>),
+}
+
+impl<'a> Mask<'a> {
+    pub fn of(permit: &'a Permit, instance: &Instance<'a>) -> Result<Self> {
+        let Instance { step, entity, .. } = instance;
+        let listed = match permit.given(step.update_mask.as_ref()) {
+            Some(Value::M(mask)) => mask.get("paths"),
+            _ => None,
+        };
+        let Some(Value::L(paths)) = listed else {
+            return Ok(if step.verb == Verb::Put { Self::All } else { Self::Populated });
+        };
+        let refusal = |problem: &dyn std::fmt::Display| Error::bad_request("update_mask", problem);
+        match &paths[..] {
+            [only] if only.as_text() == Some("*") => return Ok(Self::All),
+            _ if paths.len() > MAX_MASK_PATHS => {
+                return Err(refusal(&format_args!("has more than {MAX_MASK_PATHS} paths")));
+            }
+            _ => {}
+        }
+        let mut masked = Vec::new();
+        for path in paths.iter().filter_map(Value::as_text) {
+            let mut names = path.splitn(leadkey_store::limits::NESTING, '.');
+            let top = names.next().unwrap_or_default();
+            let field = entity.fields.iter().position(|field| field.name == top && field.number != 0);
+            let field = field.ok_or_else(|| {
+                refusal(&format_args!("names `{path:.100}`, which is not a field of {}", entity.name))
+            })?;
+            match step.values.iter().find(|binding| binding.field == field) {
+                Some(binding) => masked.push((binding, names.collect())),
+                // A mask made from a whole message names its key and what the gateway fills, which change nothing.
+                None if entity.key.fields.contains(&field)
+                    || !matches!(entity.fields[field].role, Role::None | Role::ExpireTime) => {}
+                None => {
+                    return Err(refusal(&format_args!(
+                        "names `{top}`, which this method does not take from the request"
+                    )));
+                }
+            }
+        }
+        Ok(Self::Paths(masked))
+    }
+}
+
+impl Editor<'_, '_> {
+    pub fn edit(&mut self, mask: &Mask<'_>) -> Planning<()> {
+        let step = self.instance.step;
+        if self.draft.is_new() {
+            self.fill_new()?;
+        }
+        match mask {
+            Mask::Paths(paths) => {
+                paths.iter().try_for_each(|(binding, path)| self.take(binding, Some(path), Unpopulated::Clear))?
+            }
+            Mask::All => step.values.iter().try_for_each(|binding| self.take(binding, None, Unpopulated::Clear))?,
+            Mask::Populated => {
+                step.values.iter().try_for_each(|binding| self.take(binding, None, Unpopulated::Keep))?
+            }
+        }
+        // A create has no old item, so its `apply` reads the values that it was given.
+        if step.verb == Verb::Create && !step.apply.is_empty() {
+            let version = self.instance.entity.version.map(|field| &self.instance.entity.fields[field].attribute);
+            self.draft.before = self.draft.after.clone().into_iter().chain(self.draft.before.select(version)).collect();
+        }
+        step.apply.iter().try_for_each(|clause| self.apply(clause))?;
+        if let Some(field) = self.instance.entity.etag {
+            self.draft.assign(field, Some(Value::S(self.instance.etag.clone())));
+        }
+        Ok(())
+    }
+
+    fn overlay(&self, scopes: ScopeSet) -> Overlay<'_> {
+        Overlay { messages: &self.permit.schema().messages, scopes }
+    }
+
+    fn fill_new(&mut self) -> Planning<()> {
+        for (at, field) in self.instance.entity.fields.iter().enumerate() {
+            let value = match field.role {
+                _ if self.draft.after.get(&field.attribute).is_some() => continue,
+                Role::GeneratedId => Some(Value::S(self.instance.id.clone())),
+                Role::CreateTime => field.ty.store(Value::N(self.permit.now))?,
+                _ => field.stored_default(),
+            };
+            self.draft.assign(at, value);
+        }
+        Ok(())
+    }
+
+    /// Takes one value from the request: the whole field, or the `path` in it that a mask names.
+    fn take(&mut self, binding: &Binding, path: Option<&[&str]>, unpopulated: Unpopulated) -> Planning<()> {
+        let (at, field) = (binding.field, &self.instance.entity.fields[binding.field]);
+        let given = binding.given(field, self.bindings)?;
+        let (given, is_whole) = (given.as_deref(), path.is_none_or(<[_]>::is_empty));
+        if given.is_none() && (unpopulated == Unpopulated::Keep || self.draft.is_new()) && is_whole {
+            return Ok(());
+        }
+        if self.draft.is_new() && is_whole {
+            let value = self.overlay(self.permit.scopes).fresh(field, given)?;
+            return self.set(at, value, self.permit.scopes);
+        }
+        match self.draft.base {
+            // Any other value might be stored in another spelling, which writing it back must not change.
+            Base::Unread if is_whole && given.is_some() && field.is_unguarded() && field.ty.has_one_spelling() => {
+                return self.set(at, given.cloned(), self.permit.scopes);
+            }
+            // A single value is written whole, so nothing that a rival writer does to it can be half kept.
+            Base::Stored(_) if field.scalar().is_some() && field.is_unguarded() => {}
+            _ => self.draft.know_before(at)?,
+        }
+        let (overlay, stored) = (self.overlay(self.permit.scopes), self.draft.after.get(&field.attribute));
+        let value = match path {
+            Some(path) => overlay.named_path(field, path, given, stored)?,
+            None => overlay.field(field, given, stored, unpopulated)?,
+        };
+        self.set(at, value, self.permit.scopes)
+    }
+
+    fn apply(&mut self, clause: &Clause) -> Planning<()> {
+        let (at, field) = (clause.target.field, &self.instance.entity.fields[clause.target.field]);
+        let mut reads = clause.reads();
+        if self.draft.base == Base::Unread
+            && reads.contains(&at)
+            && self.displaced(field).is_empty()
+            && !field.key_only
+            && let Some(operand) = clause.operand()
+            && let Some((action, condition)) = clause.pushed_down(&operand.bind(self.bindings)?)
+        {
+            self.draft.change_in_place(at, action, condition);
+            return Ok(());
+        }
+        let is_message = matches!(clause.target.ty, Type::Message(_));
+        reads.extend(is_message.then_some(at));
+        reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;
+        let mut outcome = clause.outcome(self.bindings, &self.draft.before)?;
+        if let Some(message) = outcome.as_ref().filter(|_| is_message) {
+            let stored = clause.target.get(&self.draft.before);
+            outcome =
+                Some(self.overlay(ScopeSet::ALL).value(&clause.target.ty, message, stored, Unpopulated::Clear)?);
+        }
+        let mut value =
+            self.draft.after.get(&field.attribute).filter(|_| !clause.target.path.nested.is_empty()).cloned();
+        clause.place(outcome, &mut value)?;
+        self.set(at, value, ScopeSet::ALL)
+    }
+
+    /// Assigns a field, and clears the other members of its oneof.
+    fn set(&mut self, at: usize, value: Option<Value>, scopes: ScopeSet) -> Planning<()> {
+        let fields = &self.instance.entity.fields;
+        let is_changed = value.is_some() && value.as_ref() != self.draft.after.get(&fields[at].attribute);
+        for other in self.displaced(&fields[at]).into_iter().filter(|_| is_changed) {
+            self.draft.know_before(other)?;
+            if let Some(held) = self.draft.after.get(&fields[other].attribute).filter(|_| !self.draft.is_new()) {
+                self.overlay(scopes).named_field(&fields[other], None, Some(held))?;
+            }
+            self.draft.assign(other, None);
+        }
+        self.draft.assign(at, value);
+        Ok(())
+    }
+
+    fn displaced(&self, field: &Field) -> Vec<usize> {
+        self.overlay(ScopeSet::ALL).displaced(&self.instance.entity.fields, field).map(|(at, _)| at).collect()
+    }
+}

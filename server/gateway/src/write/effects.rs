@@ -1,0 +1,112 @@
+//! What a call's writes have done to the cache's view of the data.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tokio::time::Instant;
+
+use super::outcome_unknown;
+use crate::cache::Scope;
+use crate::handle::Address;
+use crate::permit::Permit;
+use crate::{Error, Reason, Result};
+
+/// How long a global index may go on showing an item as it was.
+const INDEX_LAG: Duration = Duration::from_secs(2);
+/// How long a write that got no answer may take to land.
+const LATE_WRITE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Outcome {
+    Applied,
+    /// The items are not as this sidecar may think, so a caller who reads again must see them afresh.
+    Refused,
+    Unknown,
+}
+
+/// Shared by the task that writes and the call that waits for it, which may give up first.
+#[derive(Default)]
+pub(super) struct Effects(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// Of every commit that has been sent.
+    sent: Touched,
+    may_have_written: bool,
+}
+
+/// Scopes, each with how long it lags behind a write.
+#[derive(Default, Clone)]
+pub(super) struct Touched(SmallVec<[(Scope, Duration); 4]>);
+
+impl Touched {
+    pub fn at<'a>(permit: &Permit, addresses: impl Iterator<Item = &'a Address>) -> Self {
+        let mut scopes = SmallVec::new();
+        for address in addresses {
+            let Some(entity) = address.entity().map(|entity| &permit.schema()[entity]) else { continue };
+            let (table, key) = (permit.schema().table_of(entity), address.key());
+            let partition = table.key.names().next().map_or("", |name| name);
+            scopes.extend(
+                [Scope::item(key), Scope::partition(&key.table, partition, &key.key)]
+                    .map(|scope| (scope, Duration::ZERO)),
+            );
+            for index in
+                entity.indexes.iter().filter_map(|key| table.indexes.get(key.index?)).filter(|index| !index.local)
+            {
+                let of_index = [
+                    Scope::index(&key.table, &index.name, address.owner()),
+                    Scope::whole_index(&key.table, &index.name),
+                ];
+                scopes.extend(of_index.map(|scope| (scope, INDEX_LAG)));
+            }
+        }
+        Self(scopes)
+    }
+
+    fn invalidate(&self, permit: &Permit, outcome: Outcome) {
+        for (scope, lag) in self.0.iter().filter(|(_, lag)| outcome != Outcome::Refused || lag.is_zero()) {
+            permit
+                .gateway
+                .parts
+                .cache
+                .invalidate(*scope, if outcome == Outcome::Unknown { LATE_WRITE + *lag } else { *lag });
+        }
+    }
+}
+
+impl Effects {
+    /// Permission to send a commit. None is given after the deadline, when the caller may be told "not applied".
+    pub fn begin(&self, permit: &Permit, touched: &Touched) -> Result<()> {
+        let mut state = self.0.lock();
+        if Instant::now() >= permit.deadline {
+            return Err(not_started());
+        }
+        state.sent.0.extend_from_slice(&touched.0);
+        Ok(())
+    }
+
+    pub fn end(&self, permit: &Permit, touched: &Touched, outcome: Outcome) {
+        touched.invalidate(permit, outcome);
+        self.0.lock().may_have_written |= outcome != Outcome::Refused;
+    }
+
+    /// The answer for a caller whose deadline has come while the write runs on.
+    pub fn abandon(&self, permit: &Permit) -> Error {
+        let sent = self.0.lock().sent.clone();
+        if sent.0.is_empty() {
+            return not_started();
+        }
+        self.end(permit, &sent, Outcome::Unknown);
+        outcome_unknown()
+    }
+
+    pub fn may_have_written(&self) -> bool {
+        self.0.lock().may_have_written
+    }
+}
+
+fn not_started() -> Error {
+    Error::new(Reason::BackendUnavailable, "the deadline passed before the write was sent")
+        .with_retry_after(Duration::from_millis(100))
+}

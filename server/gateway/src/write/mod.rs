@@ -1,0 +1,80 @@
+//! The write path: bind, plan, commit, invalidate and respond.
+//!
+//! A write is first planned *blind*, as conditions and updates that the store evaluates. Where that is impossible
+//! the item is read, and the plan is computed from it and conditioned on the values that it used. A failed
+//! condition returns the item, so planning again either explains the failure or gives a plan that fits.
+
+mod batch;
+mod cost;
+mod draft;
+mod edits;
+mod effects;
+mod indexes;
+mod instance;
+mod plan;
+mod receipt;
+mod step;
+mod transaction;
+mod turns;
+mod unique;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use leadkey_schema::{Operation, Writes};
+use leadkey_store::{Text, Value};
+use tokio::time::timeout_at;
+
+use self::effects::Effects;
+use self::instance::Instance;
+use self::receipt::Receipts;
+use self::transaction::Transaction;
+pub(crate) use self::turns::Turns;
+use crate::handle::Handle;
+use crate::permit::Permit;
+use crate::{Call, Error, Reason, Reply, Result, session};
+
+pub(crate) async fn write(permit: Permit, call: &Call<'_>) -> Reply {
+    let shared = Arc::new((permit, Effects::default()));
+    let (running, idempotency_key) = (shared.clone(), call.idempotency_key.map(Text::from));
+    let (permit, effects) = &*shared;
+    let task = permit.gateway.parts.writes.spawn(async move {
+        let (permit, effects) = &*running;
+        run(permit, effects, idempotency_key.as_deref()).await.unwrap_or_else(|refusal| Err(refusal).into())
+    });
+    let reply = match timeout_at(permit.deadline, task).await {
+        Ok(Ok(reply)) => reply,
+        _ => Err(effects.abandon(permit)).into(),
+    };
+    Reply { session: effects.may_have_written().then(|| session::issue(permit)), ..reply }
+}
+
+async fn run(permit: &Permit, effects: &Effects, idempotency_key: Option<&str>) -> Result<Reply> {
+    let Operation::Write(writes) = &permit.method().operation else {
+        return Err(Error::new(Reason::BadRequest, "the method is not a write"));
+    };
+    let validate_only = permit.given(writes.validate_only.as_ref()) == Some(&Value::Bool(true));
+    let receipts = if validate_only { None } else { Receipts::new(permit, writes, idempotency_key)? };
+    let instances = Instance::all(permit, writes)?;
+    let handle = Handle::open(permit).await?;
+    let job = Job { handle: &handle, effects, writes, receipts, validate_only };
+    let response = match writes.independent {
+        true => Box::pin(batch::run(&job, &instances)).await,
+        false => Transaction::new(&job, &instances, None)?.run().await,
+    };
+    Ok(handle.reply(response.map(Bytes::from)))
+}
+
+/// What the transactions of one call share.
+struct Job<'a> {
+    handle: &'a Handle<'a>,
+    effects: &'a Effects,
+    writes: &'a Writes,
+    receipts: Option<Receipts>,
+    validate_only: bool,
+}
+
+fn outcome_unknown() -> Error {
+    let message = "the write may or may not have been applied; repeating it with its idempotency key is safe, and otherwise read the item to find out";
+    Error::new(Reason::OutcomeUnknown, message)
+}

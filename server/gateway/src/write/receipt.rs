@@ -1,0 +1,144 @@
+//! Idempotency receipts: written in the same transaction as the write that they prove.
+
+use aws_lc_rs::digest::{self, SHA256};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use leadkey_schema::{RECEIPTS_TABLE, RECEIPTS_TTL, Writes};
+use leadkey_store::{Change, Comparison, Condition, Item, Path, Text, Value};
+
+use crate::handle::{Action, Address, Handle, Standing};
+use crate::permit::{Permit, canonical};
+use crate::{Error, Reason, Result, respond};
+
+const LIFETIME_SECONDS: i128 = 24 * 60 * 60;
+const MAX_KEY_BYTES: usize = 256;
+/// Leaves room in the receipt's own item.
+const MAX_RESPONSE_BYTES: usize = 390 * 1024;
+
+const REQUEST: &str = "request";
+const RESPONSE: &str = "response";
+/// In place of the response: each of its items as step, key and, where it has one, owner.
+const ITEMS: &str = "items";
+
+/// Identifies one logical call.
+pub(super) struct Receipts {
+    call: Text,
+    request: Text,
+}
+
+pub(super) struct Receipt<'a> {
+    pub address: Address,
+    request: &'a Text,
+}
+
+impl Receipts {
+    pub fn new(permit: &Permit, writes: &Writes, key: Option<&str>) -> Result<Option<Self>> {
+        let refusal = |problem: &dyn std::fmt::Display| Err(Error::bad_request("idempotency-key", problem));
+        let key = match key {
+            None if writes.requires_idempotency_key => {
+                return refusal(
+                    &"is required in the metadata of this method: send a random value, and the same one on each retry",
+                );
+            }
+            None => return Ok(None),
+            Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
+                return refusal(&format_args!("must have 1 to {MAX_KEY_BYTES} bytes"));
+            }
+            Some(key) => key,
+        };
+        // The deployed table is part of it, so that two environments can share a receipts table.
+        let table = writes.steps.first().map(|step| &permit.schema().table_of(&permit.schema()[step.entity]).name);
+        let table = table.and_then(|table| permit.gateway.parts.tables.deployed(table, permit.tenant()).ok());
+        let call = digest(&(&permit.caller.issuer, &permit.caller.subject, &permit.method().name, table, key));
+        Ok(Some(Self { call, request: digest(&permit.request) }))
+    }
+
+    /// The call's own receipt, or that of one write of a batch.
+    pub fn receipt(&self, permit: &Permit, part: Option<usize>) -> Result<Receipt<'_>> {
+        let id = part.map_or_else(|| self.call.to_string(), |part| format!("{}#{part}", self.call));
+        Ok(Receipt {
+            address: Address::housekeeping(permit, RECEIPTS_TABLE, permit.tenant(), &id)?,
+            request: &self.request,
+        })
+    }
+}
+
+impl Receipt<'_> {
+    /// `items` are the response's, by step.
+    pub fn put<'a>(
+        &self,
+        permit: &Permit,
+        response: &[u8],
+        items: impl Iterator<Item = (usize, &'a Address)>,
+    ) -> Action {
+        let mut item = self.address.key().key.clone();
+        item.insert(REQUEST, Value::S(self.request.clone()));
+        item.insert(RECEIPTS_TTL, ((permit.now.floor_scaled(0).unwrap_or_default() + LIFETIME_SECONDS) as i64).into());
+        // A repeat may come with fewer scopes, and the receipts table is not the place for a guarded field.
+        if permit.route().conceals || response.len() > MAX_RESPONSE_BYTES {
+            let reference = |(step, address): (usize, &Address)| {
+                Value::L(vec![
+                    (step as i64).into(),
+                    Value::M(address.key().key.clone()),
+                    address.owner().map_or(Value::Null, Value::from),
+                ])
+            };
+            item.insert(ITEMS, Value::L(items.map(reference).collect()));
+        } else {
+            item.insert(RESPONSE, Value::B(response.to_vec().into()));
+        }
+        let expiry = || Path::new(RECEIPTS_TTL);
+        let is_free = Condition::Or(vec![
+            Condition::Missing(expiry()),
+            Condition::compare(expiry(), Comparison::LessOrEqual, Value::N(permit.now)),
+        ]);
+        Action { address: self.address.clone(), change: Change::Put(item), conditions: vec![is_free] }
+    }
+
+    /// The stored receipt, if it is in force.
+    pub async fn find(&self, handle: &Handle<'_>) -> Result<Option<Item>> {
+        let in_force = |item: &Item| {
+            item.get(RECEIPTS_TTL).and_then(Value::as_number).is_some_and(|expiry| expiry > handle.permit.now)
+        };
+        Ok(handle.get(&self.address, true).await?.filter(in_force))
+    }
+
+    pub fn check_request(&self, stored: &Item) -> Result<()> {
+        if stored.get(REQUEST).and_then(Value::as_text) == Some(self.request) {
+            return Ok(());
+        }
+        Err(Error::new(Reason::IdempotencyKeyReused, "this `idempotency-key` was used with a different request")
+            .with_field("idempotency-key"))
+    }
+
+    /// The first response, or else its items as they are now. One that is gone shows its key alone.
+    pub async fn replay(&self, handle: &Handle<'_>, writes: &Writes, stored: &Item) -> Result<Vec<u8>> {
+        let permit = handle.permit;
+        let references = match (stored.get(RESPONSE), stored.get(ITEMS)) {
+            (Some(Value::B(response)), _) if !permit.route().conceals => return Ok(response.to_vec()),
+            (_, Some(Value::L(references))) => references.as_slice(),
+            _ => &[],
+        };
+        let mut response = Vec::new();
+        for reference in references {
+            let Value::L(parts) = reference else { continue };
+            let [Value::N(at), Value::M(key), owner] = &parts[..] else { continue };
+            let Some((at, step)) = at.to_i128().and_then(|at| writes.steps.iter().enumerate().nth(at as usize)) else {
+                continue;
+            };
+            let entity = &permit.schema()[step.entity];
+            let address = Address::with_key(permit, entity, owner.as_text(), key.clone())?;
+            let mut record = handle.get(&address, true).await?.unwrap_or_default();
+            if address.inspect(permit, entity, &mut record)? != Standing::Live {
+                record = key.clone();
+                entity.match_key(key).map_or(Ok(()), |recognized| entity.hydrate(&mut record, &recognized))?;
+            }
+            respond::write_step(permit, at, &record, &mut response)?;
+        }
+        Ok(response)
+    }
+}
+
+pub(super) fn digest(values: &impl serde::Serialize) -> Text {
+    BASE64_URL_SAFE_NO_PAD.encode(digest::digest(&SHA256, &canonical(values))).into()
+}

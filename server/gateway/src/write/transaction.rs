@@ -1,0 +1,281 @@
+//! Takes one all-or-nothing write to its outcome: plan, read what the plan needs, commit, and plan again on failure.
+
+use leadkey_store::{Change, Error as StoreError, Item, Value};
+use tokio::sync::MutexGuard;
+use tokio::time::timeout_at;
+
+use super::effects::{Outcome, Touched};
+use super::instance::{Instance, unique_id};
+use super::plan::{Known, Planner};
+use super::receipt::Receipt;
+use super::{Job, outcome_unknown};
+use crate::handle::{ATTEMPTS_IN_CONFLICT, Action, Address, Handle};
+use crate::permit::Permit;
+use crate::{Error, Result, respond};
+
+pub(super) struct Transaction<'a> {
+    job: &'a Job<'a>,
+    pub(super) handle: &'a Handle<'a>,
+    permit: &'a Permit,
+    instances: &'a [Instance<'a>],
+    receipt: Option<Receipt<'a>>,
+    pub(super) known: Known,
+    /// Whether `known` is just what the last commit returned, and all its other conditions held.
+    just_failed: bool,
+    turn: Option<MutexGuard<'a, ()>>,
+}
+
+/// A plan that needs nothing more.
+pub(super) struct Ready {
+    pub actions: Vec<Action>,
+    records: Vec<(Address, Option<Item>)>,
+}
+
+enum Planned {
+    Ready(Ready),
+    Refused(Error),
+}
+
+impl<'a> Transaction<'a> {
+    /// `part` is its position in a batch.
+    pub fn new(job: &'a Job<'a>, instances: &'a [Instance<'a>], part: Option<usize>) -> Result<Self> {
+        let (handle, permit) = (job.handle, job.handle.permit);
+        let receipt = job.receipts.as_ref().map(|receipts| receipts.receipt(permit, part)).transpose()?;
+        Ok(Self { job, handle, permit, instances, receipt, known: Known::default(), just_failed: false, turn: None })
+    }
+
+    /// Gives the encoded response.
+    pub async fn run(mut self) -> Result<Vec<u8>> {
+        for attempt in 1..=ATTEMPTS_IN_CONFLICT {
+            let ready = match self.prepare(attempt).await? {
+                Planned::Ready(ready) => ready,
+                Planned::Refused(refusal) => return Box::pin(self.refuse(refusal)).await,
+            };
+            if self.job.validate_only {
+                return self.respond(&ready.records);
+            }
+            if let Some(response) = self.commit(ready).await? {
+                return Ok(response);
+            }
+        }
+        Box::pin(self.refuse(self.handle.refusal(StoreError::Conflict))).await
+    }
+
+    async fn prepare(&mut self, attempt: u32) -> Result<Planned> {
+        // Only a plan made from the items themselves can be checked, or priced, without being sent.
+        let informed = self.job.validate_only || self.handle.write_units_left().is_some();
+        let mut planned = self.plan(informed).await?;
+        // Twice beaten to the item: stand back, and then start from fresh values.
+        if attempt > 2 && matches!(planned, Planned::Ready(_)) {
+            self.permit.route().record_retry("changed");
+            if !self.handle.pause(attempt - 3).await {
+                return Ok(Planned::Refused(self.handle.refusal(StoreError::Conflict)));
+            }
+            self.known.clear();
+            planned = self.plan(true).await?;
+        }
+        let Planned::Ready(ready) = planned else { return Ok(planned) };
+        if !informed {
+            return Ok(Planned::Ready(ready));
+        }
+        let receipt = self.receipt_action(&ready)?;
+        if let Err(refusal) = self.check_cost(&ready.actions, receipt.as_ref()) {
+            return Ok(Planned::Refused(refusal));
+        }
+        // The price is known now, and a blind write is less likely to be beaten than one that depends on a read.
+        let unread = Known::default();
+        let blind = (attempt == 1 && !self.job.validate_only).then(|| self.planner(&unread, false)).transpose()?;
+        Ok(Planned::Ready(match blind.filter(|blind| blind.needs.is_empty() && self.would_succeed(&blind.actions)) {
+            Some(blind) if blind.refusals.is_empty() => Ready { actions: blind.actions, records: blind.records },
+            _ => ready,
+        }))
+    }
+
+    /// Whether the actions' conditions hold of the items as they were read.
+    fn would_succeed(&self, actions: &[Action]) -> bool {
+        actions.iter().all(|action| {
+            let item = self.known.get(action.address.key()).and_then(|(_, item)| item.as_ref());
+            action.conditions.iter().all(|condition| condition.holds(item.unwrap_or(&Item::new())))
+        })
+    }
+
+    fn planner<'k>(&self, known: &'k Known, informed: bool) -> Result<Planner<'k>>
+    where
+        'a: 'k,
+    {
+        Planner::new(self.permit, known, informed).plan(self.instances, self.receipt.is_some())
+    }
+
+    /// Plans, reading items until the plan needs no more.
+    async fn plan(&mut self, mut informed: bool) -> Result<Planned> {
+        loop {
+            let mut planner = self.planner(&self.known, informed)?;
+            let is_refused = !planner.refusals.is_empty();
+            // A step that was planned blind might fail too, and outrank this failure.
+            if is_refused && !informed && !self.just_failed && self.instances.len() > 1 {
+                informed = true;
+                continue;
+            }
+            if planner.needs.is_empty() {
+                return Ok(match planner.take_refusal() {
+                    Some(refusal) => Planned::Refused(refusal),
+                    None => Planned::Ready(Ready { actions: planner.actions, records: planner.records }),
+                });
+            }
+            let needs = planner.needs;
+            Box::pin(self.read(needs)).await?;
+        }
+    }
+
+    async fn read(&mut self, addresses: Vec<Address>) -> Result<()> {
+        if let Some(first) = addresses.first().filter(|_| self.turn.is_none() && !self.job.validate_only) {
+            let turn = timeout_at(self.permit.deadline, self.permit.gateway.turns.take(first.key())).await;
+            self.turn = Some(turn.map_err(|_| self.handle.refusal(StoreError::Conflict))?);
+        }
+        let items = match &addresses[..] {
+            [only] => {
+                self.handle.afford_reads(1.0)?;
+                vec![self.handle.get(only, true).await?]
+            }
+            several => self.handle.get_many(&Vec::from_iter(several), true, true).await?,
+        };
+        addresses.into_iter().zip(items).for_each(|(address, item)| self.learn(address, item));
+        self.just_failed = false;
+        Ok(())
+    }
+
+    fn learn(&mut self, address: Address, item: Option<Item>) {
+        self.known.insert(address.key().clone(), (address, item));
+    }
+
+    /// `None` means that conditions failed, and `known` has the items.
+    async fn commit(&mut self, ready: Ready) -> Result<Option<Vec<u8>>> {
+        let (permit, effects) = (self.permit, self.job.effects);
+        // Encoded first, so that a stored item which cannot be returned refuses the write instead of following it.
+        let response = self.respond(&ready.records)?;
+        let receipt =
+            self.receipt.as_ref().map(|receipt| receipt.put(permit, &response, self.returned(&ready.records)));
+        let Ready { mut actions, records } = ready;
+        actions.extend(receipt);
+        let touched = Touched::at(
+            permit,
+            actions.iter().filter(|action| action.change != Change::Check).map(|action| &action.address),
+        );
+        let addresses: Vec<Address> = actions.iter().map(|action| action.address.clone()).collect();
+        effects.begin(permit, &touched)?;
+        let sent = match actions.pop_if(|only| addresses.len() == 1 && only.change != Change::Check) {
+            Some(only) => self.handle.write(only).await,
+            None if actions.is_empty() => Ok(None),
+            None => self.handle.transact(actions, &unique_id()).await.map(|()| None),
+        };
+        match sent {
+            Ok(returned) => {
+                effects.end(permit, &touched, Outcome::Applied);
+                match (&records[..], returned) {
+                    ([(address, None)], Some(item)) => self.respond_with(address, item).map(Some),
+                    _ => Ok(Some(response)),
+                }
+            }
+            Err(StoreError::ConditionFailed(failures)) => {
+                for (at, item) in failures {
+                    addresses
+                        .get(at)
+                        .into_iter()
+                        .zip([item])
+                        .for_each(|(address, item)| self.learn(address.clone(), item));
+                }
+                self.just_failed = true;
+                let repeated = self.receipt.as_ref().and_then(|receipt| self.known.remove(receipt.address.key())?.1);
+                effects.end(permit, &touched, if repeated.is_some() { Outcome::Applied } else { Outcome::Refused });
+                Box::pin(self.replay(repeated)).await
+            }
+            Err(unknown @ StoreError::Unknown(_)) => {
+                effects.end(permit, &touched, Outcome::Unknown);
+                self.handle.log(&unknown);
+                Box::pin(self.prove(&records, response)).await.ok().flatten().map(Some).ok_or_else(outcome_unknown)
+            }
+            Err(error) => Err(self.handle.refusal(error)),
+        }
+    }
+
+    /// A repeat of a call that succeeded outranks whatever the items now say.
+    async fn refuse(&self, refusal: Error) -> Result<Vec<u8>> {
+        let repeated = match self.receipt.as_ref().filter(|_| !self.just_failed) {
+            Some(receipt) => receipt.find(self.handle).await?,
+            None => None,
+        };
+        let outcome = if repeated.is_some() { Outcome::Applied } else { Outcome::Refused };
+        self.job.effects.end(
+            self.permit,
+            &Touched::at(self.permit, self.known.values().map(|(address, _)| address)),
+            outcome,
+        );
+        self.replay(repeated).await?.ok_or(refusal)
+    }
+
+    async fn replay(&self, stored: Option<Item>) -> Result<Option<Vec<u8>>> {
+        let Some((receipt, stored)) = self.receipt.as_ref().zip(stored) else { return Ok(None) };
+        receipt.check_request(&stored)?;
+        receipt.replay(self.handle, self.job.writes, &stored).await.map(Some)
+    }
+
+    /// After a commit with no answer, looks for this call's receipt or etag. Finding neither proves nothing.
+    async fn prove(&self, records: &[(Address, Option<Item>)], response: Vec<u8>) -> Result<Option<Vec<u8>>> {
+        if let Some(receipt) = &self.receipt {
+            return self.replay(receipt.find(self.handle).await?).await;
+        }
+        let marked = self.instances.iter().zip(records).find(|(instance, _)| !instance.etag.is_empty());
+        let Some((instance, (address, record))) = marked else { return Ok(None) };
+        let is_ours = |item: &Item| {
+            instance
+                .entity
+                .etag
+                .and_then(|field| item.get(&instance.entity.fields[field].attribute))
+                .and_then(Value::as_text)
+                == Some(&instance.etag)
+        };
+        match self.handle.get(address, true).await?.filter(is_ours) {
+            Some(item) if records.len() == 1 && record.is_none() => self.respond_with(address, item).map(Some),
+            proof => Ok(proof.map(|_| response)),
+        }
+    }
+
+    fn receipt_action(&self, ready: &Ready) -> Result<Option<Action>> {
+        let put = |receipt: &Receipt<'_>| {
+            Ok(receipt.put(self.permit, &self.respond(&ready.records)?, self.returned(&ready.records)))
+        };
+        self.receipt.as_ref().map(put).transpose()
+    }
+
+    fn returned<'r>(&'r self, records: &'r [(Address, Option<Item>)]) -> impl Iterator<Item = (usize, &'r Address)> {
+        self.instances
+            .iter()
+            .zip(records)
+            .filter(|(instance, _)| instance.step.returned)
+            .map(|(instance, (address, _))| (instance.at, address))
+    }
+
+    fn respond(&self, records: &[(Address, Option<Item>)]) -> Result<Vec<u8>> {
+        let mut response = Vec::new();
+        for (instance, record) in
+            self.instances.iter().zip(records).filter_map(|(instance, (_, record))| Some((instance, record.as_ref()?)))
+        {
+            // An empty record is the absence that a check asked for.
+            if !record.is_empty() {
+                respond::write_step(self.permit, instance.at, record, &mut response)?;
+            }
+        }
+        Ok(response)
+    }
+
+    /// The response for the item that the store gave back from a lone write.
+    fn respond_with(&self, address: &Address, mut item: Item) -> Result<Vec<u8>> {
+        let mut response = Vec::new();
+        for instance in self.instances.iter().filter(|instance| instance.step.returned) {
+            let written = address.hydrate(self.permit, instance.entity, &mut item);
+            let written = written.and_then(|()| respond::write_step(self.permit, instance.at, &item, &mut response));
+            written.map_err(|error| error.with_metadata("applied", "true"))?;
+        }
+        Ok(response)
+    }
+}

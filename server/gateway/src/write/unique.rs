@@ -1,0 +1,165 @@
+//! Unique fields. Each value in use has a marker item that names its owner, written in the owner's transaction.
+
+use leadkey_schema::{EntityId, HOUSEKEEPING_KEY};
+use leadkey_store::{Change, Condition, Item, Path, Value};
+
+use super::draft::{Base, Draft, Planning};
+use super::plan::Planner;
+use super::receipt::digest;
+use crate::handle::{Action, Address, Standing};
+use crate::{Error, Reason, Result};
+
+const OWNER: &str = "owner";
+
+/// An item taking up a value, or giving one up.
+pub(super) struct UniqueChange {
+    entity: EntityId,
+    field: usize,
+    /// In logical form, so that two spellings of a number are one value.
+    value: Value,
+    item: Address,
+    tenant: Option<leadkey_store::Text>,
+    claims: bool,
+}
+
+pub(super) fn changes(draft: &mut Draft<'_>, item: &Address, deletes: bool) -> Planning<Vec<UniqueChange>> {
+    let (entity, mut changes) = (draft.entity, Vec::new());
+    for field in entity.unique.iter().copied() {
+        if !deletes && !draft.is_touched(field) {
+            continue;
+        }
+        draft.know_before(field)?;
+        let old = if draft.is_new() { None } else { held(draft.entity, field, &draft.before)? };
+        let new = if deletes { None } else { held(draft.entity, field, &draft.after)? };
+        let tenant = entity.owner(&draft.after).map(Into::into);
+        let change = |value, claims| UniqueChange {
+            entity: entity.id,
+            field,
+            value,
+            item: item.clone(),
+            tenant: tenant.clone(),
+            claims,
+        };
+        if old != new {
+            changes
+                .extend(old.map(|value| change(value, false)).into_iter().chain(new.map(|value| change(value, true))));
+        }
+    }
+    Ok(changes)
+}
+
+fn held(entity: &leadkey_schema::Entity, field: usize, record: &Item) -> Result<Option<Value>> {
+    let logical = |stored: &Value| entity.fields[field].ty.load(stored).map(|value| value.into_owned());
+    Ok(entity
+        .key_value(field, record)
+        .as_deref()
+        .map(logical)
+        .transpose()
+        .map_err(|fault| fault.within(&entity.fields[field].name))?)
+}
+
+impl UniqueChange {
+    fn owner(&self) -> Value {
+        Value::M(self.item.key().key.clone())
+    }
+}
+
+impl Planner<'_> {
+    pub fn plan_markers(&mut self, changes: &[UniqueChange]) -> Result<()> {
+        let markers = changes.iter().map(|change| self.marker(change)).collect::<Result<Vec<_>>>()?;
+        for (at, (change, marker)) in changes.iter().zip(&markers).enumerate() {
+            let mut on_same_marker = changes
+                .iter()
+                .zip(&markers)
+                .enumerate()
+                .filter(|(other, (_, its))| *other != at && its.key() == marker.key());
+            let counterpart = on_same_marker
+                .clone()
+                .find(|(_, (other, _))| other.claims != change.claims)
+                .map(|(_, (other, _))| other);
+            if change.claims && on_same_marker.any(|(_, (other, _))| other.claims) {
+                return Err(self.not_unique(change));
+            }
+            // Where one item gives a value up and another takes it, the claim does both.
+            if change.claims || counterpart.is_none() {
+                self.plan_marker(change, marker, counterpart)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn plan_marker(
+        &mut self,
+        change: &UniqueChange,
+        marker: &Address,
+        released_by: Option<&UniqueChange>,
+    ) -> Result<()> {
+        let mut owners: Vec<Value> = [change].into_iter().chain(released_by).map(UniqueChange::owner).collect();
+        if self.informed && self.seen(marker).is_none() {
+            self.needs.push(marker.clone());
+        }
+        if let Some(holder) =
+            self.seen(marker).flatten().and_then(|item| item.get(OWNER)).filter(|holder| !owners.contains(holder))
+        {
+            if !change.claims {
+                return Ok(());
+            }
+            if let Value::M(key) = holder {
+                self.take_over(change, key)?;
+            }
+            owners = vec![holder.clone()];
+        }
+        let owned = owners.into_iter().map(|owner| Condition::equals(Path::new(OWNER), owner));
+        let conditions = vec![Condition::Or(owned.chain([Condition::Missing(Path::new(OWNER))]).collect())];
+        let item = || {
+            marker
+                .key()
+                .key
+                .select([&HOUSEKEEPING_KEY.into()])
+                .into_iter()
+                .chain([(OWNER.into(), change.owner())])
+                .collect()
+        };
+        self.add(Action {
+            address: marker.clone(),
+            change: if change.claims { Change::Put(item()) } else { Change::Delete },
+            conditions,
+        })
+    }
+
+    /// A marker outlives an owner that expired, or that a direct writer changed or deleted.
+    fn take_over(&mut self, change: &UniqueChange, holder: &Item) -> Result<()> {
+        let (permit, schema) = (self.permit, self.permit.schema());
+        let entity = &schema[change.entity];
+        let address = Address::with_key(permit, entity, change.tenant.as_deref(), holder.clone())?;
+        let Some(item) = self.seen(&address) else {
+            self.needs.push(address);
+            return Ok(());
+        };
+        let mut record = item.cloned().unwrap_or_default();
+        let is_live = item.is_some() && address.inspect(permit, entity, &mut record)? == Standing::Live;
+        if is_live && held(entity, change.field, &record)?.as_ref() == Some(&change.value) {
+            self.refusals.push(self.not_unique(change));
+            return Ok(());
+        }
+        let mut draft =
+            Draft::new(entity, schema.table_of(entity), item.map_or(Base::Vacant(None), Base::Stored), record);
+        draft.pin_standing(std::iter::empty());
+        // It has been read, so this only pins.
+        let _ = draft.know_before(change.field);
+        self.add(Action { address, change: Change::Check, conditions: draft.into_conditions() })
+    }
+
+    fn marker(&self, change: &UniqueChange) -> Result<Address> {
+        let entity = &self.permit.schema()[change.entity];
+        let (table, field) = (&self.permit.schema().tables[entity.table], &entity.fields[change.field]);
+        let id = digest(&(&entity.name, if field.key_only { &field.name } else { &field.attribute }, &change.value));
+        Address::housekeeping(self.permit, table.uniques.as_deref().unwrap_or_default(), change.tenant.as_deref(), &id)
+    }
+
+    fn not_unique(&self, change: &UniqueChange) -> Error {
+        let entity = &self.permit.schema()[change.entity];
+        let field = &entity.fields[change.field].name;
+        Error::new(Reason::NotUnique, format!("another {} has this `{field}`", entity.name)).with_field(field.as_str())
+    }
+}
