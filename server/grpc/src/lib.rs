@@ -1,1 +1,23 @@
-//! Serves a Leadkey gateway over gRPC.
+//! Serves a Leadkey gateway over gRPC, and calls one.
+//!
+//! Connections are accepted here and handed to hyper, so that they can be counted and their certificates replaced.
+//! tonic frames the messages, and serves health and reflection.
+
+mod address;
+pub mod client;
+mod codec;
+mod connection;
+pub mod dev;
+mod health;
+mod listener;
+mod metadata;
+mod reflection;
+mod server;
+mod tls;
+pub mod trace;
+mod unary;
+
+pub use address::Address;
+pub use listener::Listener;
+pub use server::{Limits, Options, Server};
+pub use tls::{Tls, TlsError, TlsSettings};

@@ -1,0 +1,44 @@
+//! What only `leadkey dev` serves: tokens for whoever asks, so that `token` and `call` need no set-up.
+
+use http::uri::Authority;
+use http::{HeaderMap, Request, Response};
+use hyper::body::Incoming;
+use leadkey_gateway::{Error, Gateway, Reason};
+use serde::{Deserialize, Serialize};
+use tonic::body::Body;
+
+use crate::health::BUILT_IN_MESSAGE_BYTES;
+use crate::unary;
+
+/// Its request is a [`TokenRequest`] in JSON, and its response the token's text.
+pub(crate) const TOKEN_PATH: &str = "/leadkey.dev.Tokens/Sign";
+pub const LOOPBACK_ONLY: &str = "`leadkey dev` answers only to localhost, 127.0.0.1 and [::1]";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TokenRequest {
+    pub tenant: Option<String>,
+    pub subject: String,
+    /// Left out, the token has every scope that the schema names.
+    pub scopes: Option<Vec<String>>,
+    pub claims: serde_json::Map<String, serde_json::Value>,
+}
+
+pub type Signer = Box<dyn Fn(&Gateway, TokenRequest) -> Result<String, String> + Send + Sync>;
+
+/// Whether a `Host` or `:authority` names this machine. A web page that rebinds its own name to loopback does not.
+pub fn is_loopback(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    })
+}
+
+pub(crate) async fn serve(signer: &Signer, gateway: &Gateway, request: Request<Incoming>) -> Response<Body> {
+    let (head, body) = request.into_parts();
+    let token = unary::receive(&head.headers, body, BUILT_IN_MESSAGE_BYTES).await.and_then(|json| {
+        let wanted = serde_json::from_slice(&json).map_err(|error| error.to_string());
+        wanted.and_then(|wanted| signer(gateway, wanted)).map_err(|cause| Error::new(Reason::BadRequest, cause))
+    });
+    unary::respond(token.map(Into::into).into(), HeaderMap::new(), None)
+}
