@@ -1,19 +1,13 @@
 //! What other tests take for granted about the harness.
 
-use leadkey_tests::Endpoint;
+use std::time::Duration;
+
+use leadkey_store::{Item, ItemKey, Store};
+use leadkey_tests::{Backend, Endpoint, Fault, Request, Setup, http_client};
 use serde_json::{Value, json};
 
 async fn ask(endpoint: &Endpoint, operation: &str, body: Value) -> Value {
-    let request = reqwest::Client::new()
-        .post(endpoint.url())
-        .header("content-type", "application/x-amz-json-1.0")
-        .header("x-amz-target", format!("DynamoDB_20120810.{operation}"))
-        .header("x-amz-date", "20270101T000000Z")
-        .header(
-            "authorization",
-            "AWS4-HMAC-SHA256 Credential=dummy/20270101/us-east-1/dynamodb/aws4_request, SignedHeaders=host, Signature=0",
-        );
-    serde_json::from_slice(&request.body(body.to_string()).send().await.unwrap().bytes().await.unwrap()).unwrap()
+    endpoint.ask(&http_client(), &Request { operation: operation.into(), body }).await.1
 }
 
 async fn assert_separate(start: fn() -> Endpoint) {
@@ -32,7 +26,33 @@ async fn assert_separate(start: fn() -> Endpoint) {
 #[tokio::test]
 async fn endpoints_share_no_tables() {
     assert_separate(Endpoint::dynoxide).await;
-    if Endpoint::moto_is_wanted() {
-        assert_separate(Endpoint::moto).await;
-    }
+}
+
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn moto_endpoints_share_no_tables() {
+    assert_separate(Endpoint::moto).await;
+}
+
+#[tokio::test]
+async fn the_proxy_serves_stale_reads_and_half_batches() {
+    let item = |name: &str| serde_json::from_value::<Item>(json!({"PK": {"S": name}, "SK": {"S": "x"}})).unwrap();
+    let deployment = Setup::shop(Backend::Proxied).deploy();
+    let (proxy, items) = (deployment.proxy(), [item("a"), item("b"), item("c")]);
+    let store = leadkey_dynamodb::DynamoDb::emulator(proxy.url());
+    proxy.next(1, "write", Fault::Unprocessed);
+    assert_eq!(store.batch_put("shop", &items).await.unwrap().value, [item("c")]);
+
+    proxy.always("GetItem", Fault::Stale(Duration::MAX));
+    let key = ItemKey { table: "shop".into(), key: item("a") };
+    assert_eq!(store.get(&key, false).await.unwrap().value, None);
+    assert_eq!(store.get(&key, true).await.unwrap().value, Some(item("a")));
+    proxy.sync_replica().await;
+    assert_eq!(store.get(&key, false).await.unwrap().value, Some(item("a")));
+
+    proxy.next(1, "read", Fault::Unprocessed);
+    let batch = store.batch_get("shop", &items, true).await.unwrap().value;
+    assert_eq!((batch.items.len(), batch.unprocessed), (2, vec![item("c")]));
+    deployment.dynamodb().get(&key, true).await.unwrap();
+    assert_eq!((proxy.count("read"), proxy.count("write")), (4, 1));
 }

@@ -2,5 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod cli;
 mod engine;
 mod harness;
+mod operations;
+mod shop;
+mod wire;

@@ -40,3 +40,8 @@ impl Drop for Background {
         self.thread.take().map(std::thread::JoinHandle::join);
     }
 }
+
+/// For plain HTTP on loopback. It skips reading the machine's certificates, which is slow.
+pub fn http_client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+}

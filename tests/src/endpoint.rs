@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
-use crate::{Background, aws_environment, python};
+use serde_json::Value;
+
+use crate::{Background, Request, aws_environment, python};
 
 /// An empty DynamoDB of its own.
 pub struct Endpoint {
@@ -45,5 +47,17 @@ impl Endpoint {
 
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// The HTTP status and body that a request gets.
+    pub async fn ask(&self, http: &reqwest::Client, request: &Request) -> (u16, Value) {
+        let credential = "Credential=dummy/20270101/us-east-1/dynamodb/aws4_request";
+        let post = (http.post(&self.url).body(request.body.to_string()))
+            .header("content-type", "application/x-amz-json-1.0")
+            .header("x-amz-target", format!("DynamoDB_20120810.{}", request.operation))
+            .header("x-amz-date", "20270101T000000Z")
+            .header("authorization", format!("AWS4-HMAC-SHA256 {credential}, SignedHeaders=host, Signature=0"));
+        let response = post.send().await.unwrap();
+        (response.status().as_u16(), serde_json::from_slice(&response.bytes().await.unwrap()).unwrap())
     }
 }

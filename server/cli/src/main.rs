@@ -1,1 +1,57 @@
-fn main() {}
+//! The `leadkey` command: configuration, wiring and thin commands.
+
+mod admin;
+mod backend;
+mod commands;
+mod config;
+mod project;
+mod reload;
+mod sidecar;
+mod signals;
+mod suggest;
+mod telemetry;
+mod tour;
+mod watch;
+mod wiring;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tokio::runtime::{Builder, Runtime};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A gRPC data-access sidecar and policy gateway for DynamoDB
+#[derive(Parser)]
+#[command(name = "leadkey", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let outcome = runtime().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(command.run());
+        // A name lookup that hangs on a blocking thread must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            telemetry::logs::report_fatal(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A thread for each core that the container's CPU limit and the affinity mask allow. On one core the
+/// single-threaded scheduler spares every call its work stealing.
+fn runtime() -> std::io::Result<Runtime> {
+    match std::thread::available_parallelism().map_or(1, usize::from) {
+        1 => Builder::new_current_thread().enable_all().build(),
+        _ => Builder::new_multi_thread().enable_all().build(),
+    }
+}

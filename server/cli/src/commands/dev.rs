@@ -1,0 +1,104 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use leadkey_gateway::identity::{DevIssuer, check_tenant};
+use leadkey_grpc::Address;
+use leadkey_grpc::dev::{Signer, is_loopback};
+use tokio::signal::unix::SignalKind;
+
+use crate::config::{Backend, Config, DEFAULT_ADMIN, DEFAULT_GRPC};
+use crate::project::Project;
+use crate::reload::Reloader;
+use crate::sidecar::Sidecar;
+use crate::signals::Stop;
+use crate::telemetry::logs::{self, Format};
+use crate::tour::{self, Tour};
+use crate::watch::Stamps;
+use crate::wiring::Wiring;
+
+const TOKEN_LIFETIME: Duration = Duration::from_hours(24);
+
+#[derive(Clone, clap::Args)]
+pub struct Arguments {
+    /// The schema [default: an example shop, with sample data]
+    #[arg(value_name = "FILE.proto")]
+    files: Vec<PathBuf>,
+    /// A folder to resolve imports from
+    #[arg(long, short = 'I', value_name = "FOLDER", requires = "files")]
+    include: Vec<PathBuf>,
+    /// The gRPC address, on loopback or unix:PATH; port 0 takes a free one
+    #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_GRPC, value_parser = parse_loopback)]
+    listen: Address,
+    /// The address of /healthz, /readyz and /metrics [default: 127.0.0.1:7071, or a free port when --listen is given]
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_loopback)]
+    admin: Option<Address>,
+    /// Keep the data in this folder [default: discard it on exit]
+    #[arg(long, value_name = "FOLDER", requires = "files")]
+    data: Option<PathBuf>,
+    /// Load items, in DynamoDB JSON, before serving
+    #[arg(long = "load", value_name = "TABLE=FILE", value_parser = parse_load)]
+    loads: Vec<(String, PathBuf)>,
+}
+
+fn parse_loopback(text: &str) -> Result<Address> {
+    let address = text.parse().map_err(anyhow::Error::msg)?;
+    let is_local = matches!(address, Address::Unix(_)) || is_loopback(text);
+    ensure!(is_local, "`dev` signs a token for anyone who asks, so it listens only on loopback");
+    Ok(address)
+}
+
+fn parse_load(text: &str) -> Result<(String, PathBuf)> {
+    text.split_once('=').map(|(table, file)| (table.into(), file.into())).context("write TABLE=FILE")
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    // Closing the terminal stops it.
+    let stop = Stop::on(&[SignalKind::hangup()])?;
+    logs::start(&logs::Settings { format: Format::Text, ..Default::default() });
+    let scratch = tempfile::Builder::new().prefix("leadkey-dev-").tempdir()?;
+    let (wanted, folder) = (arguments.clone(), scratch.path().to_owned());
+    let (reloader, project) = Reloader::new(move |stamps| wanted.project(folder.clone(), stamps))?;
+    let load_items = async |project: &Project, wiring: &Wiring| {
+        for (table, file) in &arguments.loads {
+            project.load_items(&wiring.backend, table, None, file).await?;
+        }
+        Ok(())
+    };
+    let sidecar = Sidecar::start(project, Some(DevIssuer::random()), load_items).await?;
+    let calls = if arguments.files.is_empty() { Tour::bundled()?.begin(&sidecar).await? } else { tour::hint(&sidecar) };
+    let data = arguments.data.map_or("discarded on exit".into(), |folder| folder.display().to_string());
+    super::print(format_args!("grpc:  {}\nadmin: {}\ndata:  {data}\n{calls}", sidecar.grpc, sidecar.http.admin))?;
+    super::print("Ready. Ctrl-C stops it.")?;
+    sidecar.run(reloader, stop).await
+}
+
+impl Arguments {
+    fn project(&self, scratch: PathBuf, stamps: &mut Stamps) -> Result<Project> {
+        let mut config = Config::default();
+        let data = self.data.clone().unwrap_or_else(|| scratch.join("data"));
+        config.store = Some(Backend::Embedded(data, Default::default()));
+        config.base = scratch;
+        let admin = if self.listen == config.listen.grpc { DEFAULT_ADMIN } else { "127.0.0.1:0" };
+        config.listen.admin = self.admin.clone().unwrap_or(Address::Tcp(admin.into()));
+        config.listen.grpc = self.listen.clone();
+        config.listen.socket_mode = 0o600;
+        if self.files.is_empty() {
+            return Tour::bundled()?.project(config);
+        }
+        (config.schema.files, config.schema.include) = (self.files.clone(), self.include.clone());
+        Project::load(config, stamps)
+    }
+}
+
+pub fn signer(issuer: DevIssuer) -> Signer {
+    Box::new(move |gateway, wanted| {
+        wanted.tenant.as_deref().map_or(Ok(()), check_tenant)?;
+        let scopes =
+            wanted.scopes.unwrap_or_else(|| gateway.schema().scopes().into_iter().map(|it| it.to_string()).collect());
+        let scopes = Vec::from_iter(scopes.iter().map(String::as_str));
+        let mut claims = DevIssuer::claims(wanted.tenant.as_deref(), &wanted.subject, &scopes, TOKEN_LIFETIME);
+        wanted.claims.into_iter().for_each(|(name, value)| claims[name] = value);
+        Ok(issuer.sign(&claims))
+    })
+}

@@ -1,0 +1,60 @@
+//! The commands, a file each.
+
+mod call;
+mod check;
+pub mod dev;
+mod load;
+mod proto;
+mod serve;
+mod table;
+mod token;
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Serve a schema on the embedded engine with development tokens, and reload it on save
+    Dev(dev::Arguments),
+    /// Serve a configuration until SIGTERM
+    Serve(serve::Arguments),
+    /// Report every problem in a schema
+    Check(check::Arguments),
+    /// Work on the configured tables
+    #[command(subcommand)]
+    Table(table::Command),
+    /// Put items, in DynamoDB JSON, into a table
+    Load(load::Arguments),
+    /// Print a token that a running `leadkey dev` accepts
+    Token(token::Arguments),
+    /// Call a method with JSON
+    Call(call::Arguments),
+    /// Work with the .proto files that Leadkey ships
+    #[command(subcommand)]
+    Proto(proto::Command),
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Dev(arguments) => dev::run(arguments).await,
+            Self::Serve(arguments) => serve::run(arguments).await,
+            Self::Check(arguments) => check::run(arguments),
+            Self::Table(command) => table::run(command).await,
+            Self::Load(arguments) => load::run(arguments).await,
+            Self::Token(arguments) => token::run(arguments).await,
+            Self::Call(arguments) => call::run(arguments).await,
+            Self::Proto(command) => proto::run(command),
+        }
+    }
+}
+
+/// Unlike `println!`, does not panic when the reader has gone, as `head` does.
+fn print(line: impl Display) -> Result<()> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,103 @@
+//! A configuration and its schema, checked against each other.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Error, Result, anyhow, bail, ensure};
+use leadkey_gateway::TableNames;
+use leadkey_gateway::identity::check_tenant;
+use leadkey_schema::Schema;
+use leadkey_store::{TableDefinition, Text};
+
+use crate::backend::Backend;
+use crate::config::{Config, ConfigFile};
+use crate::suggest::nearest;
+use crate::watch::Stamps;
+
+pub struct Project {
+    pub config: Config,
+    pub schema: Arc<Schema>,
+    pub names: TableNames,
+}
+
+impl Project {
+    /// `stamps` gains each file that is read, whether or not the project loads.
+    pub fn read(file: &ConfigFile, stamps: &mut Stamps) -> Result<Self> {
+        stamps.add([file.path()]);
+        Self::load(file.read()?, stamps)
+    }
+
+    pub fn load(config: Config, stamps: &mut Stamps) -> Result<Self> {
+        stamps.add(config.files());
+        let schema = config.load_schema()?;
+        stamps.add(&schema.source_paths);
+        Self::new(config, schema)
+    }
+
+    pub fn new(config: Config, schema: Schema) -> Result<Self> {
+        // As when a file has been emptied: a reload would take every method away.
+        ensure!(!schema.methods.is_empty(), "the schema has no method to serve");
+        let names = TableNames::new(&schema, &config.tables).map_err(Error::msg)?;
+        check_budgets(&config, &schema)?;
+        Ok(Self { config, schema: Arc::new(schema), names })
+    }
+
+    /// Every table under its deployed name. One that each tenant has for itself is listed for each of `tenants`.
+    pub fn tables(&self, tenants: &[String]) -> Result<Vec<TableDefinition>> {
+        let mut deployed = Vec::new();
+        for table in self.schema.table_definitions() {
+            let owners = match self.names.is_per_tenant(&table.name) {
+                true => tenants.iter().map(|tenant| Some(tenant.as_str())).collect(),
+                false => vec![None],
+            };
+            for tenant in owners {
+                deployed.push(TableDefinition { name: self.deployed(&table.name, tenant)?, ..table.clone() });
+            }
+        }
+        Ok(deployed)
+    }
+
+    pub fn deployed(&self, table: &str, tenant: Option<&str>) -> Result<Text> {
+        tenant.map_or(Ok(()), check_tenant).map_err(|why| anyhow!("--tenant: {why}"))?;
+        self.names.deployed(table, tenant).map_err(|error| anyhow!("{}", error.message()))
+    }
+
+    /// Loads a file of items into a table, given the schema's name for it or the deployed one.
+    pub async fn load_items(&self, backend: &Backend, table: &str, tenant: Option<&str>, file: &Path) -> Result<u64> {
+        let logical = Vec::from_iter(self.schema.table_definitions().into_iter().map(|table| table.name));
+        let deployed_as = |name: &&Text| self.deployed(name, tenant).is_ok_and(|deployed| deployed == table);
+        let Some(name) = logical.iter().find(|name| *name == table).or_else(|| logical.iter().find(deployed_as)) else {
+            bail!("the schema has no table `{table}`; it has: {}", logical.join(", "));
+        };
+        match (self.names.is_per_tenant(name), tenant) {
+            (true, None) => bail!("each tenant has its own `{name}` table: name one with --tenant"),
+            (false, Some(_)) => bail!("all tenants share the `{name}` table: leave out --tenant"),
+            _ => {}
+        }
+        let name = self.deployed(name, tenant)?;
+        let definition = backend.admin.describe_table(&name).await?.ok_or(leadkey_store::Error::NoSuchTable(name))?;
+        Ok(leadkey_admin::load(&*backend.store, &definition, file, drop).await?)
+    }
+}
+
+/// A budget for a misspelt name would cap nothing.
+fn check_budgets(config: &Config, schema: &Schema) -> Result<()> {
+    let tables = schema.table_definitions();
+    let methods = schema.methods.iter().map(|method| leadkey_grpc::client::path_of(&method.descriptor).split_off(1));
+    let indexes = tables.iter().flat_map(|it| it.indexes.iter().map(|index| format!("{}/{}", it.name, index.name)));
+    let sections: [(_, _, Vec<String>); 3] = [
+        ("methods", &config.budget.methods, methods.collect()),
+        ("tables", &config.budget.tables, tables.iter().map(|table| table.name.to_string()).collect()),
+        ("indexes", &config.budget.indexes, indexes.collect()),
+    ];
+    for (section, budgets, known) in sections {
+        if let Some(name) = budgets.keys().find(|name| !known.iter().any(|known| known == *name)) {
+            let hint = match nearest(name, known.iter().map(String::as_str)) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("it has: {}", known.join(", ")),
+            };
+            bail!("budget.{section} names `{name}`, which the schema does not have; {hint}");
+        }
+    }
+    Ok(())
+}

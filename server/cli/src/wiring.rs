@@ -1,0 +1,86 @@
+//! The parts that live as long as the process, and the gateway that each load of the project builds on them.
+
+use std::sync::Arc;
+
+use anyhow::{Error, Result};
+use arc_swap::ArcSwap;
+use leadkey_gateway::budget::Budgets;
+use leadkey_gateway::identity::{DevIssuer, Identity};
+use leadkey_gateway::{Cache, Gateway, Parts, Sealer};
+use leadkey_grpc::Tls;
+use tokio_util::task::TaskTracker;
+
+use crate::backend::Backend;
+use crate::project::Project;
+
+pub struct Wiring {
+    pub backend: Backend,
+    pub budgets: Arc<Budgets>,
+    pub cache: Arc<Cache>,
+    pub identity: ArcSwap<Identity>,
+    /// Writes that have started, which outlive their calls.
+    pub writes: TaskTracker,
+    /// Set under `leadkey dev`, which has no `[auth]` and creates its own tables.
+    dev_sealer: Option<Arc<Sealer>>,
+}
+
+impl Wiring {
+    pub async fn new(project: &Project, dev: Option<&DevIssuer>) -> Result<Self> {
+        let config = &project.config;
+        let identity = match dev {
+            Some(dev) => Identity::development(dev),
+            None => Identity::new(&config.auth, &config.base).await.map_err(Error::msg)?,
+        };
+        Ok(Self {
+            identity: ArcSwap::new(identity),
+            budgets: Budgets::new(&config.budget, &config.base).map_err(Error::msg)?,
+            cache: Cache::new(config.cache.clone()),
+            backend: Backend::open(config).await?,
+            writes: TaskTracker::new(),
+            dev_sealer: dev.map(|_| Arc::new(Sealer::random())),
+        })
+    }
+
+    pub fn is_dev(&self) -> bool {
+        self.dev_sealer.is_some()
+    }
+
+    /// Everything that can fail comes before anything that serving calls can see.
+    pub async fn build(&self, project: &Project) -> Result<(Arc<Gateway>, Option<Tls>)> {
+        let Project { config, schema, names } = project;
+        let tls = config.listen.tls.as_ref().map(Tls::load).transpose()?;
+        let tables = project.tables(&[])?;
+        let (identity, sealer) = match &self.dev_sealer {
+            Some(sealer) => {
+                leadkey_admin::apply(&*self.backend.admin, &tables, |_| {}).await?;
+                (self.identity.load_full(), sealer.clone())
+            }
+            None => {
+                let sealer = Sealer::new(&config.auth, &config.base).map_err(Error::msg)?;
+                for warning in leadkey_admin::check(&*self.backend.admin, &tables).await? {
+                    tracing::warn!("{warning}");
+                }
+                let identity = self.identity.load_full().reloaded(&config.auth, &config.base).await;
+                (identity.map_err(Error::msg)?, Arc::new(sealer))
+            }
+        };
+        self.budgets.reload(&config.budget).map_err(Error::msg)?;
+        self.identity.store(identity.clone());
+        let parts = Parts {
+            schema: schema.clone(),
+            tables: names.clone(),
+            store: self.backend.store.clone(),
+            identity,
+            budgets: self.budgets.clone(),
+            sealer,
+            cache: self.cache.clone(),
+            writes: self.writes.clone(),
+        };
+        Ok((Gateway::new(parts), tls))
+    }
+
+    pub fn close(&self) {
+        self.budgets.save();
+        self.backend.close();
+    }
+}

@@ -1,0 +1,86 @@
+//! The examples and tables of the README and of the pages on commands, configuration, the wire and operations.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use leadkey_tests::{Backend, Dev, Setup, leadkey, python, repository, run};
+
+use crate::shop::SCHEMA;
+
+fn page(name: &str) -> String {
+    fs::read_to_string(repository().join(name)).unwrap()
+}
+
+fn blocks(name: &str, language: &str) -> Vec<String> {
+    let text = page(name);
+    text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).map(Into::into).collect()
+}
+
+/// Runs the shell examples of these pages beside `leadkey dev`, leaving out the lines that install and build.
+async fn run_examples(pages: &[&str]) -> String {
+    let (dev, folder) = (Dev::start(&[]).await, tempfile::tempdir().unwrap());
+    std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();
+    let examples = String::from_iter(pages.iter().flat_map(|name| blocks(name, "sh")));
+    let lines = examples.lines().filter(|line| !line.starts_with("cargo ") && !line.starts_with("pip "));
+    let address = dev.listening("grpc");
+    let script = Vec::from_iter(lines).join("\n").replace("127.0.0.1:7070", &address);
+    let script = script.replace("client.py", &format!("client.py {address}"));
+    let programs = [Path::new(leadkey().get_program()), Path::new(&python())].map(|it| it.with_file_name(""));
+    let path = format!("{}:{}:{}", programs[0].display(), programs[1].display(), std::env::var("PATH").unwrap());
+    let mut shell = Command::new("sh");
+    shell.current_dir(&folder).args(["-ec", &script]).env("PATH", path).env("LEADKEY_ADDRESS", address);
+    run(&mut shell).ok()
+}
+
+#[tokio::test]
+async fn the_commands_run() {
+    let printed = run_examples(&["README.md", "docs/commands.md"]).await;
+    assert!(printed.contains(r#""stock": "15""#) && printed.contains(r#""status": "OPEN""#), "{printed}");
+}
+
+#[tokio::test]
+#[ignore = "needs grpcio-tools and grpcurl"]
+async fn the_stock_clients_run() {
+    let printed = run_examples(&["docs/wire.md"]).await;
+    assert!(printed.contains("OUT_OF_STOCK") && printed.contains("Anvil"), "{printed}");
+}
+
+#[test]
+fn the_readme_quotes_the_shop() {
+    let squeezed = |text: &str| String::from_iter(text.split_whitespace());
+    for excerpt in blocks("README.md", "proto").concat().split_inclusive("\n}") {
+        assert!(squeezed(SCHEMA).contains(&squeezed(excerpt)), "{excerpt}");
+    }
+}
+
+#[test]
+fn the_configuration_examples_are_accepted() {
+    let examples = [blocks("docs/configuration.md", "toml"), blocks("docs/operations.md", "toml")].concat();
+    assert!(examples.len() >= 4);
+    for example in examples {
+        Setup::shop(Backend::Engine).config(&example).write().run(&["check"]).ok();
+    }
+}
+
+#[test]
+fn every_key_of_the_sidecars_own_sections_is_listed() {
+    let text = page("docs/configuration.md");
+    for section in ["schema", "listen", "listen.tls", "cache", "limits", "log", "tracing", "shutdown"] {
+        let deployment = Setup::shop(Backend::Engine).config(&format!("{section}.\"?\" = 1")).write();
+        let refusal = deployment.run(&["check"]).failed(&["expected"]);
+        let listed = text.split("\n#").find(|part| part.trim_start_matches('#').starts_with(&format!(" {section}\n")));
+        for key in refusal.split('`').skip(3).step_by(2) {
+            assert!(listed.unwrap().contains(&format!("| `{key}` |")), "{section}.{key}");
+        }
+    }
+}
+
+#[test]
+fn every_command_is_listed() {
+    let (help, text) = (run(leadkey().arg("--help")).ok(), page("docs/commands.md"));
+    let listing = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    for command in listing.lines().filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
+        assert!(text.contains(&format!("`{command}")), "{command}");
+    }
+}
