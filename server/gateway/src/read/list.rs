@@ -105,7 +105,7 @@ impl<'a> Listing<'a> {
             if self.streams.iter().any(Stream::is_hungry) {
                 match self.refill(handle, consistent, has_read).await {
                     Ok(()) => has_read = true,
-                    Err(error) if self.is_resumable && self.examined > 0 && error.reason() != Reason::BadRequest => {
+                    Err(error) if self.is_resumable && has_read && error.reason() != Reason::BadRequest => {
                         break;
                     }
                     Err(error) => return Err(error),

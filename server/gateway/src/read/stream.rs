@@ -6,7 +6,7 @@ use leadkey_schema::Entity;
 use leadkey_store::{Item, KeySchema};
 
 use crate::Result;
-use crate::handle::{Address, Handle, Range};
+use crate::handle::{Address, Handle, Range, Standing};
 
 pub(super) struct Stream {
     pub range: Range,
@@ -79,7 +79,11 @@ impl Fetch<'_> {
             if let Some((entity, owner)) =
                 self.entities.iter().find_map(|entity| Some((entity, entity.match_key(&row.item)?.owner)))
             {
-                let owner = Range::owner(permit, entity).or(owner.as_deref());
+                let (in_key, owner) = (owner.as_deref(), Range::owner(permit, entity).or(owner.as_deref()));
+                if in_key.is_some() && in_key != owner {
+                    Standing::OtherTenant.counted(permit);
+                    continue;
+                }
                 wanted.push((at, Address::with_key(permit, entity, owner, self.table_key.of(&row.item))?));
             }
         }
