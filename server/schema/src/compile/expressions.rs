@@ -10,6 +10,9 @@ use crate::problem::{Checked, Issue, refuse};
 use crate::types::{Field, Json, Role, ScopeSet, TimeFormat, Type};
 use crate::{Schema, Step};
 
+/// Each value of a written list nests its expression one deeper.
+const MAX_LIST: usize = 100;
+
 pub(super) type Typed = (Expr, Class);
 
 /// What an expression may refer to where it stands.
@@ -50,6 +53,7 @@ impl<'a> Scope<'a> {
                         "lists are for `IN`, sets and `list_append`",
                     );
                 };
+                ensure!(nodes.len() <= MAX_LIST, "a list has more than {MAX_LIST} values", "pass them in the request");
                 let empty = Expr::Constant(Value::L(Vec::new()));
                 let append = |list, node| {
                     Ok(Expr::Binary(Operator::Append, Box::new(list), Box::new(self.value_as(node, class)?)))
