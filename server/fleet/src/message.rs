@@ -1,0 +1,28 @@
+//! What sidecars say on the fleet's channel, as JSON. A message that a version does not know is ignored.
+
+use leadkey_gateway::budget::Standing;
+use leadkey_store::Text;
+use serde::{Deserialize, Serialize};
+
+/// Random for each process.
+pub type Sidecar = u64;
+
+#[derive(Serialize, Deserialize)]
+pub struct Message {
+    pub from: Sidecar,
+    pub says: Body,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    /// The sender has just connected, and wants a beat from everyone.
+    Hello,
+    /// The sender is alive. On every account not listed it holds an even share and asks for little.
+    Beat(Vec<(Text, Standing)>),
+    /// Each is a cache scope and how many milliseconds to keep it empty.
+    Invalidate(Vec<(u64, u32)>),
+    /// The sender made more writes than it could pass on.
+    InvalidateAll,
+    Leave,
+}
