@@ -7,7 +7,7 @@ use leadkey_tests::{Backend, Endpoint, Fault, Request, Setup, http_client};
 use serde_json::{Value, json};
 
 async fn ask(endpoint: &Endpoint, operation: &str, body: Value) -> Value {
-    endpoint.ask(&http_client(), &Request { operation: operation.into(), body }).await.1
+    endpoint.ask(&http_client(), &Request { operation: operation.into(), body, access_key: String::new() }).await.1
 }
 
 async fn assert_separate(start: fn() -> Endpoint) {

@@ -2,9 +2,12 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod budgets;
 mod cli;
 mod engine;
+mod freshness;
 mod harness;
 mod operations;
 mod shop;
+mod tenancy;
 mod wire;

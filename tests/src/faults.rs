@@ -11,6 +11,8 @@ pub struct Request {
     /// Such as `GetItem`.
     pub operation: String,
     pub body: Value,
+    /// The id of the credentials that signed it.
+    pub access_key: String,
 }
 
 impl Request {

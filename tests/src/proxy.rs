@@ -117,7 +117,9 @@ impl State {
         let (head, body) = http.into_parts();
         let operation = head.headers["x-amz-target"].to_str().unwrap().rsplit('.').next().unwrap().into();
         let body = serde_json::from_slice(&body.collect().await.or(Err("cut short"))?.to_bytes()).unwrap();
-        let request = Request { operation, body };
+        let signature = head.headers.get("authorization").map_or("", |value| value.to_str().unwrap());
+        let access_key = signature.split(['=', '/']).nth(1).unwrap_or_default().into();
+        let request = Request { operation, body, access_key };
         let mut fault = None;
         if !head.uri.path().starts_with("/direct") {
             self.seen.lock().unwrap().push(request.clone());

@@ -44,7 +44,7 @@ pub struct Addresses {
 pub async fn serve(listen: &Listen, state: State) -> Result<Addresses> {
     let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
     let metrics = probes.clone().route("/metrics", get(render_metrics));
-    let mut admin = metrics.clone();
+    let mut admin = metrics.clone().merge(crate::reports::routes());
     if state.wiring.is_dev() {
         admin = admin.layer(from_fn(loopback_only));
     }

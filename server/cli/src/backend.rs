@@ -12,6 +12,7 @@ use crate::config::{self, Config};
 pub struct Backend {
     pub store: Arc<dyn Store>,
     pub admin: Arc<dyn TableAdmin>,
+    pub dynamodb: Option<Arc<DynamoDb>>,
     pub engine: Option<Arc<Engine>>,
 }
 
@@ -20,11 +21,11 @@ impl Backend {
         Ok(match config.backend()? {
             config::Backend::Embedded(path, settings) => {
                 let engine = Arc::new(Engine::open(path, settings.clone())?);
-                Self { store: engine.clone(), admin: engine.clone(), engine: Some(engine) }
+                Self { store: engine.clone(), admin: engine.clone(), dynamodb: None, engine: Some(engine) }
             }
             config::Backend::DynamoDb(settings) => {
                 let dynamodb = Arc::new(DynamoDb::connect(settings.clone()).await?);
-                Self { store: dynamodb.clone(), admin: dynamodb, engine: None }
+                Self { store: dynamodb.clone(), admin: dynamodb.clone(), dynamodb: Some(dynamodb), engine: None }
             }
         })
     }

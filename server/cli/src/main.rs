@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod project;
 mod reload;
+mod reports;
 mod sidecar;
 mod signals;
 mod suggest;

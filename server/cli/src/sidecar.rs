@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use leadkey_fleet::Fleet;
 use leadkey_gateway::identity::DevIssuer;
 use leadkey_grpc::{Address, Listener, Options, Server};
 use tokio::task::JoinHandle;
@@ -25,6 +26,7 @@ pub struct Sidecar {
     pub http: admin::Addresses,
     serving: JoinHandle<()>,
     exporter: Option<Exporter>,
+    fleet: Option<Fleet>,
 }
 
 impl Sidecar {
@@ -47,10 +49,21 @@ impl Sidecar {
         let server = Server::new(gateway, tls, options);
         let listener = Listener::bind(&listen.grpc, listen.socket_mode).await;
         let listener = listener.with_context(|| format!("cannot listen on {} (listen.grpc)", listen.grpc))?;
+        // Late, since a sidecar that joins and then fails to start holds a share of every budget for a while.
+        let fleet = wiring.join_fleet(&config).await?;
         let http =
             admin::serve(listen, admin::State { server: server.clone(), wiring: wiring.clone(), metrics }).await?;
         let grpc = listener.address()?;
-        Ok(Self { serving: tokio::spawn(server.clone().run(listener)), config, wiring, server, grpc, http, exporter })
+        Ok(Self {
+            serving: tokio::spawn(server.clone().run(listener)),
+            config,
+            wiring,
+            server,
+            grpc,
+            http,
+            exporter,
+            fleet,
+        })
     }
 
     /// Serves and reloads until told to stop. Then calls end, then started writes, then the backend is closed.
@@ -74,6 +87,9 @@ impl Sidecar {
         };
         let (calls, writes) = (self.server.calls_in_flight(), writes.len());
         self.serving.abort();
+        if let Some(fleet) = self.fleet {
+            fleet.leave().await;
+        }
         self.wiring.close();
         if let Some(exporter) = self.exporter {
             exporter.flush().await;

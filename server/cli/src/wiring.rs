@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result};
 use arc_swap::ArcSwap;
+use leadkey_fleet::Fleet;
 use leadkey_gateway::budget::Budgets;
 use leadkey_gateway::identity::{DevIssuer, Identity};
-use leadkey_gateway::{Cache, Gateway, Parts, Sealer};
+use leadkey_gateway::{Cache, Gateway, Parts, Sealer, grants};
 use leadkey_grpc::Tls;
 use tokio_util::task::TaskTracker;
 
 use crate::backend::Backend;
+use crate::config::Config;
 use crate::project::Project;
 
 pub struct Wiring {
@@ -64,12 +66,17 @@ impl Wiring {
                 (identity.map_err(Error::msg)?, Arc::new(sealer))
             }
         };
+        let (of_schema, of_names) = (schema.clone(), names.clone());
+        let store = match &self.backend.dynamodb {
+            Some(dynamodb) => dynamodb.confined(Box::new(move |tenant| grants(&of_schema, &of_names, tenant)))?,
+            None => self.backend.store.clone(),
+        };
         self.budgets.reload(&config.budget).map_err(Error::msg)?;
         self.identity.store(identity.clone());
         let parts = Parts {
             schema: schema.clone(),
             tables: names.clone(),
-            store: self.backend.store.clone(),
+            store,
             identity,
             budgets: self.budgets.clone(),
             sealer,
@@ -77,6 +84,14 @@ impl Wiring {
             writes: self.writes.clone(),
         };
         Ok((Gateway::new(parts), tls))
+    }
+
+    pub async fn join_fleet(&self, config: &Config) -> Result<Option<Fleet>> {
+        let Some(settings) = &config.fleet else { return Ok(None) };
+        Fleet::join(settings, &config.base, self.budgets.clone(), self.cache.clone())
+            .await
+            .map(Some)
+            .map_err(Error::msg)
     }
 
     pub fn close(&self) {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use leadkey_schema::types::{ScopeSet, Type};
-use leadkey_schema::{EntityId, Method, Operation, RECEIPTS_TABLE, Schema, Step, Tenancy};
+use leadkey_schema::{EntityId, Method, Operation, RECEIPTS_TABLE, Schema, Tenancy};
 use leadkey_store::{Text, limits};
 use metrics::{Counter, Histogram, counter, histogram};
 
@@ -41,13 +41,7 @@ struct Units {
 
 impl Route {
     pub fn new(schema: &Schema, method: &Method, budgets: &Arc<Budgets>) -> Self {
-        let of_steps = |steps: &[Step]| steps.iter().map(|step| step.entity).collect();
-        let entities: Vec<EntityId> = match &method.operation {
-            Operation::Get(step) => vec![step.entity],
-            Operation::GetTogether(steps) => of_steps(steps),
-            Operation::List(list) => list.selections.iter().map(|selection| selection.entity).collect(),
-            Operation::Write(writes) => of_steps(&writes.steps),
-        };
+        let entities = method.operation.entities();
         let shape = Shape {
             method: method.name.clone(),
             writes: matches!(method.operation, Operation::Write(_)),

@@ -51,6 +51,19 @@ pub enum Operation {
     Write(Box<Writes>),
 }
 
+impl Operation {
+    /// Every entity that it reads or writes.
+    pub fn entities(&self) -> Vec<EntityId> {
+        let of_steps = |steps: &[Step]| steps.iter().map(|step| step.entity).collect();
+        match self {
+            Self::Get(step) => vec![step.entity],
+            Self::GetTogether(steps) => of_steps(steps),
+            Self::List(list) => list.selections.iter().map(|selection| selection.entity).collect(),
+            Self::Write(writes) => of_steps(&writes.steps),
+        }
+    }
+}
+
 /// A query or a scan.
 #[derive(Debug)]
 pub struct List {

@@ -36,6 +36,7 @@ pub struct Config {
     pub auth: identity::Settings,
     pub budget: budget::Settings,
     pub cache: cache::Settings,
+    pub fleet: Option<leadkey_fleet::Settings>,
     pub log: logs::Settings,
     pub tracing: Option<traces::Settings>,
     pub shutdown: sections::Shutdown,

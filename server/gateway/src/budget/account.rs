@@ -14,7 +14,8 @@ use super::rules::{Limits, Rules};
 use super::spend::Spend;
 use super::turn::Waiter;
 use super::{READ, Units, WRITE};
-use crate::identity::{Caller, Tier, since_epoch};
+use crate::identity::{Caller, Tier};
+use crate::permit::since_1970;
 use crate::{Error, Reason};
 
 /// Tenants cannot contain `#`, so no tenant has the name of another kind of account.
@@ -182,7 +183,7 @@ impl State {
     /// The limit that bars a call which needs these sides, with `set_aside` counted as spent.
     pub fn exhausted(&mut self, needs: [bool; 2], set_aside: Units) -> Option<Refusal> {
         if self.limits.caps.is_some() {
-            let now = since_epoch();
+            let now = since_1970();
             self.spend.roll(now);
             if let Some(refusal) = self.spend.exhausted(&self.limits, needs, now) {
                 return Some(refusal);
@@ -204,14 +205,14 @@ impl State {
         if !shadowed {
             self.lanes.iter_mut().zip(units).for_each(|(lane, units)| lane.balance -= units);
         }
-        self.spend.roll(since_epoch());
+        self.spend.roll(since_1970());
         self.spend.add(units);
         self.keeps_spend |= self.limits.caps.is_some();
     }
 
     /// Takes up the spend that an earlier process saved, on top of any since this one started.
     pub fn restore(&mut self, mut saved: Spend) {
-        let now = since_epoch();
+        let now = since_1970();
         saved.roll(now);
         self.spend.roll(now);
         for (saved, since) in saved.0.iter_mut().zip(self.spend.0) {
@@ -223,7 +224,7 @@ impl State {
 
     /// Whether a new account in its place would allow no more than this one does.
     pub fn is_forgettable(&mut self) -> bool {
-        self.spend.roll(since_epoch());
+        self.spend.roll(since_1970());
         self.keeps_spend &= !self.spend.is_zero();
         let is_untouched =
             |side: usize| self.lanes[side].share.is_none() && self.lanes[side].balance >= self.burst(side);

@@ -7,7 +7,7 @@ use leadkey_store::Text;
 use serde::{Deserialize, Serialize};
 
 use super::{Budgets, READ, Units, WRITE};
-use crate::identity::since_epoch;
+use crate::permit::since_1970;
 
 /// This sidecar's standing on one account, by side, as fractions of the account's whole rate.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ impl Budgets {
         for account in accounts {
             let mut state = account.lock(&moment);
             if state.keeps_spend {
-                state.spend.roll(since_epoch());
+                state.spend.roll(since_1970());
                 spent.extend(state.spend.0.iter().enumerate().map(|(period, spend)| Spent {
                     account: account.name.clone(),
                     period,

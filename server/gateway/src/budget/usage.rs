@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::account::{Account, Moment};
 use super::{Budgets, READ, Units, WRITE};
-use crate::identity::since_epoch;
+use crate::permit::since_1970;
 
 #[derive(Debug, Serialize)]
 pub struct Usage {
@@ -77,7 +77,7 @@ impl Budgets {
         };
         let names = self.method_names.lock();
         let mut state = account.lock(moment);
-        state.spend.roll(since_epoch());
+        state.spend.roll(since_1970());
         let [today, this_month] = state.spend.0.map(|period| cost(period.total()));
         let methods = state.history.iter().filter_map(|used| {
             let usage = MethodUsage { calls: used.calls, refused: used.refused, cost: cost(used.units) };

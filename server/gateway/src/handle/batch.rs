@@ -66,7 +66,9 @@ impl Handle<'_> {
                     .clamp(1, affordable);
             }
             let asked = keys.split_off(keys.len().saturating_sub(affordable));
-            let batch = self.attempt(Resend::Freely, || self.store().batch_get(table, &asked, consistent)).await;
+            let partitions = || asked.iter().filter_map(|key| self.partition(table, None, key)).collect();
+            let batch =
+                self.attempt(Resend::Freely, partitions, || self.store().batch_get(table, &asked, consistent)).await;
             let batch = batch.map_err(|error| self.refusal(error))?;
             if let Some(mean) = batch.items.iter().map(Item::size).sum::<usize>().checked_div(batch.items.len()) {
                 route.learn_item_bytes(mean);

@@ -2,10 +2,12 @@
 
 mod batch;
 mod guard;
+mod hot;
 mod retry;
 
 use std::sync::Arc;
 
+use leadkey_schema::Operation;
 use leadkey_store::capacity::write_units;
 use leadkey_store::{Capacity, Change, Condition, Error as StoreError, Item, Page, Store, Write};
 
@@ -19,6 +21,8 @@ use crate::{Error, Reason, Reply, Result};
 pub(crate) struct Handle<'a> {
     pub permit: &'a Permit,
     ticket: Ticket,
+    /// The tenant's own view of the store, where the backend enforces tenancy too.
+    confined: Option<Arc<dyn Store>>,
 }
 
 /// One action of a commit.
@@ -38,7 +42,11 @@ impl Action {
 impl<'a> Handle<'a> {
     /// Takes the call's place in its budgets, which is settled when the handle is dropped.
     pub async fn open(permit: &'a Permit) -> Result<Self> {
-        Ok(Self { permit, ticket: permit.route().budget.admit(&permit.caller, permit.deadline).await? })
+        let ticket = permit.route().budget.admit(&permit.caller, permit.deadline).await?;
+        // No policy on keys can confine a scan; those that are not cross-tenant read only shared entities.
+        let scans = matches!(&permit.method().operation, Operation::List(list) if list.scan);
+        let tenant = permit.tenant().filter(|_| !permit.method().access.cross_tenant && !scans);
+        Ok(Self { permit, ticket, confined: tenant.and_then(|tenant| permit.gateway.parts.store.for_tenant(tenant)) })
     }
 
     /// The reply for a result, with what the call used.
@@ -65,20 +73,26 @@ impl<'a> Handle<'a> {
     }
 
     fn store(&self) -> &dyn Store {
-        &*self.permit.gateway.parts.store
+        &**self.confined.as_ref().unwrap_or(&self.permit.gateway.parts.store)
     }
 
     pub async fn get(&self, address: &Address, consistent: bool) -> Result<Option<Item>> {
-        self.attempt(Resend::Freely, || self.store().get(address.key(), consistent))
-            .await
-            .map_err(|error| self.refusal(error))
+        self.attempt(
+            Resend::Freely,
+            || self.partitions([address.key()]),
+            || self.store().get(address.key(), consistent),
+        )
+        .await
+        .map_err(|error| self.refusal(error))
     }
 
     /// Distinct addresses, read at one instant.
     pub async fn get_together(&self, addresses: &[&Address]) -> Result<Vec<Option<Item>>> {
         self.afford_reads(2.0 * addresses.len() as f64)?;
         let keys: Vec<_> = addresses.iter().map(|address| address.key().clone()).collect();
-        self.attempt(Resend::Freely, || self.store().transact_get(&keys)).await.map_err(|error| self.refusal(error))
+        self.attempt(Resend::Freely, || self.partitions(&keys), || self.store().transact_get(&keys))
+            .await
+            .map_err(|error| self.refusal(error))
     }
 
     pub async fn page(&self, range: &Range) -> Result<Page> {
@@ -86,19 +100,25 @@ impl<'a> Handle<'a> {
             Source::Query(query) => self.store().query(query),
             Source::Scan(scan) => self.store().scan(scan),
         };
-        self.attempt(Resend::Freely, send).await.map_err(|error| self.refusal(error))
+        self.attempt(Resend::Freely, || self.partitions_of_range(range), send)
+            .await
+            .map_err(|error| self.refusal(error))
     }
 
     /// One write, outside any transaction. Gives the item as [`Store::write`] does.
     pub async fn write(&self, action: Action) -> std::result::Result<Option<Item>, StoreError> {
         let write = Arc::new(action.into_write());
-        let written = self.attempt(Resend::Never, || self.store().write(write.clone())).await;
+        let written = self
+            .attempt(Resend::Never, || self.partitions([&write.target]), || self.store().write(write.clone()))
+            .await;
         written.inspect_err(|error| self.charge_failed(std::slice::from_ref(&write), error, 1.0))
     }
 
     pub async fn transact(&self, actions: Vec<Action>, token: &str) -> std::result::Result<(), StoreError> {
         let writes: Arc<[Write]> = actions.into_iter().map(Action::into_write).collect();
-        let written = self.attempt(Resend::WithToken, || self.store().transact(writes.clone(), token)).await;
+        let partitions = || self.partitions(writes.iter().map(|write| &write.target));
+        let written =
+            self.attempt(Resend::WithToken, partitions, || self.store().transact(writes.clone(), token)).await;
         written.inspect_err(|error| self.charge_failed(&writes, error, 2.0))
     }
 

@@ -7,6 +7,7 @@ use leadkey_store::{Capacity, Error as StoreError, Metered};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Handle;
+use crate::budget::Partition;
 use crate::permit::since_1970;
 use crate::{Error, Reason};
 
@@ -28,11 +29,16 @@ pub(super) enum Resend {
 }
 
 impl Handle<'_> {
-    pub(super) async fn attempt<T, F>(&self, resend: Resend, send: impl Fn() -> F) -> Result<T, StoreError>
+    pub(super) async fn attempt<T, F>(
+        &self,
+        resend: Resend,
+        partitions: impl Fn() -> Vec<Partition>,
+        send: impl Fn() -> F,
+    ) -> Result<T, StoreError>
     where
         F: Future<Output = Result<Metered<T>, StoreError>>,
     {
-        let mut in_doubt = None;
+        let (hot_keys, mut in_doubt) = (&self.permit.gateway.parts.budgets.hot_keys, None);
         for attempt in 1.. {
             let answer = match resend {
                 Resend::Freely => timeout_at(self.permit.deadline, send()).await.unwrap_or_else(|_| Err(out_of_time())),
@@ -41,6 +47,7 @@ impl Handle<'_> {
             let error = match answer {
                 Ok(Metered { value, capacity }) => {
                     self.charge(&capacity);
+                    hot_keys.served(capacity.read_units() + capacity.write_units(), &partitions);
                     return Ok(value);
                 }
                 Err(error) => error,
@@ -52,6 +59,9 @@ impl Handle<'_> {
                 StoreError::Unknown(_) if resend != Resend::Never => ("no_answer", ATTEMPTS_IN_TROUBLE),
                 _ => ("", 0),
             };
+            if matches!(error, StoreError::Throttled { .. }) {
+                hot_keys.throttled(partitions());
+            }
             if matches!(error, StoreError::Conflict | StoreError::Unknown(_)) {
                 self.ticket.charge_unreported();
             }

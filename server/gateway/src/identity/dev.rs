@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::issuer::Issuer;
 use super::keys::Keys;
-use super::{IssuerSettings, jwks, since_epoch};
+use super::{IssuerSettings, jwks, since_1970};
 
 pub struct DevIssuer {
     key: Ed25519KeyPair,
@@ -28,7 +28,7 @@ impl DevIssuer {
 
     /// The claims of [`token`](Self::token), to add to before signing.
     pub fn claims(tenant: Option<&str>, subject: &str, scopes: &[&str], lifetime: Duration) -> Json {
-        let now = since_epoch();
+        let now = since_1970();
         let mut claims = json!({
             "iss": Self::NAME,
             "aud": Self::NAME,

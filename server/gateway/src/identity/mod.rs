@@ -13,7 +13,7 @@ mod tests;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub(crate) use caller::Tier;
 pub use caller::{ACT_AS_SCOPE, Caller, check_tenant};
@@ -23,6 +23,7 @@ use jwks::SigningKey;
 use jwt::Jwt;
 pub use settings::{IssuerSettings, Settings, Workload};
 
+use crate::permit::since_1970;
 use crate::{Error, Reason, Result};
 
 const REMEMBERED_BYTES: u64 = 64 << 20;
@@ -80,7 +81,7 @@ impl Identity {
     pub async fn authenticate(&self, authorization: Option<&str>, act_for: Option<&str>) -> Result<Arc<Caller>> {
         let token = bearer_token(authorization)?;
         let verified = match self.remembered.get(token) {
-            Some(verified) if since_epoch() < verified.expires && !verified.key.is_withdrawn() => verified,
+            Some(verified) if since_1970() < verified.expires && !verified.key.is_withdrawn() => verified,
             // Boxed so that the rare path does not enlarge every call's future.
             _ => Box::pin(self.verify(token)).await?,
         };
@@ -96,7 +97,7 @@ impl Identity {
         let issuer = self.issuers.iter().find(|issuer| issuer.settings.issuer == name);
         let issuer = issuer.ok_or_else(|| bad_token("the token's `iss` is not a configured issuer"))?.clone();
         let key = issuer.keys.signer_of(&jwt).await?;
-        let expires = jwt.valid_until(since_epoch())?;
+        let expires = jwt.valid_until(since_1970())?;
         let caller = Arc::new(issuer.caller(&jwt.claims)?);
         let verified = Arc::new(Verified { caller, expires, key, issuer });
         self.remembered.insert(token.to_owned(), verified.clone());
@@ -114,10 +115,6 @@ fn bearer_token(authorization: Option<&str>) -> Result<&str> {
 
 fn bad_token(message: impl Into<String>) -> Error {
     Error::new(Reason::BadToken, message)
-}
-
-pub(crate) fn since_epoch() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 pub(crate) fn without_bom(text: &str) -> &str {

@@ -110,7 +110,7 @@ impl Slot {
         matches!(self.form, Form::Integer | Form::Padded(_) | Form::Plain)
     }
 
-    pub(super) fn write_stored(&self, stored: Option<&Value>, key: &mut String) -> Result<()> {
+    pub fn write_stored(&self, stored: Option<&Value>, key: &mut String) -> Result<()> {
         let start = key.len();
         if let Some(stored) = stored {
             let written = self.scalar.load(stored).and_then(|logical| self.write(&logical, key));

@@ -20,7 +20,7 @@ async fn a_cap_refuses_until_its_period_ends_and_only_the_side_that_it_counts() 
     let (shop, acme) = (shop_in("tenant.daily.write_units = 10", folder.path()), tenant("acme"));
     assert_eq!(allowed(&shop.update, &acme), 10);
     let wait = assert_over(spend(&shop.update, &acme, 1.0), "tenant.daily.write_units").retry_after().unwrap();
-    let reopens = (crate::identity::since_epoch() + wait).as_secs();
+    let reopens = (crate::permit::since_1970() + wait).as_secs();
     assert!(wait <= Duration::from_hours(24) && reopens % 86_400 < 60);
     spend(&shop.get, &acme, 1.0).unwrap();
 }

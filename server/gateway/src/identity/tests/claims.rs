@@ -53,7 +53,7 @@ async fn a_token_that_the_issuer_did_not_sign_is_refused() {
 async fn a_remembered_token_ends_at_its_expiry() {
     let login = login("").await;
     let lifetime = Duration::from_millis(300);
-    let changes = json!({ "exp": (since_epoch() + lifetime).as_secs_f64() });
+    let changes = json!({ "exp": (since_1970() + lifetime).as_secs_f64() });
     // On a stalled machine this is already too late, and the test shows less.
     login.caller(changes.clone()).await.ok();
     tokio::time::sleep(lifetime + Duration::from_millis(5)).await;

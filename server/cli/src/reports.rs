@@ -1,0 +1,40 @@
+//! The admin port's reports by tenant and by key.
+
+use axum::extract::{self, Query};
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+use leadkey_gateway::budget::{HotKeysReport, Usage};
+use serde::Deserialize;
+
+use crate::admin::State;
+
+const DEFAULT_TOP: usize = 100;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct UsageWanted {
+    tenant: Option<String>,
+    top: Option<u16>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KeysWanted {
+    top: Option<u16>,
+}
+
+pub fn routes() -> Router<State> {
+    Router::new().route("/usage", get(usage)).route("/hot-keys", get(hot_keys))
+}
+
+async fn usage(state: extract::State<State>, Query(wanted): Query<UsageWanted>) -> Result<Json<Usage>, StatusCode> {
+    let (budgets, top) = (state.wiring.budgets.clone(), wanted.top.map_or(DEFAULT_TOP, usize::from));
+    // Ranking every tenant would hold up calls on this thread.
+    let ranked = tokio::task::spawn_blocking(move || budgets.usage(wanted.tenant.as_deref(), top)).await;
+    ranked.map(Json).or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+}
+
+async fn hot_keys(state: extract::State<State>, Query(wanted): Query<KeysWanted>) -> Json<HotKeysReport> {
+    Json(state.wiring.budgets.hot_keys.report(wanted.top.map_or(DEFAULT_TOP, usize::from)))
+}

@@ -1,0 +1,38 @@
+//! Names the partitions that a request touches, for the report of hot keys.
+
+use leadkey_store::{Item, ItemKey, Value};
+
+use super::{Handle, Range, Source};
+use crate::budget::Partition;
+
+impl Handle<'_> {
+    pub(super) fn partitions<'k>(&self, keys: impl IntoIterator<Item = &'k ItemKey>) -> Vec<Partition> {
+        keys.into_iter().filter_map(|ItemKey { table, key }| self.partition(table, None, key)).collect()
+    }
+
+    pub(super) fn partitions_of_range(&self, range: &Range) -> Vec<Partition> {
+        let Source::Query(query) = range.source() else { return Vec::new() };
+        Vec::from_iter(self.partition(&query.table, query.index.as_deref(), &query.equal))
+    }
+
+    pub(super) fn partition(&self, deployed: &str, index: Option<&str>, key: &Item) -> Option<Partition> {
+        let gateway = &self.permit.gateway;
+        let name = gateway.parts.tables.logical(deployed);
+        let table = gateway.definitions.iter().find(|table| table.name == name)?;
+        let schema = match index {
+            Some(index) => &table.indexes.iter().find(|it| it.name == index)?.key,
+            None => &table.key,
+        };
+        let parts = schema.partition.iter().filter_map(|attribute| key.get(&attribute.name)).map(|value| match value {
+            Value::S(text) => text.to_string(),
+            Value::N(number) => number.to_string(),
+            binary => serde_json::to_string(binary).unwrap_or_default(),
+        });
+        Some(Partition {
+            table: deployed.into(),
+            index: index.map(Into::into),
+            tenant: self.permit.caller.tenant.clone(),
+            key: parts.collect::<Vec<_>>().join(", "),
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! With a fleet link. Entries here last ten minutes, so only the link can make a write show.
+
+use leadkey_tests::{Redis, Signal, eventually};
+
+use super::*;
+
+async fn until_it_shows(reader: &Caller, method: &str, count: usize) {
+    let shows = async || (marks(&read(reader, method, "a").await).len() == count).then_some(());
+    eventually("a write to show on the other sidecar", shows).await;
+}
+
+async fn until_cached(reader: &Caller, method: &str) {
+    eventually("a hit", async || (read(reader, method, "a").await.cache() == "hit").then_some(())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_write_on_one_sidecar_clears_misses_items_and_queries_on_the_others() {
+    let redis = Redis::start().await;
+    let first = journal().config(&redis.config()).start().await;
+    let others = [first.another().await, first.another().await];
+    let readers = others.each_ref().map(|other| other.user("acme", "bob"));
+    let neighbour = others[0].user("globex", "bob");
+    until_cached(&neighbour, "Get").await;
+    for count in 1..=2 {
+        for (reader, method) in readers.iter().zip(["Get", "List"]) {
+            until_cached(reader, method).await;
+        }
+        append(&first.user("acme", "ann"), "a", "mark").await.ok();
+        for (reader, method) in readers.iter().zip(["Get", "List"]) {
+            until_it_shows(reader, method, count).await;
+        }
+    }
+    assert_eq!(read(&neighbour, "Get", "a").await.cache(), "hit");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn calls_go_on_while_the_link_hangs_and_what_was_missed_is_cleared_when_it_returns() {
+    let mut redis = Redis::start().await;
+    let mut first = journal().config(&redis.config()).start().await;
+    let second = first.another().await;
+    let reader = second.user("acme", "bob");
+    until_cached(&reader, "Get").await;
+
+    redis.signal(Signal::STOP);
+    append(&first.user("acme", "ann"), "a", "unheard").await.ok();
+    first.kill();
+    let is_down = async || (second.metric("leadkey_fleet_link_up", &[]).await == 0.0).then_some(());
+    eventually("the silence to be noticed", is_down).await;
+    assert_eq!(read(&reader, "Get", "a").await.cache(), "hit");
+    redis.restart().await;
+    until_it_shows(&reader, "Get", 1).await;
+}

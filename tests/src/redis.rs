@@ -1,0 +1,45 @@
+//! A `redis-server` for the fleet link, on a Unix socket of its own.
+
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::{Process, Signal, eventually};
+
+pub struct Redis {
+    folder: TempDir,
+    process: Option<Process>,
+}
+
+impl Redis {
+    pub async fn start() -> Self {
+        let mut redis = Self { folder: TempDir::new().unwrap(), process: None };
+        redis.restart().await;
+        redis
+    }
+
+    /// The `[fleet]` section that links to it.
+    pub fn config(&self) -> String {
+        format!("[fleet]\nurl = 'unix://{}'\n", self.folder.path().join("socket").display())
+    }
+
+    /// Comes back with no data.
+    pub async fn restart(&mut self) {
+        self.kill();
+        let socket = self.folder.path().join("socket");
+        let mut command = Command::new("redis-server");
+        command.args(["--port", "0", "--save", "", "--unixsocket"]).arg(&socket);
+        self.process = Some(Process::spawn(command.current_dir(&self.folder).stdout(Stdio::null())));
+        eventually("redis-server to listen", async || UnixStream::connect(&socket).ok()).await;
+    }
+
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// `STOP` leaves its connections open and unanswered, as a network fault does.
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.as_mut().expect("redis-server runs").signal(signal);
+    }
+}
