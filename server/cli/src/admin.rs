@@ -51,7 +51,8 @@ pub async fn serve(listen: &Listen, state: State) -> Result<Addresses> {
     let start = async |key, address: &Address, routes: Router<State>| {
         let Address::Tcp(address) = address else { bail!("listen.{key} must be HOST:PORT") };
         let listener = TcpListener::bind(address).await;
-        let listener = listener.with_context(|| format!("cannot listen on {address} (listen.{key})"))?;
+        let setting = if state.wiring.is_dev() { "--admin chooses another".into() } else { format!("listen.{key}") };
+        let listener = listener.with_context(|| format!("cannot listen on {address} ({setting})"))?;
         let bound = listener.local_addr()?;
         tokio::spawn(accept(listener, routes.with_state(state.clone())));
         Ok(bound)

@@ -4,6 +4,7 @@ mod admin;
 mod backend;
 mod commands;
 mod config;
+mod descriptors;
 mod project;
 mod reload;
 mod reports;

@@ -15,7 +15,7 @@ use crate::signals::Stop;
 use crate::telemetry::logs::LIFECYCLE;
 use crate::telemetry::traces::Exporter;
 use crate::wiring::Wiring;
-use crate::{admin, commands, telemetry};
+use crate::{admin, commands, descriptors, telemetry};
 
 pub struct Sidecar {
     /// As it was at the start.
@@ -42,13 +42,15 @@ impl Sidecar {
         let (gateway, tls) = wiring.build(&project).await?;
         prepare(&project, &wiring).await?;
 
-        let config = project.config;
+        let mut config = project.config;
+        descriptors::fit(&mut config.limits);
         let listen = &config.listen;
+        let setting = if dev.is_some() { "--listen chooses another" } else { "listen.grpc" };
         let dev_tokens = dev.map(commands::dev::signer);
         let options = Options { limits: config.limits.clone(), reflection: listen.reflection, tracer, dev_tokens };
         let server = Server::new(gateway, tls, options);
         let listener = Listener::bind(&listen.grpc, listen.socket_mode).await;
-        let listener = listener.with_context(|| format!("cannot listen on {} (listen.grpc)", listen.grpc))?;
+        let listener = listener.with_context(|| format!("cannot listen on {} ({setting})", listen.grpc))?;
         // Late, since a sidecar that joins and then fails to start holds a share of every budget for a while.
         let fleet = wiring.join_fleet(&config).await?;
         let http =

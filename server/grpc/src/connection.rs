@@ -15,8 +15,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Listener;
+use crate::limits::{Count, overloaded};
 use crate::listener::Socket;
-use crate::server::{InFlight, Server, shed};
+use crate::server::{Server, refuse};
 
 const CALLS_PER_CONNECTION: u32 = 1024;
 const HEADER_BYTES: u32 = 32 << 10;
@@ -34,7 +35,7 @@ impl Server {
     /// connection.
     pub async fn run(self: Arc<Self>, listener: Listener) {
         let mut connections = JoinSet::new();
-        let (admitted, surplus) = (Arc::default(), Arc::default());
+        let (admitted, surplus) = (Count::default(), Count::default());
         loop {
             let accepted = tokio::select! {
                 () = self.draining.cancelled() => break,
@@ -50,9 +51,9 @@ impl Server {
                 }
             };
             let server = self.clone();
-            if let Some(place) = InFlight::enter(&admitted, self.options.limits.connections.get()) {
+            if let Some(place) = admitted.take_one(self.options.limits.connections.get()) {
                 connections.spawn(server.connect(socket, true).map(|()| drop(place)));
-            } else if let Some(place) = InFlight::enter(&surplus, SURPLUS_CONNECTIONS) {
+            } else if let Some(place) = surplus.take_one(SURPLUS_CONNECTIONS) {
                 connections.spawn(timeout(2 * SURPLUS_TIME, server.connect(socket, false)).map(|_| drop(place)));
             }
         }
@@ -87,7 +88,7 @@ impl Server {
                 Ok::<_, Infallible>(if admitted {
                     server.route(request).await
                 } else {
-                    shed(request, "connections").await
+                    refuse(request, overloaded("connections")).await
                 })
             }
         });

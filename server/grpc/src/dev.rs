@@ -7,8 +7,7 @@ use leadkey_gateway::{Error, Gateway, Reason};
 use serde::{Deserialize, Serialize};
 use tonic::body::Body;
 
-use crate::health::BUILT_IN_MESSAGE_BYTES;
-use crate::unary;
+use crate::{Server, unary};
 
 /// Its request is a [`TokenRequest`] in JSON, and its response the token's text.
 pub(crate) const TOKEN_PATH: &str = "/leadkey.dev.Tokens/Sign";
@@ -34,11 +33,13 @@ pub fn is_loopback(host: &str) -> bool {
     })
 }
 
-pub(crate) async fn serve(signer: &Signer, gateway: &Gateway, request: Request<Incoming>) -> Response<Body> {
+pub(crate) async fn serve(signer: &Signer, server: &Server, request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let token = unary::receive(&head.headers, body, BUILT_IN_MESSAGE_BYTES).await.and_then(|json| {
+    let token = unary::Messages::new(server, body).only(&head.headers).await.and_then(|json| {
         let wanted = serde_json::from_slice(&json).map_err(|error| error.to_string());
-        wanted.and_then(|wanted| signer(gateway, wanted)).map_err(|cause| Error::new(Reason::BadRequest, cause))
+        wanted
+            .and_then(|wanted| signer(&server.gateway(), wanted))
+            .map_err(|cause| Error::new(Reason::BadRequest, cause))
     });
     unary::respond(token.map(Into::into).into(), HeaderMap::new(), None)
 }

@@ -15,7 +15,7 @@ use tower::ServiceExt;
 use crate::Server;
 
 pub(crate) const PREFIX: &str = "/grpc.health.v1.Health/";
-/// The largest request to health, reflection or the development token signer.
+/// The largest request to health or reflection.
 pub(crate) const BUILT_IN_MESSAGE_BYTES: usize = 16 << 10;
 
 pub(crate) async fn serve(server: Arc<Server>, request: http::Request<Incoming>) -> http::Response<Body> {

@@ -9,6 +9,7 @@ mod codec;
 mod connection;
 pub mod dev;
 mod health;
+mod limits;
 mod listener;
 mod metadata;
 mod reflection;
@@ -18,6 +19,7 @@ pub mod trace;
 mod unary;
 
 pub use address::Address;
+pub use limits::Limits;
 pub use listener::Listener;
-pub use server::{Limits, Options, Server};
+pub use server::{Options, Server};
 pub use tls::{Tls, TlsError, TlsSettings};

@@ -14,8 +14,8 @@ use tonic::codec::EncodeBody;
 use tonic::{Code, Streaming};
 
 use crate::codec::Raw;
-use crate::metadata;
-use crate::server::{InFlight, Server};
+use crate::limits::{CountedBody, Share, overloaded};
+use crate::{Server, metadata};
 
 /// A caller who stops half way through a request gives up its place after this long.
 const RECEIVE_TIME: Duration = Duration::from_secs(10);
@@ -26,11 +26,12 @@ pub(crate) async fn call(
     gateway: &Arc<Gateway>,
     method: MethodId,
     request: Request<Incoming>,
-    place: InFlight,
+    place: Share,
 ) -> Response<Body> {
     let (mut head, body) = request.into_parts();
     let span = server.options.tracer.as_ref().and_then(|tracer| tracer.start(&head.headers));
-    let call = receive(&head.headers, body, server.options.limits.message_bytes.get()).await.and_then(|body| {
+    let mut incoming = Messages::new(server, body);
+    let call = incoming.only(&head.headers).await.and_then(|body| {
         let mut call = metadata::read(&head.headers)?;
         call.body = body;
         Ok(call)
@@ -47,22 +48,37 @@ pub(crate) async fn call(
     respond(reply, head.headers, Some(place))
 }
 
-/// The one message of a request.
-pub(crate) async fn receive(headers: &HeaderMap, body: Incoming, limit: usize) -> Result<Bytes> {
-    let bad = |cause: String| Error::new(Reason::BadRequest, cause);
-    let mut messages = Streaming::new_request(Raw(TYPICAL_REQUEST_BYTES), body, None, Some(limit));
-    let two = async { Ok::<_, tonic::Status>((messages.message().await?, messages.message().await?)) };
-    match timeout(RECEIVE_TIME, two).await {
-        Ok(Ok((Some(message), None))) => Ok(message),
-        Ok(Ok(_)) => Err(bad("a request holds exactly one message".into())),
-        Ok(Err(status)) if status.code() == Code::OutOfRange => {
-            Err(bad(format!("the request is larger than the limit of {limit} bytes (limits.message_bytes)")))
+/// The body of a request. Its bytes count as in flight until this is dropped.
+pub(crate) struct Messages {
+    messages: Streaming<Bytes>,
+    limit: usize,
+}
+
+impl Messages {
+    pub(crate) fn new(server: &Server, body: Incoming) -> Self {
+        let limits = &server.options.limits;
+        let body = CountedBody::new(body, &server.request_bytes, limits.bytes_in_flight.get());
+        let limit = limits.message_bytes.get();
+        Self { messages: Streaming::new_request(Raw(TYPICAL_REQUEST_BYTES), body, None, Some(limit)), limit }
+    }
+
+    pub(crate) async fn only(&mut self, headers: &HeaderMap) -> Result<Bytes> {
+        let Self { messages, limit } = self;
+        let bad = |cause: String| Error::new(Reason::BadRequest, cause);
+        let two = async { Ok::<_, tonic::Status>((messages.message().await?, messages.message().await?)) };
+        match timeout(RECEIVE_TIME, two).await {
+            Ok(Ok((Some(message), None))) => Ok(message),
+            Ok(Ok(_)) => Err(bad("a request holds exactly one message".into())),
+            Ok(Err(status)) if status.code() == Code::OutOfRange => {
+                Err(bad(format!("the request is larger than the limit of {limit} bytes (limits.message_bytes)")))
+            }
+            Ok(Err(status)) if status.code() == Code::Unavailable => Err(overloaded("bytes_in_flight")),
+            Ok(Err(_)) if headers.get("grpc-encoding").is_some_and(|encoding| encoding != "identity") => {
+                Err(bad("compressed requests are not accepted: turn the client's compression off".into()))
+            }
+            Ok(Err(status)) => Err(bad(format!("the request is not a gRPC message: {}", status.message()))),
+            Err(_) => Err(bad(format!("the request did not arrive within {} seconds", RECEIVE_TIME.as_secs()))),
         }
-        Ok(Err(_)) if headers.get("grpc-encoding").is_some_and(|encoding| encoding != "identity") => {
-            Err(bad("compressed requests are not accepted: turn the client's compression off".into()))
-        }
-        Ok(Err(status)) => Err(bad(format!("the request is not a gRPC message: {}", status.message()))),
-        Err(_) => Err(bad(format!("the request did not arrive within {} seconds", RECEIVE_TIME.as_secs()))),
     }
 }
 
@@ -78,7 +94,7 @@ pub(crate) fn refusal(error: Error) -> Reply {
     Err(error).into()
 }
 
-pub(crate) fn respond(reply: Reply, mut headers: HeaderMap, place: Option<InFlight>) -> Response<Body> {
+pub(crate) fn respond(reply: Reply, mut headers: HeaderMap, place: Option<Share>) -> Response<Body> {
     metadata::write(&reply, &mut headers);
     let mut response = Response::new(match reply.result {
         Err(_) => Body::empty(),

@@ -85,6 +85,11 @@ impl Sources {
             Problem::at(&shown, "", None, format!("cannot be read: {error}"), hint.into())
         })?;
         let text = text.trim_start_matches('\u{feff}').to_owned();
+        // An editor shows it as a line's end, but a comment runs on past it and hides what follows.
+        if let Some((at, _)) = text.match_indices('\r').find(|(at, _)| text.as_bytes().get(at + 1) != Some(&b'\n')) {
+            let (message, hint) = ("a line ends in a lone carriage return", "save the file with LF or CRLF line ends");
+            return Err(Problem::at(&shown, &text[..at], Some(at), message.into(), hint.into()).into());
+        }
         let parsed = File::from_source("parsed.proto", &text);
         let descriptor = parsed.as_ref().map(File::file_descriptor_proto);
         problems.extend(descriptor.err().into_iter().flat_map(|error| describe(error, &shown, &text)));

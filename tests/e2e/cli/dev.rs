@@ -93,6 +93,7 @@ async fn it_listens_on_loopback_and_answers_to_no_other_name() {
         run(leadkey().args(["dev", option, "0.0.0.0:0"])).failed(&["only on loopback"]);
     }
     let dev = Dev::start(&[]).await;
+    run(leadkey().args(["dev", "--listen", &dev.listening("grpc")])).failed(&["in use", "--listen chooses another"]);
     for (host, http_status, grpc_status) in [("localhost:1", 200, "3"), ("localhost.example.com", 403, "7")] {
         let probe = http_client().get(format!("http://{}/metrics", dev.listening("admin"))).header("host", host);
         assert_eq!(probe.send().await.unwrap().status(), http_status);

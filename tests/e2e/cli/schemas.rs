@@ -29,6 +29,7 @@ fn every_problem_is_reported_at_once_with_its_line() {
     check(SCHEMA.replace("string sku = 1;", "string sku = ;")).failed(&[&line_of("string sku = 1;")]);
     check(SCHEMA.replace("empty.proto", "absent.proto")).failed(&["absent.proto"]);
     check(b"syntax = \"proto3\"; // \xff\xfe").failed(&["mine.proto", "UTF-8"]);
+    check(SCHEMA.replace('\n', "\r")).failed(&["mine.proto:1", "carriage return"]);
     run(leadkey().args(["check", "absent.proto"])).failed(&["absent.proto"]);
 }
 

@@ -5,7 +5,7 @@ use axum::Router;
 use axum::http::HeaderMap;
 use axum::routing::post;
 use bytes::Bytes;
-use leadkey_tests::{Backend, Background, Fault, Setup, eventually, http_client, python, run};
+use leadkey_tests::{Backend, Background, Fault, Setup, eventually, http_client, python, repository, run};
 use serde_json::{Value, json};
 
 use crate::shop::{SCHEMA, create, get};
@@ -56,7 +56,7 @@ async fn only_the_admin_port_shows_more_than_it_was_opened_for() {
 }
 
 #[tokio::test]
-async fn metrics_count_calls_by_method() {
+async fn metrics_count_calls_by_method_and_are_all_documented() {
     let shop = Setup::shop(Backend::Engine).start().await;
     let ann = shop.user("acme", "ann");
     create(&ann, "A1", 1).await.ok();
@@ -64,7 +64,19 @@ async fn metrics_count_calls_by_method() {
         get(&ann, sku).await;
     }
     let method = ("method", "shop.v1.Shop/GetProduct");
-    assert_eq!(shop.metric("leadkey_calls_total", &[method]).await, 3.0);
+    assert_eq!(shop.metric("leadkey_calls_total", &[method, ("outcome", "OK")]).await, 2.0);
+    assert_eq!(shop.metric("leadkey_calls_total", &[method, ("outcome", "NOT_FOUND")]).await, 1.0);
+    assert_eq!(shop.metric("leadkey_cache_reads_total", &[method, ("result", "hit")]).await, 1.0);
+    assert_eq!(shop.metric("leadkey_call_duration_seconds_bucket", &[method, ("le", "+Inf")]).await, 3.0);
+    assert_eq!(shop.metric("leadkey_write_units_total", &[("method", "shop.v1.Shop/CreateProduct")]).await, 1.0);
+
+    let pages = std::fs::read_dir(repository().join("docs")).unwrap();
+    let docs = String::from_iter(pages.filter_map(|page| std::fs::read_to_string(page.unwrap().path()).ok()));
+    for name in
+        shop.admin("/metrics").await.1.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
+    {
+        assert!(docs.contains(name), "{name} is not in the docs");
+    }
 }
 
 #[tokio::test]

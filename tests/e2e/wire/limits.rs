@@ -1,6 +1,6 @@
 use futures_util::future::join_all;
 use leadkey_grpc::client::Client;
-use leadkey_tests::{Backend, Fault, Gate, Setup, eventually};
+use leadkey_tests::{Backend, Dev, Fault, Gate, Setup, eventually, leadkey};
 use serde_json::json;
 
 use crate::shop::{create, get};
@@ -48,4 +48,31 @@ async fn a_connection_beyond_the_limit_is_told_so_until_another_closes() {
     assert!(refusal(&connect().await).await.contains("limits.connections"));
     drop(second);
     eventually("a free place", async || refusal(&connect().await).await.contains("authorization").then_some(())).await;
+}
+
+#[tokio::test]
+async fn large_requests_are_shed_past_the_bytes_in_flight_and_small_ones_are_not() {
+    let shop = Setup::shop(Backend::Proxied).config("limits.bytes_in_flight = 50000").start().await;
+    let (ann, gate) = (shop.user("acme", "ann"), Gate::closed());
+    let large = |sku| ann.call("CreateProduct", json!({"product": {"sku": sku, "name": "x".repeat(60_000)}}));
+    shop.proxy().next(1, "write", Fault::HoldRequest(gate.clone()));
+    let others = async {
+        gate.reached().await;
+        large("B2").await.refused("OVERLOADED").saying("limits.bytes_in_flight");
+        get(&ann, "B2").await.refused("NOT_FOUND");
+        gate.open().await;
+    };
+    tokio::join!(large("A1"), others).0.ok();
+    large("B2").await.ok();
+}
+
+#[tokio::test]
+async fn connections_never_take_every_file_descriptor() {
+    let program = leadkey().get_program().to_owned();
+    let start = async |limit: &str| {
+        let script = format!("ulimit {limit} && exec \"$0\" dev --listen 127.0.0.1:0");
+        Dev::spawn(std::process::Command::new("sh").args(["-c", &script]).arg(&program)).await.printed()
+    };
+    assert!(start("-n 200").await.contains("lowers limits.connections open_files=200 connections=100"));
+    assert!(!start("-S -n 200").await.contains("open_files=200"));
 }

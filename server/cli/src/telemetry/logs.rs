@@ -55,6 +55,10 @@ pub fn start(settings: &Settings) {
         Format::Text => lines.with_ansi(stderr().is_terminal()).with_target(false).without_time().boxed(),
         Format::Json => {
             IS_JSON.store(true, Relaxed);
+            // A panic's own message can quote the data that caused it.
+            std::panic::set_hook(Box::new(|panic| {
+                tracing::error!(target: LIFECYCLE, at = panic.location().map(ToString::to_string), "panicked");
+            }));
             lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
         }
     };

@@ -1,0 +1,116 @@
+//! What keeps a server's memory bounded, and the counting that enforces it.
+
+use std::num::NonZeroUsize;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming};
+use leadkey_gateway::{Error, Reason};
+use serde::Deserialize;
+use tonic::Status;
+
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+/// Requests up to this size are bounded by their number alone, so that large ones cannot crowd them out.
+const UNCOUNTED_BYTES: usize = 16 << 10;
+
+/// The `[limits]` section.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub message_bytes: NonZeroUsize,
+    pub connections: NonZeroUsize,
+    pub calls_in_flight: NonZeroUsize,
+    pub bytes_in_flight: NonZeroUsize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let limit = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
+        Self {
+            // DynamoDB's largest transaction.
+            message_bytes: limit(4 << 20),
+            connections: limit(4096),
+            calls_in_flight: limit(4096),
+            bytes_in_flight: limit(64 << 20),
+        }
+    }
+}
+
+pub(crate) fn overloaded(limit: &'static str) -> Error {
+    let error = Error::new(Reason::Overloaded, format!("the server is at its limit (limits.{limit})"));
+    error.with_metadata("limit", limit).with_retry_after(RETRY_AFTER)
+}
+
+/// How much of something is in use.
+#[derive(Default)]
+pub(crate) struct Count(Arc<AtomicUsize>);
+
+/// Part of a [`Count`], given back when dropped.
+pub(crate) struct Share {
+    count: Arc<AtomicUsize>,
+    held: usize,
+}
+
+impl Count {
+    pub(crate) fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    pub(crate) fn take_one(&self, limit: usize) -> Option<Share> {
+        let mut share = self.share();
+        share.grow_to(1, limit).then_some(share)
+    }
+
+    fn share(&self) -> Share {
+        Share { count: self.0.clone(), held: 0 }
+    }
+}
+
+impl Share {
+    /// Whether the count is still within its limit. A lone share always is, so that no request is too large to wait for.
+    fn grow_to(&mut self, amount: usize, limit: usize) -> bool {
+        let more = amount - std::mem::replace(&mut self.held, amount);
+        self.count.fetch_add(more, Relaxed) + more <= limit.max(amount)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        if self.held > 0 {
+            self.count.fetch_sub(self.held, Relaxed);
+        }
+    }
+}
+
+/// A request's body, counted as it arrives. Past the limit it fails as unavailable.
+pub(crate) struct CountedBody {
+    body: Incoming,
+    received: usize,
+    share: Share,
+    limit: usize,
+}
+
+impl CountedBody {
+    pub(crate) fn new(body: Incoming, count: &Count, limit: usize) -> Self {
+        Self { body, received: 0, share: count.share(), limit }
+    }
+}
+
+impl Body for CountedBody {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let Self { body, received, share, limit } = self.get_mut();
+        Poll::Ready(ready!(Pin::new(body).poll_frame(context)).map(|frame| {
+            let frame = frame.map_err(|error| Status::from_error(error.into()))?;
+            *received += frame.data_ref().map_or(0, Bytes::len);
+            let fits = *received <= UNCOUNTED_BYTES || share.grow_to(*received, *limit);
+            if fits { Ok(frame) } else { Err(Status::unavailable("")) }
+        }))
+    }
+}
