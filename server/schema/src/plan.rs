@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use leadkey_store::{Text, Value};
+use leadkey_store::{Comparison, Text, Value};
 use prost_reflect::MethodDescriptor;
 
 use crate::EntityId;
@@ -91,6 +91,21 @@ pub struct Selection {
     /// Comparisons on sort fields, joined by `AND`.
     pub sort: Predicate,
     pub filter: Predicate,
+}
+
+impl Selection {
+    /// Whether the request gives the field's exact value.
+    pub fn fixes(&self, field: usize) -> bool {
+        let is_equality = |part: &&Predicate| matches!(part, Predicate::Compare(_, Comparison::Equal, _));
+        self.partition.iter().any(|binding| binding.field == field)
+            || self
+                .sort
+                .conjuncts()
+                .iter()
+                .filter(is_equality)
+                .flat_map(Predicate::places)
+                .any(|place| place.field == field)
+    }
 }
 
 #[derive(Debug)]

@@ -4,6 +4,7 @@ use compact_str::format_compact;
 use leadkey_schema::{Entity, EntityId, HOUSEKEEPING_KEY, Recognized, Tenancy};
 use leadkey_store::{Item, ItemKey, Query, Scan, Text, Value};
 
+use crate::identity::check_tenant;
 use crate::permit::Permit;
 use crate::{Error, Reason, Result};
 
@@ -52,6 +53,13 @@ impl Address {
     /// The address of a record that has its key fields.
     pub fn of(permit: &Permit, entity: &Entity, record: &Item, shard: Option<u32>) -> Result<Self> {
         let key = permit.schema().address(entity, record, shard)?;
+        // Only a cross-tenant request names its tenant, and it is held to the same rules as a token.
+        if let Some((field, named)) =
+            entity.tenant().zip(entity.owner(record)).filter(|_| permit.method().access.cross_tenant)
+        {
+            check_tenant(named)
+                .map_err(|why| Error::bad_request(&field.name, format_args!("is not a tenant: {why}")))?;
+        }
         Self::with_key(permit, entity, entity.owner(record), key)
     }
 

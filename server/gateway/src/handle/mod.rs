@@ -68,7 +68,7 @@ impl<'a> Handle<'a> {
         if units <= self.read_units_left() {
             Ok(())
         } else {
-            Err(over_cap("max_read_units", "ask for fewer items at once"))
+            Err(over_cap("max_read_units", "its items are too many or too large"))
         }
     }
 

@@ -41,7 +41,7 @@ impl Cursor<'_> {
             stream.exhausted = position.is_none();
             let Some(values) = position.filter(|values| !values.is_empty()) else { continue };
             let free = self.free_names(stream).cloned().zip(values);
-            let key: Item = free.chain(fixed(stream).into_iter().flat_map(|equal| equal.clone())).collect();
+            let key: Item = free.chain(stream.fixed_keys().into_iter().flat_map(|equal| equal.clone())).collect();
             // A range that moves with `$now` may have left the position behind, which DynamoDB would refuse.
             match place_in_range(stream, &key) {
                 Ordering::Less => {}
@@ -53,7 +53,10 @@ impl Cursor<'_> {
     }
 
     fn free_names<'s>(&'s self, stream: &'s Stream) -> impl Iterator<Item = &'s Text> {
-        self.key_names.iter().copied().filter(move |name| fixed(stream).is_none_or(|equal| equal.get(name).is_none()))
+        self.key_names
+            .iter()
+            .copied()
+            .filter(move |name| stream.fixed_keys().is_none_or(|equal| equal.get(name).is_none()))
     }
 
     /// The page size may change between pages. The keys are included, so that a changed schema voids its tokens.
@@ -62,13 +65,9 @@ impl Cursor<'_> {
         let is_argument =
             |name: &Text| !paging.iter().any(|place| place.as_ref().is_some_and(|place| place.path.attribute == name));
         let arguments: Vec<_> = self.permit.request.iter().filter(|(name, _)| is_argument(name)).collect();
-        let keys = (self.key_names, self.list.descending, streams.len(), streams.first().and_then(fixed));
+        let keys = (self.key_names, self.list.descending, streams.len(), streams.first().and_then(Stream::fixed_keys));
         canonical(&("page", self.permit.tenant(), &self.permit.method().name, arguments, self.permit.claims(), keys))
     }
-}
-
-fn fixed(stream: &Stream) -> Option<&Item> {
-    if let Source::Query(query) = stream.range.source() { Some(&query.equal) } else { None }
 }
 
 /// Whether a key is before, within or past the stream's range, in the order of reading.

@@ -51,6 +51,8 @@ impl<'a> Gets<'a> {
             [get] if !self.together => [handle.get(&get.address, consistent).await?].into(),
             _ => Box::pin(self.read_several(handle, consistent)).await?.into(),
         };
+        // An item's size is known only once it is read, and paid for.
+        handle.afford_reads(0.0)?;
         // Of several gets, those that find nothing are left out, unless one of them is the whole response.
         let is_needed = |get: &Get| {
             is_single

@@ -6,7 +6,7 @@ use leadkey_schema::Entity;
 use leadkey_store::{Item, KeySchema};
 
 use crate::Result;
-use crate::handle::{Address, Handle, Range, Standing};
+use crate::handle::{Address, Handle, Range, Source, Standing};
 
 pub(super) struct Stream {
     pub range: Range,
@@ -28,6 +28,11 @@ pub(super) struct Row {
 impl Stream {
     pub fn new(range: Range) -> Self {
         Self { range, rows: VecDeque::new(), position: None, next: None, exhausted: false }
+    }
+
+    /// The key attributes that all its items share.
+    pub fn fixed_keys(&self) -> Option<&Item> {
+        if let Source::Query(query) = self.range.source() { Some(&query.equal) } else { None }
     }
 
     pub fn is_hungry(&self) -> bool {
@@ -53,7 +58,9 @@ impl Stream {
             fetch.complete(handle, &mut rows).await?;
         }
         let mean = rows.iter().map(|row| row.item.size()).sum::<usize>().checked_div(rows.len());
-        (self.exhausted, self.next, self.rows) = (page.last.is_none(), page.last, rows.into());
+        // A query that fixes the whole key has one item at most, and DynamoDB refuses to resume it.
+        let next = page.last.filter(|last| self.fixed_keys() != Some(last));
+        (self.exhausted, self.next, self.rows) = (next.is_none(), next, rows.into());
         if self.rows.is_empty() {
             self.position = self.next.clone();
         }

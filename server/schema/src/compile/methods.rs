@@ -212,8 +212,9 @@ impl<'a> Planner<'a> {
         );
         if let Operation::List(list) = operation
             && let Some(selection) = list.selections.first().filter(|_| !list.scan && pattern.max_read_units > 0)
-            && let Some(shards) =
-                self.compiler.schema[selection.entity].key_in(list.index).and_then(|key| key.shards.as_ref())
+            && let entity = &self.compiler.schema[selection.entity]
+            && let Some(shards) = entity.key_in(list.index).and_then(|key| key.shards.as_ref())
+            && !shards.by.or(entity.shard).is_some_and(|field| selection.fixes(field))
         {
             let least = if list.consistent { shards.count } else { shards.count.div_ceil(2) };
             ensure!(pattern.max_read_units >= least, "reading every shard once costs more than `max_read_units`", "allow at least {least}", near "max_read_units");
