@@ -10,5 +10,6 @@ mod harness;
 mod operations;
 mod planner;
 mod shop;
+mod store;
 mod tenancy;
 mod wire;

@@ -9,7 +9,7 @@ use aws_sdk_dynamodb::types::{
     LocalSecondaryIndex, PointInTimeRecoverySpecification, ProvisionedThroughput, TableDescription, TableStatus,
     TimeToLiveSpecification, TimeToLiveStatus,
 };
-use leadkey_store::{Error, IndexDefinition, Result, TableAdmin, TableDefinition, Text};
+use leadkey_store::{Error, IndexDefinition, KeySchema, Result, TableAdmin, TableDefinition, Text};
 
 use crate::DynamoDb;
 use crate::definition::{attribute_definitions, described, key_elements, projection};
@@ -32,10 +32,9 @@ impl TableAdmin for DynamoDb {
 
     async fn create_table(&self, definition: &TableDefinition) -> Result<()> {
         let table = definition.name.as_str();
-        let keys = definition.indexes.iter().map(|index| &index.key).chain([&definition.key]);
         let mut request = (self.client().create_table().table_name(table))
             .set_key_schema(key_elements(&definition.key)?)
-            .set_attribute_definitions(attribute_definitions(keys)?)
+            .set_attribute_definitions(attribute_definitions(keys(definition))?)
             .billing_mode(BillingMode::PayPerRequest)
             .deletion_protection_enabled(true);
         for index in &definition.indexes {
@@ -72,16 +71,14 @@ impl TableAdmin for DynamoDb {
             .set_provisioned_throughput(provisioned(&description));
         let update = GlobalSecondaryIndexUpdate::builder().create(create.build().map_err(unbuilt)?).build();
         let request = self.client().update_table().table_name(table).global_secondary_index_updates(update);
-        let request = request.set_attribute_definitions(attribute_definitions([&index.key])?);
+        // Some endpoints replace the definitions that they have with those given.
+        let existing = described(table, &description, None)?;
+        let request = request.set_attribute_definitions(attribute_definitions(keys(&existing).chain([&index.key]))?);
         request.send().await.map_err(|error| classify(error, table))?;
         self.settled(table, Some(&index.name)).await.map(drop)
     }
 
     async fn enable_ttl(&self, table: &str, attribute: &str) -> Result<()> {
-        // DynamoDB refuses to turn on what is on.
-        if self.ttl_attribute(table).await?.is_some_and(|enabled| enabled == attribute) {
-            return Ok(());
-        }
         let ttl =
             TimeToLiveSpecification::builder().attribute_name(attribute).enabled(true).build().map_err(unbuilt)?;
         let request = self.client().update_time_to_live().table_name(table).time_to_live_specification(ttl);
@@ -135,6 +132,10 @@ impl DynamoDb {
             outcome => outcome.map(|_| Some(())).map_err(|error| classify(error, table)),
         }
     }
+}
+
+fn keys(table: &TableDefinition) -> impl Iterator<Item = &KeySchema> {
+    table.indexes.iter().map(|index| &index.key).chain([&table.key])
 }
 
 /// An index of a provisioned table needs throughput of its own, and starts with the table's.

@@ -1,0 +1,84 @@
+//! Loading files of DynamoDB JSON.
+
+use serde_json::json;
+
+use super::scripted::{Answer, Scripted, refusal};
+use super::*;
+
+const A: &str = r#"{"pk": {"S": "p"}, "sk": {"S": "a"}, "Item": {"S": "an attribute"}}"#;
+const B: &str = r#"{"pk": {"S": "p"}, "sk": {"S": "b"}}"#;
+
+async fn load(store: &dyn Store, folder: &TempDir, contents: impl AsRef<[u8]>) -> leadkey_admin::Result<u64> {
+    let path = folder.path().join("items.json");
+    std::fs::write(&path, contents).unwrap();
+    leadkey_admin::load(store, &things(), &path, drop).await
+}
+
+on_each_store! {
+    async fn of_two_items_with_one_key_the_later_stays(backend) {
+        let db = Db::start(backend).await;
+        let version = |number: i64| thing(&(number % 410).to_string(), [("version", number.into())]);
+        let lines = (0..450).chain([1000, 1410]).map(|number| json!(version(number)).to_string() + "\n");
+        assert_eq!(load(&*db, &db.folder, String::from_iter(lines)).await.unwrap(), 452);
+        assert_eq!(db.all_pages(partition()).await.len(), 410);
+        assert_eq!((db.stored("0").await, db.stored("180").await), (Some(version(410)), Some(version(1410))));
+    }
+}
+
+#[tokio::test]
+async fn every_layout_of_a_file_gives_the_same_items() {
+    let db = Db::start(Backend::Dynoxide).await;
+    let expected: Vec<Item> = serde_json::from_str(&format!("[{A}, {B}]")).unwrap();
+    let layouts = [
+        format!("{A}\n{B}"),
+        format!("\u{feff}\r\n{A}\r\n\r\n  {B}\r\n\r\n"),
+        format!("[{A},{B}]"),
+        format!("\u{feff}{:#}\n", json!(expected)).replace('\n', "\r\n"),
+        format!("{{\"Item\":{A}}}\n{{\"Item\":{B}}}\n"),
+    ];
+    for layout in layouts {
+        assert_eq!(load(&*db, &db.folder, &layout).await.unwrap(), 2, "{layout}");
+        assert_eq!(db.all_pages(partition()).await, expected, "{layout}");
+        for sort in ["a", "b"] {
+            db.change(write(sort, Change::Delete)).await.unwrap();
+        }
+    }
+    assert_eq!(load(&*db, &db.folder, "[]").await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_bad_file_is_named_with_its_line_and_loads_nothing() {
+    let db = Db::start(Backend::Dynoxide).await;
+    let many = format!("{B}\n").repeat(1000);
+    let cases = [
+        (format!("{many}{{\"pk\": {{\"S\": \"p\"}}}}"), "items.json:1001: key attribute `sk` is missing"),
+        (format!("{A}\r\n\r\n{{\"pk\": \"p\"}}"), "items.json:3: invalid type: string \"p\", expected a typed value"),
+        (format!("{A}\n{{\"Item\": {{\"pk\": {{\"N\": \"x\"}}}}}}"), "items.json:2: `x` is not a decimal number"),
+        (format!("[\n{A},\n{{\n\"pk\":\n{{\"Q\": 1}}}}]"), "items.json:5: `Q` is not a DynamoDB type"),
+        (format!("[{A}\n{B}]"), "items.json:2: expected `,` or `]`"),
+        (format!("[{A},\n{B}"), "items.json:2: expected `]`, but the file ends"),
+        (format!("{A}\n{}", &B[..20]), "items.json:2: EOF while parsing"),
+        ("pk,sk\np,a".into(), "items.json:1: expected an item in DynamoDB JSON"),
+    ];
+    for (contents, expected) in cases {
+        let error = load(&*db, &db.folder, contents).await.unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+    let utf16 = Vec::from_iter(format!("\u{feff}{A}").encode_utf16().flat_map(u16::to_le_bytes));
+    assert!(load(&*db, &db.folder, utf16).await.unwrap_err().to_string().contains("UTF-8"));
+    assert_eq!(db.all_pages(partition()).await, []);
+}
+
+#[tokio::test]
+async fn unprocessed_and_throttled_items_are_sent_again() {
+    let left = json!({TABLE: [{"PutRequest": {"Item": thing("b", [])}}]});
+    let endpoint = Scripted::answering([
+        Answer::Json(200, json!({"UnprocessedItems": left})),
+        refusal("ThrottlingException", json!({})),
+        Answer::HangUp,
+        Answer::Json(200, json!({})),
+    ]);
+    assert_eq!(load(&endpoint.store, &TempDir::new().unwrap(), format!("{A}{B}")).await.unwrap(), 2);
+    let resent = Vec::from_iter(endpoint.requests().into_iter().skip(1).map(|(_, body)| body["RequestItems"].clone()));
+    assert_eq!(resent, [left.clone(), left.clone(), left]);
+}
