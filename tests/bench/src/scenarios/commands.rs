@@ -1,0 +1,77 @@
+//! Start-up and the commands, at a small and a large size.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use leadkey_tests::{Backend, Deployment, Process};
+
+use crate::data::{Data, TABLE, schema_with};
+use crate::measure::{Bench, median};
+use crate::report::{Goal, Report, figure};
+use crate::rig::setup;
+
+const COLUMNS: &[&str] = &["Command", "Small", "ms", "Large", "ms", "Target"];
+
+pub async fn run(bench: &Bench) -> Result<Report<'_>> {
+    let mut report = Report::new(bench, "commands", COLUMNS);
+    let schemas = [("Start to ready, DynamoDB", Backend::Dynoxide), ("Start to ready, engine", Backend::Engine)];
+    for (name, backend) in schemas {
+        if report.wants(name) {
+            let [small, large] = by_methods(bench, backend, start).await?;
+            let verdict = "small: ".to_owned() + &Goal::AtMost(100.0).verdict(small, "");
+            report.row(name, ["200 methods".into(), figure(small), "2,000".into(), figure(large), verdict]);
+        }
+    }
+    if report.wants("check") {
+        let [small, large] = by_methods(bench, Backend::Engine, |deployment| timed(deployment, &["check"])).await?;
+        report.row("`check`", ["200 methods".into(), figure(small), "2,000".into(), figure(large), String::new()]);
+    }
+    if report.wants("load, export") {
+        let (small, large) = (by_items(bench, 2).await?, by_items(bench, 200).await?);
+        for ((name, small), (_, large)) in small.into_iter().zip(large) {
+            report.row(name, ["2,000 items".into(), figure(small), "200,000".into(), figure(large), String::new()]);
+        }
+    }
+    Ok(report)
+}
+
+async fn by_methods(bench: &Bench, backend: Backend, time: fn(&Deployment) -> Result<f64>) -> Result<[f64; 2]> {
+    let at = async |methods| {
+        let deployment = setup(backend).file("schema.proto", schema_with(methods)).deploy();
+        let runs = async { (0..bench.rounds).map(|_| time(&deployment)).collect::<Result<_>>() };
+        bench.cores.start_server(runs).await?.map(median)
+    };
+    Ok([at(200).await?, at(2000).await?])
+}
+
+/// One run each, on the engine.
+async fn by_items(bench: &Bench, docs_each: u64) -> Result<Vec<(&'static str, f64)>> {
+    let deployment = setup(Backend::Engine).deploy();
+    Data { docs_each, ..Data::STANDARD }.save(&deployment.path("docs.jsonl"))?;
+    let path = |name| deployment.path(name).display().to_string();
+    let commands = async {
+        Ok(vec![
+            ("`load`", timed(&deployment, &["load", "--table", TABLE, &path("docs.jsonl")])?),
+            ("Start to ready, engine", start(&deployment)?),
+        ])
+    };
+    bench.cores.start_server(commands).await?
+}
+
+fn timed(deployment: &Deployment, arguments: &[&str]) -> Result<f64> {
+    let start = Instant::now();
+    let output = deployment.run(arguments);
+    ensure!(output.code == Some(0), "{arguments:?} failed: {}", output.stderr);
+    Ok(start.elapsed().as_secs_f64() * 1e3)
+}
+
+fn start(deployment: &Deployment) -> Result<f64> {
+    let (log, writer) = std::io::pipe()?;
+    let start = Instant::now();
+    let _sidecar =
+        Process::spawn(deployment.command(&["serve"]).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer));
+    let ready = BufReader::new(log).lines().map_while(Result::ok).find(|line| line.contains(r#""message":"ready""#));
+    ready.map(|_| start.elapsed().as_secs_f64() * 1e3).context("the sidecar ended before it was ready")
+}

@@ -1,0 +1,28 @@
+//! The groups of scenarios. To add one, write a file like `scale.rs`, list it here, and give it a section in
+//! `docs/performance.md`.
+
+mod commands;
+mod footprint;
+mod patterns;
+mod peers;
+mod scale;
+
+use anyhow::Result;
+
+use crate::machine;
+use crate::measure::Bench;
+use crate::report::{Report, write_section};
+
+pub async fn run(bench: &Bench, write: bool) -> Result<()> {
+    let machine = machine::describe()?;
+    println!("{machine}");
+    if write {
+        write_section("machine", &machine)?;
+    }
+    let finish = |report: Report<'_>| if write { report.write_if_complete() } else { Ok(()) };
+    finish(peers::run(bench).await?)?;
+    finish(footprint::run(bench).await?)?;
+    finish(scale::run(bench).await?)?;
+    finish(patterns::run(bench).await?)?;
+    finish(commands::run(bench).await?)
+}
