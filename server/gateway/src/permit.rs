@@ -7,11 +7,12 @@ use leadkey_schema::expr::{Bindings, NO_ITEM, Place, Predicate, Unset};
 use leadkey_schema::types::ScopeSet;
 use leadkey_schema::{Method, Schema};
 use leadkey_store::{Item, Number, Value};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::identity::Caller;
 use crate::route::Route;
-use crate::{Call, Error, Gateway, MethodId, Reason, Result};
+use crate::{Call, Error, Gateway, MethodId, Reason, Reply, Result};
 
 /// For a caller who sets no deadline, and the most for one who does.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,6 +31,15 @@ pub(crate) struct Permit {
     /// Seconds since 1970.
     pub now: Number,
     pub deadline: Instant,
+    /// By the handles that have closed. A batch opens one for each write.
+    pub used: Mutex<Used>,
+}
+
+/// Capacity units.
+#[derive(Default, Clone, Copy)]
+pub(crate) struct Used {
+    pub read: f64,
+    pub write: f64,
 }
 
 impl Permit {
@@ -57,6 +67,7 @@ impl Permit {
             scopes: held.fold(ScopeSet::NONE, |scopes, (bit, _)| scopes | ScopeSet(1 << bit)),
             now: now(),
             deadline: began + timeout.min(LONGEST_TIMEOUT),
+            used: Mutex::default(),
             caller,
         };
         permit.check_field_scopes(method.access.field_scopes)?;
@@ -67,6 +78,12 @@ impl Permit {
             ));
         }
         Ok(permit)
+    }
+
+    /// Adds what the call has used.
+    pub fn billed(&self, reply: Reply) -> Reply {
+        let used = *self.used.lock();
+        Reply { read_units: used.read, write_units: used.write, ..reply }
     }
 
     pub fn schema(&self) -> &Schema {

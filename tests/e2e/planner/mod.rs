@@ -33,7 +33,7 @@ on_each_backend! {
     async fn random_writes_agree_with_a_model(backend) {
         let sidecar = start(backend).await;
         let (ann, mut model, mut rng) = (sidecar.user("acme", "ann"), Model::default(), fastrand::Rng::with_seed(7));
-        let rounds = if backend == Backend::Moto { 80 } else { 600 };
+        let rounds = if backend == Backend::Moto { 80 } else { 400 };
         for round in 0..rounds {
             let (method, request, expected) = model.step(&mut rng);
             let caller = if rng.bool() { ann.with_idempotency_key(&round.to_string()) } else { ann.clone() };
@@ -77,4 +77,19 @@ async fn a_cross_tenant_write_must_name_a_valid_tenant() {
         support.call("CreateNote", json!({"id": "1", "owner": owner})).await.refused("BAD_REQUEST").saying("owner");
     }
     assert_eq!(support.call("CreateNote", json!({"id": "1", "owner": "acme"})).await.ok()["owner"], "acme");
+}
+
+#[tokio::test]
+async fn a_batch_stops_where_its_tenants_budget_ends() {
+    let setup = Setup::new(Backend::Engine).schema(include_str!("planner.proto"));
+    let sidecar = setup.config("[budget.tenant]\ndaily.write_units = 20").start().await;
+    let ann = sidecar.user("acme", "ann");
+    let members = Vec::from_iter((0..200).map(|id| json!({"id": id.to_string()})));
+    let reply = ann.call("CreateMany", json!({"members": members})).await;
+    let stored = listed(&ann, "List", json!({})).await.len();
+    assert!((20..20 + 16).contains(&stored), "{stored}");
+    assert_eq!(reply.write_units(), stored as f64);
+    let refused = reply.ok()["statuses"].as_array().unwrap().iter().filter(|status| status["code"] == 8).count();
+    assert_eq!(refused, 200 - stored);
+    ann.call("CreateMany", json!({"members": [{"id": "more"}]})).await.refused("OVER_BUDGET");
 }

@@ -16,7 +16,7 @@ pub(crate) use self::retry::ATTEMPTS_IN_CONFLICT;
 use self::retry::Resend;
 use crate::budget::Ticket;
 use crate::permit::Permit;
-use crate::{Error, Reason, Reply, Result};
+use crate::{Error, Reason, Result};
 
 pub(crate) struct Handle<'a> {
     pub permit: &'a Permit,
@@ -49,18 +49,15 @@ impl<'a> Handle<'a> {
         Ok(Self { permit, ticket, confined: tenant.and_then(|tenant| permit.gateway.parts.store.for_tenant(tenant)) })
     }
 
-    /// The reply for a result, with what the call used.
-    pub fn reply(&self, result: Result<bytes::Bytes>) -> Reply {
-        Reply { read_units: self.ticket.read_units(), write_units: self.ticket.write_units(), ..result.into() }
-    }
-
     pub fn read_units_left(&self) -> f64 {
-        self.permit.route().budget.call_read_cap().unwrap_or(f64::INFINITY) - self.ticket.read_units()
+        self.permit.route().budget.call_read_cap().unwrap_or(f64::INFINITY)
+            - self.permit.used.lock().read
+            - self.ticket.read_units()
     }
 
     /// `None` where the call has no cap.
     pub fn write_units_left(&self) -> Option<f64> {
-        Some(self.permit.route().budget.call_write_cap()? - self.ticket.write_units())
+        Some(self.permit.route().budget.call_write_cap()? - self.permit.used.lock().write - self.ticket.write_units())
     }
 
     /// Refuses unless the call may still use this many read units.
@@ -132,6 +129,14 @@ impl<'a> Handle<'a> {
             capacity.add(&write.target.table, None, 0.0, factor * write_units(given.max(stored.map_or(0, Item::size))));
         }
         self.charge(&capacity);
+    }
+}
+
+impl Drop for Handle<'_> {
+    fn drop(&mut self) {
+        let mut used = self.permit.used.lock();
+        used.read += self.ticket.read_units();
+        used.write += self.ticket.write_units();
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) async fn read(permit: &Permit, request: &[u8], caching: Caching, olde
         .is_err_and(|error| matches!(error.reason(), Reason::BackendUnavailable | Reason::Throttled));
     let oldest = (caching.max_age + caching.stale_if_error).min(oldest_wanted);
     Ok(match backend_failed.then(|| cache.find(&key, oldest, crate::permit::now())).flatten() {
-        Some(entry) => Reply { read_units: reply.read_units, ..served(&entry, Source::Stale) },
+        Some(entry) => served(&entry, Source::Stale),
         None => reply,
     })
 }

@@ -21,7 +21,7 @@ use crate::permit::Permit;
 use crate::{Call, Error, Freshness, Reply, Result, Source, session};
 
 pub(crate) async fn read(permit: &Permit, call: &Call<'_>) -> Reply {
-    try_read(permit, call).await.unwrap_or_else(|refusal| Err(refusal).into())
+    permit.billed(try_read(permit, call).await.unwrap_or_else(|refusal| Err(refusal).into()))
 }
 
 async fn try_read(permit: &Permit, call: &Call<'_>) -> Result<Reply> {
@@ -103,7 +103,7 @@ impl<'a> Bound<'a> {
                     Self::List(listing) => Box::pin(listing.execute(&handle, consistent, &mut answer)).await,
                 };
                 // Shrunk, since the cache counts only the length.
-                handle.reply(done.map(|()| Bytes::from(answer.encoded.into_boxed_slice())))
+                done.map(|()| Bytes::from(answer.encoded.into_boxed_slice())).into()
             }
         };
         (Reply { freshness: Some(Freshness { source, age: Duration::ZERO }), ..reply }, answer.expiry)

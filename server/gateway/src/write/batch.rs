@@ -10,13 +10,13 @@ use super::Job;
 use super::instance::Instance;
 use super::plan::written_twice;
 use super::receipt::Receipts;
-use super::transaction::Transaction;
 use crate::Result;
+use crate::handle::Handle;
 
 const AT_ONCE: usize = 16;
 
 pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec<u8>> {
-    let permit = job.handle.permit;
+    let permit = job.permit;
     let mut keys = HashSet::default();
     for instance in instances {
         // A key that cannot be made is that write's own outcome.
@@ -25,14 +25,16 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
             return Err(written_twice(instance));
         }
     }
+    // A tenant with no budget left is refused once. After that each write is admitted alone, so a batch overshoots
+    // a budget by no more than single writes do.
+    let handle = Handle::open(permit).await?;
     if let Some(receipts) = &job.receipts {
-        bind_key_to_request(job, receipts).await?;
+        bind_key_to_request(&handle, receipts).await?;
     }
     // Under a cap, each write has to see what the ones before it cost.
-    let at_once = if job.handle.write_units_left().is_some() { 1 } else { AT_ONCE };
-    let write = |part: usize| async move {
-        (part, async { Transaction::new(job, &instances[part..=part], Some(part))?.run().await }.await)
-    };
+    let at_once = if handle.write_units_left().is_some() { 1 } else { AT_ONCE };
+    drop(handle);
+    let write = |part: usize| async move { (part, job.transact(&instances[part..=part], Some(part)).await) };
     let mut outcomes: Vec<_> = stream::iter(0..instances.len()).map(write).buffer_unordered(at_once).collect().await;
     outcomes.sort_by_key(|(part, _)| *part);
 
@@ -51,13 +53,13 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
 
 /// Each write has its own receipt, so a repeat does only those that failed. This one refuses a different request
 /// under the same key before any of it is applied.
-async fn bind_key_to_request(job: &Job<'_>, receipts: &Receipts) -> Result<()> {
-    let receipt = receipts.receipt(job.handle.permit, None)?;
-    match job.handle.write(receipt.put(job.handle.permit, &[], std::iter::empty())).await {
+async fn bind_key_to_request(handle: &Handle<'_>, receipts: &Receipts) -> Result<()> {
+    let receipt = receipts.receipt(handle.permit, None)?;
+    match handle.write(receipt.put(handle.permit, &[], std::iter::empty())).await {
         Ok(_) => Ok(()),
         Err(StoreError::ConditionFailed(failures)) => {
             failures.iter().flat_map(|(_, stored)| stored).try_for_each(|stored| receipt.check_request(stored))
         }
-        Err(error) => Err(job.handle.refusal(error)),
+        Err(error) => Err(handle.refusal(error)),
     }
 }

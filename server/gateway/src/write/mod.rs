@@ -40,38 +40,41 @@ pub(crate) async fn write(permit: Permit, call: &Call<'_>) -> Reply {
     let (permit, effects) = &*shared;
     let task = permit.gateway.parts.writes.spawn(async move {
         let (permit, effects) = &*running;
-        run(permit, effects, idempotency_key.as_deref()).await.unwrap_or_else(|refusal| Err(refusal).into())
+        run(permit, effects, idempotency_key.as_deref()).await.map(Bytes::from)
     });
-    let reply = match timeout_at(permit.deadline, task).await {
-        Ok(Ok(reply)) => reply,
-        _ => Err(effects.abandon(permit)).into(),
+    let result = match timeout_at(permit.deadline, task).await {
+        Ok(Ok(result)) => result,
+        _ => Err(effects.abandon(permit)),
     };
-    Reply { session: effects.may_have_written().then(|| session::issue(permit)), ..reply }
+    permit.billed(Reply { session: effects.may_have_written().then(|| session::issue(permit)), ..result.into() })
 }
 
-async fn run(permit: &Permit, effects: &Effects, idempotency_key: Option<&str>) -> Result<Reply> {
+async fn run(permit: &Permit, effects: &Effects, idempotency_key: Option<&str>) -> Result<Vec<u8>> {
     let Operation::Write(writes) = &permit.method().operation else {
         return Err(Error::new(Reason::BadRequest, "the method is not a write"));
     };
     let validate_only = permit.given(writes.validate_only.as_ref()) == Some(&Value::Bool(true));
     let receipts = if validate_only { None } else { Receipts::new(permit, writes, idempotency_key)? };
     let instances = Instance::all(permit, writes)?;
-    let handle = Handle::open(permit).await?;
-    let job = Job { handle: &handle, effects, writes, receipts, validate_only };
-    let response = match writes.independent {
-        true => Box::pin(batch::run(&job, &instances)).await,
-        false => Transaction::new(&job, &instances, None)?.run().await,
-    };
-    Ok(handle.reply(response.map(Bytes::from)))
+    let job = Job { permit, effects, writes, receipts, validate_only };
+    if writes.independent { Box::pin(batch::run(&job, &instances)).await } else { job.transact(&instances, None).await }
 }
 
 /// What the transactions of one call share.
 struct Job<'a> {
-    handle: &'a Handle<'a>,
+    permit: &'a Permit,
     effects: &'a Effects,
     writes: &'a Writes,
     receipts: Option<Receipts>,
     validate_only: bool,
+}
+
+impl Job<'_> {
+    /// One all-or-nothing write, with its own place in the budgets. `part` is its position in a batch.
+    async fn transact(&self, instances: &[Instance<'_>], part: Option<usize>) -> Result<Vec<u8>> {
+        let handle = Handle::open(self.permit).await?;
+        Transaction::new(self, &handle, instances, part)?.run().await
+    }
 }
 
 fn outcome_unknown() -> Error {

@@ -37,9 +37,13 @@ enum Planned {
 }
 
 impl<'a> Transaction<'a> {
-    /// `part` is its position in a batch.
-    pub fn new(job: &'a Job<'a>, instances: &'a [Instance<'a>], part: Option<usize>) -> Result<Self> {
-        let (handle, permit) = (job.handle, job.handle.permit);
+    pub fn new(
+        job: &'a Job<'a>,
+        handle: &'a Handle<'a>,
+        instances: &'a [Instance<'a>],
+        part: Option<usize>,
+    ) -> Result<Self> {
+        let permit = job.permit;
         let receipt = job.receipts.as_ref().map(|receipts| receipts.receipt(permit, part)).transpose()?;
         Ok(Self { job, handle, permit, instances, receipt, known: Known::default(), just_failed: false, turn: None })
     }
