@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use leadkey_dynamodb::DynamoDb;
-use leadkey_engine::Engine;
+use leadkey_engine::{Engine, OpenError, Remote};
 use leadkey_store::{Store, TableAdmin};
 
 use crate::config::{self, Config};
@@ -27,6 +27,17 @@ impl Backend {
                 let dynamodb = Arc::new(DynamoDb::connect(settings.clone()).await?);
                 Self { store: dynamodb.clone(), admin: dynamodb.clone(), dynamodb: Some(dynamodb), engine: None }
             }
+        })
+    }
+
+    /// For a command: where a server has the embedded engine open, works through that server.
+    pub async fn attach(config: &Config) -> Result<Self> {
+        Self::open(config).await.or_else(|error| match error.downcast_ref() {
+            Some(OpenError::InUse(path)) => {
+                let remote = Arc::new(Remote::new(path));
+                Ok(Self { store: remote.clone(), admin: remote, engine: None })
+            }
+            _ => Err(error),
         })
     }
 

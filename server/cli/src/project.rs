@@ -39,6 +39,7 @@ impl Project {
         ensure!(!schema.methods.is_empty(), "the schema has no method to serve");
         let names = TableNames::new(&schema, &config.tables).map_err(Error::msg)?;
         check_budgets(&config, &schema)?;
+        check_engine(&config, &schema, &names)?;
         Ok(Self { config, schema: Arc::new(schema), names })
     }
 
@@ -62,8 +63,8 @@ impl Project {
         self.names.deployed(table, tenant).map_err(|error| anyhow!("{}", error.message()))
     }
 
-    /// Loads a file of items into a table, given the schema's name for it or the deployed one.
-    pub async fn load_items(&self, backend: &Backend, table: &str, tenant: Option<&str>, file: &Path) -> Result<u64> {
+    /// The deployed name of a table, given the schema's name for it or the deployed one.
+    pub fn deployed_table(&self, table: &str, tenant: Option<&str>) -> Result<Text> {
         let logical = Vec::from_iter(self.schema.table_definitions().into_iter().map(|table| table.name));
         let deployed_as = |name: &&Text| self.deployed(name, tenant).is_ok_and(|deployed| deployed == table);
         let Some(name) = logical.iter().find(|name| *name == table).or_else(|| logical.iter().find(deployed_as)) else {
@@ -74,9 +75,30 @@ impl Project {
             (false, Some(_)) => bail!("all tenants share the `{name}` table: leave out --tenant"),
             _ => {}
         }
-        let name = self.deployed(name, tenant)?;
+        self.deployed(name, tenant)
+    }
+
+    /// Loads a file of items, or an export, into a table.
+    pub async fn load_items(&self, backend: &Backend, table: &str, tenant: Option<&str>, file: &Path) -> Result<u64> {
+        let name = self.deployed_table(table, tenant)?;
         let definition = backend.admin.describe_table(&name).await?.ok_or(leadkey_store::Error::NoSuchTable(name))?;
-        Ok(leadkey_admin::load(&*backend.store, &definition, file, drop).await?)
+        Ok(leadkey_admin::load(&*backend.store, &definition, file, crate::progress::reporter()).await?)
+    }
+}
+
+/// A simulated limit for a misspelt table would throttle nothing.
+fn check_engine(config: &Config, schema: &Schema, names: &TableNames) -> Result<()> {
+    let Some(crate::config::Backend::Embedded(_, settings)) = &config.store else { return Ok(()) };
+    settings.check()?;
+    // The tables that tenants have for themselves cannot be listed.
+    let deployed = schema.table_definitions().into_iter().map(|table| names.deployed(&table.name, None).ok());
+    let Some(deployed) = deployed.collect::<Option<Vec<_>>>() else { return Ok(()) };
+    let mut limited = settings.simulation.iter().flat_map(|simulation| simulation.tables.keys());
+    match limited.find(|name| !deployed.iter().any(|known| known == *name)) {
+        Some(name) => {
+            bail!("backend.simulation.tables names `{name}`; the deployed tables are: {}", deployed.join(", "))
+        }
+        None => Ok(()),
     }
 }
 

@@ -9,7 +9,7 @@ use leadkey_store::{ChangeFeed, Error, FeedCursor, FeedPage, FeedStart, ItemChan
 use crate::Engine;
 use crate::engine::{Core, blocking};
 use crate::error::{damage, storage_failure};
-use crate::format::{Cause, LogRecord, item, micros, time_of};
+use crate::format::{Cause, LogRecord, item, micros, time_of, whole_second};
 use crate::view::View;
 use crate::write::{Commit, Turn};
 
@@ -111,7 +111,7 @@ impl View {
 impl Core {
     /// Forgets the changes that are older than `history`, and frees the files that hold only such changes.
     pub(crate) async fn trim_history(&self) -> Result<()> {
-        let from = SystemTime::now().checked_sub(self.settings.history).map_or(0, micros);
+        let from = whole_second(SystemTime::now().checked_sub(self.settings.history).map_or(0, micros));
         let view = self.view()?;
         let (earlier, trees) = (view.head.first_change, view.trees().clone());
         let first = blocking(move || view.first_change_from(from)).await?;

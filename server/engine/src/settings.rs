@@ -93,7 +93,8 @@ pub struct TableLimit {
 }
 
 impl Settings {
-    pub(crate) fn check(&self) -> Result<(), OpenError> {
+    /// [`Engine::open`](crate::Engine::open) does this too.
+    pub fn check(&self) -> Result<(), OpenError> {
         let require = |rule: bool, text| if rule { Ok(()) } else { Err(OpenError::Setting(text)) };
         require(self.memory_mb >= 32, "`memory_mb` must be at least 32")?;
         require(self.history >= Duration::from_secs(1), "`history` must be at least 1s")?;

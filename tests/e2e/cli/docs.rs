@@ -12,7 +12,7 @@ fn page(name: &str) -> String {
     fs::read_to_string(repository().join(name)).unwrap()
 }
 
-fn blocks(name: &str, language: &str) -> Vec<String> {
+pub fn blocks(name: &str, language: &str) -> Vec<String> {
     let text = page(name);
     text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).map(Into::into).collect()
 }
@@ -56,7 +56,8 @@ fn the_readme_quotes_the_shop() {
 
 #[test]
 fn the_configuration_examples_are_accepted() {
-    let examples = [blocks("docs/configuration.md", "toml"), blocks("docs/operations.md", "toml")].concat();
+    let examples =
+        ["docs/configuration.md", "docs/operations.md", "docs/engine.md"].map(|page| blocks(page, "toml")).concat();
     assert!(examples.len() >= 4);
     for example in examples {
         Setup::shop(Backend::Engine).config(&example).write().run(&["check"]).ok();

@@ -2,6 +2,6 @@
 
 mod configuration;
 mod dev;
-mod docs;
+pub mod docs;
 mod schemas;
 mod tables;

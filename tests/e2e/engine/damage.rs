@@ -129,17 +129,13 @@ async fn no_missing_emptied_or_altered_file_gives_a_smaller_database() {
         |path| flip(path, fs::metadata(path).unwrap().len() / 2),
     ];
     let copy = fixture.beside("copy");
-    let in_copy = |path: &Path| copy.join(path.strip_prefix(fixture.data()).unwrap());
     let mut refused = 0;
     for (victim, harm) in originals.iter().flat_map(|path| harms.map(|harm| (path, harm))) {
         if fs::metadata(victim).unwrap().len() == 0 {
             continue;
         }
-        for path in &originals {
-            fs::create_dir_all(in_copy(path).parent().unwrap()).unwrap();
-            fs::copy(path, in_copy(path)).unwrap();
-        }
-        harm(&in_copy(victim));
+        copy_folder(&fixture.data(), &copy);
+        harm(&copy.join(victim.strip_prefix(fixture.data()).unwrap()));
         match contents(&copy).await {
             Ok(found) => assert!(found == items, "{victim:?}"),
             Err(error) => {

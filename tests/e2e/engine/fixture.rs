@@ -1,5 +1,7 @@
 //! A table `things`, keyed by `pk` and `sk`, with a global index `by-tag`.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -121,7 +123,7 @@ pub fn noise(bytes: usize) -> Value {
 /// In an order that does not depend on the table or index that they came from.
 pub fn sorted(items: impl IntoIterator<Item = Item>) -> Vec<Item> {
     let mut items = Vec::from_iter(items);
-    items.sort_by_cached_key(|item| format!("{item:?}"));
+    items.sort_by_cached_key(|item| BuildHasherDefault::<DefaultHasher>::default().hash_one(item));
     items
 }
 
@@ -140,13 +142,17 @@ pub async fn scan_all(store: &dyn Store, table: &str, index: Option<&str>) -> Re
     }
 }
 
-pub async fn all_changes(feed: &dyn ChangeFeed, table: &str) -> Vec<ItemChange> {
-    let (mut start, mut changes) = (FeedStart::Oldest, Vec::new());
+pub async fn all_changes(feed: &dyn ChangeFeed) -> Vec<ItemChange> {
+    changes_from(feed, &mut FeedStart::Oldest).await
+}
+
+/// Leaves `start` at the end of the feed.
+pub async fn changes_from(feed: &dyn ChangeFeed, start: &mut FeedStart) -> Vec<ItemChange> {
+    let mut changes = Vec::new();
     loop {
-        let page = feed.changes(table, &start, 1000, Duration::ZERO).await.unwrap().unwrap();
+        let page = feed.changes(TABLE, start, 1000, Duration::ZERO).await.unwrap().unwrap();
         changes.extend(page.changes);
-        let next = FeedStart::After(page.cursor);
-        if std::mem::replace(&mut start, next) == start {
+        if std::mem::replace(start, FeedStart::After(page.cursor)) == *start {
             return changes;
         }
     }
@@ -167,24 +173,17 @@ pub async fn assert_index_agrees(engine: &Engine) {
     }
 }
 
-/// The items that the changes leave, each of which must start from what the one before it left.
-pub fn replay(changes: &[ItemChange], key: &KeySchema) -> Vec<Item> {
-    let mut items = std::collections::HashMap::new();
+/// Applies changes, each of which must start from the item that `items` has, and gives the items that are left.
+pub fn replay(items: &mut HashMap<Item, Option<Item>>, changes: Vec<ItemChange>) -> Vec<Item> {
     for ItemChange { old, new, .. } in changes {
-        let key = key.of(old.as_ref().or(new.as_ref()).unwrap());
-        assert!(items.insert(key, new).cloned().flatten() == *old);
+        let key = definition().key.of(old.as_ref().or(new.as_ref()).unwrap());
+        assert!(items.insert(key, new).flatten() == old);
     }
-    sorted(items.into_values().flatten().cloned())
+    sorted(items.values().flatten().cloned())
 }
 
 pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
-    for _ in 0..3000 {
-        if holds().await {
-            return;
-        }
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-    panic!("never happened: {what}");
+    leadkey_tests::eventually(what, async || holds().await.then_some(())).await;
 }
 
 /// Every file under a folder, in order of path.
@@ -193,6 +192,14 @@ pub fn files(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect();
     files.sort();
     files
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    for path in files(from) {
+        let copy = to.join(path.strip_prefix(from).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::copy(path, copy).unwrap();
+    }
 }
 
 pub fn number_from_environment(name: &str, default: u64) -> u64 {

@@ -30,7 +30,7 @@ async fn changes_have_both_images_and_a_write_that_changes_nothing_has_none() {
     fixture.put(second.clone()).await;
     fixture.delete("a", 1).await;
     fixture.delete("a", 1).await;
-    let changes = all_changes(&fixture.engine, TABLE).await;
+    let changes = all_changes(&fixture.engine).await;
     assert!(changes.iter().all(|change| !change.expired));
     let images: Vec<_> = changes.into_iter().map(|change| (change.old, change.new)).collect();
     assert_eq!(images, [(None, Some(first.clone())), (Some(first), Some(second.clone())), (Some(second), None)]);
@@ -42,7 +42,7 @@ async fn a_feed_resumes_from_a_cursor_or_a_time_after_a_restart() {
     for n in 0..5 {
         fixture.put(item("a", n, [])).await;
     }
-    let all = all_changes(&fixture.engine, TABLE).await;
+    let all = all_changes(&fixture.engine).await;
     fixture.reopen();
     assert_eq!(page(&fixture, FeedStart::After(all[1].cursor.clone())).await.unwrap().changes, all[2..]);
     assert_eq!(page(&fixture, FeedStart::At(all[3].time)).await.unwrap().changes, all[3..]);
@@ -93,12 +93,12 @@ async fn the_sweeper_deletes_only_what_has_expired_and_marks_its_deletes() {
     ];
     fixture.put(item("future", 0, [("ttl", in_seconds(-10))])).await;
     fixture.put_all(kept.clone()).await;
-    let start = all_changes(&fixture.engine, TABLE).await.len();
+    let start = all_changes(&fixture.engine).await.len();
     fixture.put_all((0..80).map(|n| item("due", n, [("ttl", in_seconds(-n - 1)), ("tag", "t".into())]))).await;
     eventually("the due items go", async || fixture.items().await.len() <= kept.len()).await;
     assert_eq!(fixture.items().await, sorted(kept));
     assert_eq!(scan_all(&fixture.engine, TABLE, Some("by-tag")).await.unwrap(), []);
-    let changes = &all_changes(&fixture.engine, TABLE).await[start..];
+    let changes = &all_changes(&fixture.engine).await[start..];
     assert_eq!(changes.len(), 160);
     assert!(changes.iter().all(|change| change.expired == change.new.is_none()));
 }

@@ -1,8 +1,11 @@
 //! What the embedded engine does beyond the suite that every store passes.
 
+mod commands;
+mod crash;
 mod damage;
 mod differential;
 mod fixture;
+mod format;
 mod history;
 mod indexes;
 mod recovery;

@@ -25,7 +25,7 @@ async fn restored_items(data: &Path) -> Vec<Item> {
     let engine = Engine::open(data, Settings::default()).unwrap();
     let items = scan_all(&engine, TABLE, None).await.unwrap();
     assert_index_agrees(&engine).await;
-    assert!(replay(&all_changes(&engine, TABLE).await, &definition().key) == items);
+    assert!(replay(&mut Default::default(), all_changes(&engine).await) == items);
     items
 }
 
@@ -96,7 +96,7 @@ async fn a_restored_directory_takes_writes_and_honours_no_old_cursor_or_token() 
     let fixture = Fixture::new().await;
     let before = SystemTime::now();
     fixture.transact([add("a", "n", 1)].into(), "undone").await.unwrap();
-    let cursor = all_changes(&fixture.engine, TABLE).await.remove(0).cursor;
+    let cursor = all_changes(&fixture.engine).await.remove(0).cursor;
     fixture.close();
     let into = fixture.beside("restored");
     restore(Source::open(&fixture.data(), &Settings::default()).unwrap(), Some(before), &into).unwrap();
@@ -113,7 +113,7 @@ async fn a_time_outside_the_window_is_refused() {
         Fixture::with(Settings { history: Duration::from_secs(1), ..Settings::default() }, &definition()).await;
     let forgotten = SystemTime::now();
     fixture.put(item("a", 0, [])).await;
-    eventually("the change is forgotten", async || all_changes(&fixture.engine, TABLE).await.is_empty()).await;
+    eventually("the change is forgotten", async || all_changes(&fixture.engine).await.is_empty()).await;
     let bytes = backup(&fixture.data());
     for at in [forgotten, SystemTime::now() + Duration::from_secs(5)] {
         assert!(matches!(

@@ -1,7 +1,8 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use leadkey_engine::Simulation;
 use leadkey_gateway::identity::{DevIssuer, check_tenant};
 use leadkey_grpc::Address;
 use leadkey_grpc::dev::{Signer, is_loopback};
@@ -39,6 +40,9 @@ pub struct Arguments {
     /// Load items, in DynamoDB JSON, before serving
     #[arg(long = "load", value_name = "TABLE=FILE", value_parser = parse_load)]
     loads: Vec<(String, PathBuf)>,
+    /// Throttle, lag, conflict and lose replies as DynamoDB does
+    #[arg(long, value_name = "SEED", num_args = 0..=1, require_equals = true, default_missing_value = "0")]
+    simulate: Option<u64>,
 }
 
 fn parse_loopback(text: &str) -> Result<Address> {
@@ -67,17 +71,28 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     let sidecar = Sidecar::start(project, Some(DevIssuer::random()), load_items).await?;
     let calls = if arguments.files.is_empty() { Tour::bundled()?.begin(&sidecar).await? } else { tour::hint(&sidecar) };
-    let data = arguments.data.map_or("discarded on exit".into(), |folder| folder.display().to_string());
+    let data = arguments.data.as_ref().map_or("discarded on exit".into(), |folder| folder.display().to_string());
     super::print(format_args!("grpc:  {}\nadmin: {}\ndata:  {data}\n{calls}", sidecar.grpc, sidecar.http.admin))?;
+    if let Some(seed) = arguments.simulate {
+        let data = arguments.data(scratch.path());
+        super::print(format_args!(
+            "Simulating DynamoDB with seed {seed}. Hot keys: leadkey partitions --data {data:?}"
+        ))?;
+    }
     super::print("Ready. Ctrl-C stops it.")?;
     sidecar.run(reloader, stop).await
 }
 
 impl Arguments {
+    fn data(&self, scratch: &Path) -> PathBuf {
+        self.data.clone().unwrap_or_else(|| scratch.join("data"))
+    }
+
     fn project(&self, scratch: PathBuf, stamps: &mut Stamps) -> Result<Project> {
         let mut config = Config::default();
-        let data = self.data.clone().unwrap_or_else(|| scratch.join("data"));
-        config.store = Some(Backend::Embedded(data, Default::default()));
+        let simulation = self.simulate.map(|seed| Simulation { seed, ..Simulation::default() });
+        config.store =
+            Some(Backend::Embedded(self.data(&scratch), leadkey_engine::Settings { simulation, ..Default::default() }));
         config.base = scratch;
         let admin = if self.listen == config.listen.grpc { DEFAULT_ADMIN } else { "127.0.0.1:0" };
         config.listen.admin = self.admin.clone().unwrap_or(Address::Tcp(admin.into()));

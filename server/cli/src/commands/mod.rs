@@ -1,10 +1,14 @@
 //! The commands, a file each.
 
+mod backup;
 mod call;
 mod check;
 pub mod dev;
+mod export;
 mod load;
+mod partitions;
 mod proto;
+mod restore;
 mod serve;
 mod table;
 mod token;
@@ -27,6 +31,14 @@ pub enum Command {
     Table(table::Command),
     /// Put items, in DynamoDB JSON, into a table
     Load(load::Arguments),
+    /// Write a table out in DynamoDB's S3 export format
+    Export(export::Arguments),
+    /// Copy the embedded engine's data to a file, while it serves or not
+    Backup(backup::Arguments),
+    /// Build a new data directory from a backup, or as of an earlier time
+    Restore(restore::Arguments),
+    /// List the partitions of a serving embedded engine, with their sizes, traffic and hot keys
+    Partitions(partitions::Arguments),
     /// Print a token that a running `leadkey dev` accepts
     Token(token::Arguments),
     /// Call a method with JSON
@@ -44,6 +56,10 @@ impl Command {
             Self::Check(arguments) => check::run(arguments),
             Self::Table(command) => table::run(command).await,
             Self::Load(arguments) => load::run(arguments).await,
+            Self::Export(arguments) => export::run(arguments).await,
+            Self::Backup(arguments) => backup::run(arguments),
+            Self::Restore(arguments) => restore::run(arguments),
+            Self::Partitions(arguments) => partitions::run(arguments).await,
             Self::Token(arguments) => token::run(arguments).await,
             Self::Call(arguments) => call::run(arguments).await,
             Self::Proto(command) => proto::run(command),

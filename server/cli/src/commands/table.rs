@@ -25,7 +25,7 @@ pub async fn run(Command::Apply { file, tenants }: Command) -> Result<()> {
         (None, false) => bail!("no name in [tables] holds {{tenant}}: leave out --tenant"),
         _ => {}
     }
-    let backend = Backend::open(&project.config).await?;
+    let backend = Backend::attach(&project.config).await?;
     let steps = leadkey_admin::apply(&*backend.admin, &project.tables(&tenants)?, |step| drop(print(step))).await?;
     print(if steps == 0 { "Nothing to change." } else { "Done." })
 }

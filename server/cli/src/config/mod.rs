@@ -109,6 +109,16 @@ impl Config {
         self.store.as_ref().context("the configuration has no [backend]: its `kind` is \"dynamodb\" or \"embedded\"")
     }
 
+    /// The data directory and its settings, for a command that only the embedded engine has.
+    pub fn embedded(&self, command: &str) -> Result<(&Path, &leadkey_engine::Settings)> {
+        let Backend::Embedded(path, settings) = self.backend()? else {
+            anyhow::bail!(
+                "`{command}` is for the embedded engine; on DynamoDB use AWS's own tools, or `leadkey export`"
+            );
+        };
+        Ok((path, settings))
+    }
+
     pub fn load_schema(&self) -> Result<Schema> {
         Ok(Schema::load(&self.schema.files, &self.schema.include)?)
     }

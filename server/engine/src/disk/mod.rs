@@ -16,7 +16,7 @@ pub use trees::Trees;
 use witness::Witness;
 
 use crate::error::At;
-use crate::format::{Head, key, micros};
+use crate::format::{Head, key, micros, whole_second};
 use crate::settings::MB;
 use crate::{OpenError, Settings};
 
@@ -37,7 +37,8 @@ impl Disk {
         if directory.is_new()? {
             let mut disk = Self::create(directory, Purpose::Empty, settings)?;
             let now = micros(SystemTime::now());
-            let head = Head { time: now, history_from: now, lineage: fastrand::u64(..), ..Head::default() };
+            let head =
+                Head { time: now, history_from: whole_second(now), lineage: fastrand::u64(..), ..Head::default() };
             disk.commit(disk.database.batch(), &head).at(path)?;
             disk.finish_creating(Purpose::Empty)?;
             return Ok(disk);

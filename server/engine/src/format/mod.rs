@@ -6,7 +6,7 @@ pub mod key;
 mod records;
 mod table;
 
-pub use records::{Cause, Head, LogRecord, SLOTS, Sizes, Token, micros, time_of};
+pub use records::{Cause, Head, LogRecord, SLOTS, Sizes, Token, micros, time_of, whole_second};
 pub use table::{Derivation, DerivedRecord, TableRecord};
 
 pub const VERSION: u32 = 1;

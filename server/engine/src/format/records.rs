@@ -12,6 +12,11 @@ pub fn micros(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| u64::try_from(since.as_micros()).unwrap_or(u64::MAX))
 }
 
+/// History starts on a whole second, so that the time shown for its start can be restored to.
+pub fn whole_second(micros: u64) -> u64 {
+    micros - micros % 1_000_000
+}
+
 pub fn time_of(micros: u64) -> SystemTime {
     UNIX_EPOCH + Duration::from_micros(micros)
 }

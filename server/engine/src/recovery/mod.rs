@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 pub use backup::{Source, backup};
 pub use frames::Frames;
-use humantime::{format_rfc3339_millis, format_rfc3339_seconds};
+use humantime::format_rfc3339_millis;
 pub use restore::restore;
 
 use crate::OpenError;
@@ -41,10 +41,10 @@ pub enum RecoveryError {
     #[error("cannot {0} the backup: {1}")]
     Io(&'static str, io::Error),
     #[error(
-        "{} is outside the history that is kept, which runs from {} to {}",
-        format_rfc3339_seconds(*.0), format_rfc3339_millis(.1.from), format_rfc3339_millis(.1.until)
+        "that time is outside the history that is kept, which runs from {} to {}",
+        format_rfc3339_millis(.0.from), format_rfc3339_millis(.0.until)
     )]
-    OutsideWindow(SystemTime, Window),
+    OutsideWindow(Window),
 }
 
 type Result<T> = std::result::Result<T, RecoveryError>;

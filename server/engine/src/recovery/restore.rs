@@ -30,8 +30,8 @@ pub fn restore(
 ) -> Result<Window> {
     settings.check()?;
     let (frames, head, window) = FrameReader::open(source)?;
-    if let Some(at) = at.filter(|at| !(window.from..=window.until).contains(at)) {
-        return Err(RecoveryError::OutsideWindow(at, window));
+    if at.is_some_and(|at| !(window.from..=window.until).contains(&at)) {
+        return Err(RecoveryError::OutsideWindow(window));
     }
     let not_empty = || RecoveryError::NotEmpty(directory.into());
     if !Directory::is_vacant(directory)? {

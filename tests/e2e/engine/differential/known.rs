@@ -1,6 +1,6 @@
 //! The differences that are settled in the engine's favour. `docs/engine.md` gives the grounds for each.
 
-use leadkey_store::{Error, Scan};
+use leadkey_store::{Condition, Error, Operand, Scan, Value};
 
 use super::Difference;
 use super::operation::Operation;
@@ -44,13 +44,29 @@ pub fn moto(difference: &Difference<'_>) -> Option<&'static str> {
         (_, Err(Error::Invalid(_))) if ours.refusal().is_some() => {
             Some("known: moto keeps part of an update that it refuses")
         }
-        (Operation::TransactGet(_), Ok(_)) if difference.refused("twice") => {
-            Some("known: one item twice in a read transaction")
+        (Operation::TransactGet(_) | Operation::BatchPut(..), Ok(_)) if difference.refused("twice") => {
+            Some("known: one item twice in a batch or a read transaction")
         }
         (_, Ok(_)) if difference.refused("parent does not exist") => {
             Some("known: an update inside a value that is no map or list")
         }
+        _ if [ours, theirs].iter().any(|outcome| matches!(outcome.items, Err(Error::ConditionFailed(_))))
+            && operation.writes().iter().flat_map(|write| &write.condition).any(mixes_types) =>
+        {
+            Some("known: a condition over values of different types")
+        }
         _ => None,
+    }
+}
+
+/// Whether a condition can meet a value of another type than its operand's, which moto leaves to Python.
+fn mixes_types(condition: &Condition) -> bool {
+    match condition {
+        Condition::Compare(Operand::Path(path), ..) => path.attribute == "any" || !path.nested.is_empty(),
+        Condition::Contains(_, part) => !matches!(part, Value::S(_)),
+        Condition::And(each) | Condition::Or(each) => each.iter().any(mixes_types),
+        Condition::Not(inner) => mixes_types(inner),
+        _ => false,
     }
 }
 

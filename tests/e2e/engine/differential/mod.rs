@@ -33,10 +33,9 @@ async fn the_engine_agrees_with_dynoxide() {
 }
 
 #[tokio::test]
+#[ignore = "needs moto"]
 async fn the_engine_agrees_with_moto() {
-    if Endpoint::moto_is_wanted() {
-        compare(&Endpoint::moto(), known::moto, false).await;
-    }
+    compare(&Endpoint::moto(), known::moto, false).await;
 }
 
 /// A peer that is not `faithful` reports constant capacity, and is spared the edges, where it often crashes.

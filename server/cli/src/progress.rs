@@ -1,0 +1,23 @@
+//! The progress of long commands.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+const INTERVAL: Duration = Duration::from_secs(2);
+
+/// Prints what it is told on standard error, now and then. A short job prints nothing.
+pub fn reporter<T: Display>() -> impl FnMut(T) + Send {
+    let mut reported = Instant::now();
+    move |progress| {
+        if reported.elapsed() >= INTERVAL {
+            reported = Instant::now();
+            let _ = writeln!(std::io::stderr(), "{progress}");
+        }
+    }
+}
+
+pub fn megabytes_reporter() -> impl FnMut(u64) {
+    let mut report = reporter();
+    move |bytes| report(format!("copied {} MB", bytes >> 20))
+}
