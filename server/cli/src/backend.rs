@@ -35,7 +35,7 @@ impl Backend {
         Self::open(config).await.or_else(|error| match error.downcast_ref() {
             Some(OpenError::InUse(path)) => {
                 let remote = Arc::new(Remote::new(path));
-                Ok(Self { store: remote.clone(), admin: remote, engine: None })
+                Ok(Self { store: remote.clone(), admin: remote, dynamodb: None, engine: None })
             }
             _ => Err(error),
         })

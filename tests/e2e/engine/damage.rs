@@ -39,6 +39,11 @@ fn journal(fixture: &Fixture) -> PathBuf {
     fixture.data().join("store/0.jnl")
 }
 
+/// Where it starts in a journal: just after the one before it ends.
+fn last_commit(journal: &[u8]) -> usize {
+    journal.windows(5).rposition(|bytes| bytes == b"FJL\x03\x01").unwrap() + 4
+}
+
 fn flip(path: &Path, position: u64) {
     let (file, mut byte) = (File::options().read(true).write(true).open(path).unwrap(), [0]);
     file.read_exact_at(&mut byte, position).unwrap();
@@ -78,8 +83,10 @@ async fn a_newer_format_is_refused() {
 async fn a_flipped_bit_anywhere_in_the_journal_is_refused_and_left_as_found() {
     let (fixture, items) = small().await;
     let sound = fs::read(journal(&fixture)).unwrap();
-    // The last 600 bytes cover every field of a whole commit.
-    for position in (0..sound.len()).filter(|position| position % 97 == 0 || position + 600 > sound.len()) {
+    let last_commit = last_commit(&sound);
+    // fjall's own number for the last commit is left out: any higher one orders the rows just as well.
+    let harmless = last_commit + 5..last_commit + 13;
+    for position in (0..last_commit).step_by(97).chain(last_commit..sound.len()).filter(|at| !harmless.contains(at)) {
         flip(&journal(&fixture), position as u64);
         assert!(matches!(refusal(&fixture.data()), OpenError::Damaged { .. }), "at {position}");
         flip(&journal(&fixture), position as u64);
@@ -166,4 +173,19 @@ async fn a_disk_below_its_reserve_refuses_writes_and_serves_reads() {
     let refused = engine.write(Arc::new(put(item("b", 1, [])))).await;
     assert!(matches!(&refused, Err(Error::Failed(reason)) if reason.starts_with("the disk is full")), "{refused:?}");
     assert_eq!(scan_all(&engine, TABLE, None).await.unwrap(), items);
+}
+
+#[tokio::test]
+async fn a_deleted_older_journal_is_noticed() {
+    let (fixture, items) = small().await;
+    // As fjall leaves them when it starts a new journal before the old one's rows are in table files.
+    let (older, newer) = (journal(&fixture), fixture.data().join("store/1.jnl"));
+    let held = fs::read(&older).unwrap();
+    let last_commit = last_commit(&held);
+    fs::write(&newer, &held[last_commit..]).unwrap();
+    fs::remove_file(&older).unwrap();
+    let error = refusal(&fixture.data()).to_string();
+    assert!(error.contains("commits 0 to 20 are missing"), "{error}");
+    fs::write(&older, &held[..last_commit]).unwrap();
+    assert_eq!(contents(&fixture.data()).await, Ok(items));
 }

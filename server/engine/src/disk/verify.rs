@@ -15,11 +15,11 @@ use crate::OpenError;
 use crate::error::At;
 use crate::format::{Head, key};
 
-/// How far each tree has got, first in its own files and then with the journal replayed.
+/// How far the trees have got.
 struct Progress {
-    /// The data tree has every commit below this.
+    /// The data tree has every commit below this: first in its own files, and then with the journals replayed.
     commits: u64,
-    /// The log has every change below this that it still needs.
+    /// The log's files end before this change.
     changes: u64,
     head: Head,
 }
@@ -29,6 +29,8 @@ pub fn nothing_is_lost(store: &Path, acknowledged: u64) -> Result<(), OpenError>
     let mut progress = flushed(store)?;
     let mut last_seqno = None;
     let mut tail = None;
+    // The last unbroken run of changes in the journals.
+    let mut journaled = 0..0;
     for path in journals(store)? {
         let mut journal = Journal::open(&path).at(&path)?;
         while let Some(batch) = journal.next_batch().at(&path)? {
@@ -44,9 +46,8 @@ pub fn nothing_is_lost(store: &Path, acknowledged: u64) -> Result<(), OpenError>
                 (progress.commits, progress.head) = (progress.commits + 1, batch.head);
             }
             let first_added = batch.head.next_change.saturating_sub(batch.changes);
-            if first_added <= progress.changes.max(progress.head.first_change) {
-                progress.changes = progress.changes.max(batch.head.next_change);
-            }
+            journaled =
+                if first_added == journaled.end { journaled.start } else { first_added }..batch.head.next_change;
         }
         tail = Some((path, journal.sound_bytes));
     }
@@ -55,8 +56,10 @@ pub fn nothing_is_lost(store: &Path, acknowledged: u64) -> Result<(), OpenError>
         let reason = format!("commits {} to {acknowledged} were acknowledged and cannot be read", progress.commits);
         return Err(OpenError::damaged(&path, reason));
     }
-    if progress.changes.max(progress.head.first_change) < progress.head.next_change {
-        return Err(OpenError::damaged(store, format!("the change log lacks change {}", progress.changes)));
+    let filed = progress.changes.max(progress.head.first_change);
+    if filed < progress.head.next_change && !(journaled.contains(&filed) && journaled.end == progress.head.next_change)
+    {
+        return Err(OpenError::damaged(store, format!("the change log lacks change {filed}")));
     }
     // What follows was never acknowledged. After a power cut it can be torn in ways that fjall refuses.
     File::options().write(true).open(&path).and_then(|file| file.set_len(sound_bytes)).at(&path)
