@@ -142,3 +142,19 @@ async fn backend_throttling_is_passed_on_with_its_reason_and_the_admin_port_name
     assert_eq!(keys["most_throttled"][0]["key"], "T#acme#PRODUCT#warm");
     assert_eq!(shop.admin("/hot-keys?top=many").await.0, 400);
 }
+
+#[tokio::test]
+async fn one_tenant_fills_no_more_than_its_share_of_the_cache() {
+    let shop = shop("cache = { max_mb = 2, tenant_max_mb = 1 }\nbudget.tenant.write_units_per_second = inf").await;
+    let (greedy, quiet) = (shop.user("greedy", "gus"), shop.user("quiet", "quinn"));
+    let is_kept = async |caller: &Caller, sku: &str| {
+        create(caller, sku, 300_000).await.ok();
+        caller.call("GetProduct", json!({"sku": sku})).await.ok();
+        caller.call("GetProduct", json!({"sku": sku})).await.cache() == "hit"
+    };
+    let mut kept = 0;
+    for sku in 0..8 {
+        kept += usize::from(is_kept(&greedy, &sku.to_string()).await);
+    }
+    assert_eq!((kept, is_kept(&quiet, "a").await), (3, true));
+}

@@ -56,11 +56,12 @@ fn the_readme_quotes_the_shop() {
 
 #[test]
 fn the_configuration_examples_are_accepted() {
-    let examples =
-        ["docs/configuration.md", "docs/operations.md", "docs/engine.md"].map(|page| blocks(page, "toml")).concat();
+    let examples = ["configuration", "operations", "engine", "tenancy", "budgets", "freshness"];
+    let examples = examples.map(|name| blocks(&format!("docs/{name}.md"), "toml")).concat();
     assert!(examples.len() >= 4);
     for example in examples {
-        Setup::shop(Backend::Engine).config(&example).write().run(&["check"]).ok();
+        let backend = if example.contains("tenant_role") { Backend::Dynoxide } else { Backend::Engine };
+        Setup::shop(backend).config(&example).write().run(&["check"]).ok();
     }
 }
 
@@ -74,6 +75,21 @@ fn every_key_of_the_sidecars_own_sections_is_listed() {
         for key in refusal.split('`').skip(3).step_by(2) {
             assert!(listed.unwrap().contains(&format!("| `{key}` |")), "{section}.{key}");
         }
+    }
+}
+
+#[test]
+fn every_key_of_issuers_budgets_and_the_fleet_is_on_its_page() {
+    for (unknown, name) in [
+        ("auth.'?' = 1", "tenancy"),
+        ("auth.issuers = [{ '?' = 1 }]", "tenancy"),
+        ("budget.'?' = 1", "budgets"),
+        ("budget.tenant.'?' = 1", "budgets"),
+        ("fleet.'?' = 1", "freshness"),
+    ] {
+        let refusal = Setup::shop(Backend::Engine).config(unknown).write().run(&["check"]).failed(&["expected"]);
+        let text = page(&format!("docs/{name}.md"));
+        refusal.split('`').skip(3).step_by(2).for_each(|key| assert!(text.contains(key), "{name}: {key}"));
     }
 }
 

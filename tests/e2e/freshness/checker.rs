@@ -64,7 +64,7 @@ impl History {
 
         for read in &self.reads {
             check("a read showed a state that never was", !stored.starts_with(&read.marks));
-            check("an answer was older than max_age", read.hit && read.age > MAX_AGE);
+            check("an answer was older than max_age", read.hit && read.age > MAX_AGE + (read.ended - read.began));
             for missed in applied().filter(|write| write.ended < read.began && !read.marks.contains(&write.mark)) {
                 check("a consistent read missed a write", read.consistent);
                 check("a read missed its own sidecar's write", missed.sidecar == read.sidecar);

@@ -13,7 +13,7 @@ async fn audited(sidecar: &Sidecar, count: usize) -> Vec<String> {
 }
 
 /// The office with one more issuer, `other`, which has these further settings.
-fn with_second_issuer(settings: &str) -> Arc<leadkey_tests::Deployment> {
+pub fn with_second_issuer(settings: &str) -> Arc<leadkey_tests::Deployment> {
     let deployment = office(Backend::Engine).deploy();
     let config = std::fs::read_to_string(deployment.path("leadkey.toml")).unwrap();
     deployment

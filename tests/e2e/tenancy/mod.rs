@@ -4,6 +4,7 @@ mod callers;
 mod crossing;
 mod fields;
 mod generated;
+mod key_server;
 mod modes;
 mod sts;
 

@@ -1,7 +1,7 @@
 //! Each tenant's STS session: assumed on first use, and renewed in the background while it is in use.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use aws_config::SdkConfig;
 use aws_config::retry::RetryConfig;
@@ -10,6 +10,7 @@ use aws_credential_types::Credentials;
 use aws_sdk_sts::error::ProvideErrorMetadata;
 use leadkey_store::{Error, Grant, Result, Text};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::policy::session_policy;
 use crate::Settings;
@@ -132,5 +133,67 @@ impl Sessions {
             Some(usable) => Ok(usable),
             None => attempt.await.map_err(|error| Error::Unavailable(error.to_string()))?,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use aws_config::{BehaviorVersion, Region};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    /// Sessions from an STS that numbers its access keys, and fails while `next_key` is zero.
+    async fn sessions(next_key: Arc<AtomicUsize>) -> Arc<Sessions> {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = aws_sdk_sts::Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .endpoint_url(format!("http://{}", listener.local_addr().unwrap()))
+            .region(Region::new("us-east-1"))
+            .retry_config(RetryConfig::disabled())
+            .credentials_provider(Credentials::new("dummy", "dummy", None, None, "test"));
+        tokio::spawn(async move {
+            while let Ok((mut socket, _)) = listener.accept().await {
+                let mut request = Vec::new();
+                while !String::from_utf8_lossy(&request).contains("DurationSeconds=3600") {
+                    assert!(socket.read_buf(&mut request).await.unwrap() > 0);
+                }
+                let key = next_key.load(SeqCst);
+                let answer = format!(
+                    "HTTP/1.1 {} .\r\nconnection: close\r\n\r\n<AssumeRoleResponse><AssumeRoleResult><Credentials>\
+                     <AccessKeyId>{key}</AccessKeyId></Credentials></AssumeRoleResult></AssumeRoleResponse>",
+                    if key == 0 { 503 } else { 200 }
+                );
+                socket.write_all(answer.as_bytes()).await.unwrap();
+            }
+        });
+        let role = TenantRole { arn: "role".into(), sts: aws_sdk_sts::Client::from_conf(config.build()) };
+        Sessions::new(role, Box::new(|_| Vec::new()))
+    }
+
+    #[tokio::test]
+    async fn a_session_is_renewed_in_the_background_and_outlasts_an_outage_until_it_is_about_to_expire() {
+        let next_key = Arc::new(AtomicUsize::new(1));
+        let (sessions, tenant) = (sessions(next_key.clone()).await, Text::from("acme"));
+        let key_after = async |time| {
+            tokio::time::pause();
+            tokio::time::advance(time).await;
+            tokio::time::resume();
+            let key = sessions.credentials(&tenant).await.map(|held| held.access_key_id().to_owned());
+            // Any renewal has ended once its lock is free.
+            drop(sessions.by_tenant.get(&tenant).unwrap().last_failure.lock().await);
+            key
+        };
+        assert_eq!(key_after(Duration::ZERO).await.unwrap(), "1");
+        next_key.store(2, SeqCst);
+        assert_eq!(key_after(RENEW_AFTER).await.unwrap(), "1");
+        assert_eq!(key_after(Duration::ZERO).await.unwrap(), "2");
+        next_key.store(0, SeqCst);
+        assert_eq!(key_after(RENEW_AFTER).await.unwrap(), "2");
+        assert!(matches!(key_after(USABLE_FOR - RENEW_AFTER).await, Err(Error::Unavailable(_))));
+        next_key.store(3, SeqCst);
+        assert_eq!(key_after(PAUSE).await.unwrap(), "3");
     }
 }

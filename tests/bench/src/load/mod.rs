@@ -1,5 +1,6 @@
 //! The load generator. It writes frames itself, because a stock client costs as much as the server that it measures.
 
+pub mod flood;
 mod grpc;
 mod json;
 

@@ -2,9 +2,12 @@
 //! `docs/performance.md`.
 
 mod commands;
+mod fleet;
 mod footprint;
+mod neighbours;
 mod patterns;
 mod peers;
+mod policy;
 mod scale;
 
 use anyhow::Result;
@@ -20,9 +23,13 @@ pub async fn run(bench: &Bench, write: bool) -> Result<()> {
         write_section("machine", &machine)?;
     }
     let finish = |report: Report<'_>| if write { report.write_if_complete() } else { Ok(()) };
+    // First, while this process has no freed memory to reuse.
+    finish(policy::run(bench).await?)?;
     finish(peers::run(bench).await?)?;
     finish(footprint::run(bench).await?)?;
     finish(scale::run(bench).await?)?;
     finish(patterns::run(bench).await?)?;
+    finish(neighbours::run(bench).await?)?;
+    finish(fleet::run(bench).await?)?;
     finish(commands::run(bench).await?)
 }
