@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Listener;
+use crate::batched::Batched;
 use crate::limits::{Count, overloaded};
 use crate::listener::Socket;
 use crate::server::{Server, refuse};
@@ -84,14 +85,16 @@ impl Server {
         let service = service_fn(|request| {
             used.store(admitted, Relaxed);
             let server = self.clone();
-            async move {
+            // Boxed, as hyper and tokio would otherwise copy the whole future several times over.
+            Box::pin(async move {
                 Ok::<_, Infallible>(if admitted {
                     server.route(request).await
                 } else {
                     refuse(request, overloaded("connections")).await
                 })
-            }
+            })
         });
+        let [stream, batches] = Batched::pair(stream);
         let mut connection = pin!(
             http2::Builder::new(TokioExecutor::new())
                 .timer(TokioTimer::new())
@@ -108,15 +111,17 @@ impl Server {
                 std::future::pending().await
             }
         };
+        // A token of its own, because every wake of the connection takes the token's lock.
+        let draining = self.draining.child_token();
         tokio::select! {
             biased;
-            _ = &mut connection => return,
-            () = self.draining.cancelled() => {}
+            () = batches.drive(connection.as_mut()) => return,
+            () = draining.cancelled() => {}
             () = unused_after(if admitted { FIRST_CALL_TIME } else { SURPLUS_TIME }) => {}
         }
         connection.as_mut().graceful_shutdown();
         tokio::select! {
-            _ = connection => {}
+            () = batches.drive(connection) => {}
             () = unused_after(SURPLUS_TIME) => {}
         }
     }

@@ -1,9 +1,10 @@
 //! Serves a Leadkey gateway over gRPC, and calls one.
 //!
 //! Connections are accepted here and handed to hyper, so that they can be counted and their certificates replaced.
-//! tonic frames the messages, and serves health and reflection.
+//! tonic reads the messages, and serves health and reflection.
 
 mod address;
+mod batched;
 pub mod client;
 mod codec;
 mod connection;

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http::{HeaderMap, HeaderValue, Request, Response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Frame, Incoming};
 use leadkey_gateway::{Error, Gateway, MethodId, Reason, Reply, Result};
 use tokio::time::timeout;
 use tonic::body::Body;
-use tonic::codec::EncodeBody;
 use tonic::{Code, Streaming};
 
 use crate::codec::Raw;
@@ -19,6 +18,9 @@ use crate::{Server, metadata};
 
 /// A caller who stops half way through a request gives up its place after this long.
 const RECEIVE_TIME: Duration = Duration::from_secs(10);
+/// Up to this size, copying a message behind its prefix costs less than a frame of its own.
+const COPIED_BYTES: usize = 8 << 10;
+const UNCOMPRESSED: u8 = 0;
 const TYPICAL_REQUEST_BYTES: usize = 120;
 
 pub(crate) async fn call(
@@ -99,15 +101,24 @@ pub(crate) fn respond(reply: Reply, mut headers: HeaderMap, place: Option<Share>
     let mut response = Response::new(match reply.result {
         Err(_) => Body::empty(),
         Ok(message) => {
-            let codec = Raw(message.len());
-            let messages = futures_util::stream::iter([Ok(message)]);
             // The call stays in flight until its response has been handed to the connection.
-            Body::new(EncodeBody::new_server(codec, messages, None, Default::default(), None).map_frame(move |frame| {
+            let frames = frames(message).map(move |frame| {
                 let _held = &place;
-                frame
-            }))
+                Ok::<_, tonic::Status>(frame)
+            });
+            Body::new(StreamBody::new(futures_util::stream::iter(frames)))
         }
     });
     *response.headers_mut() = headers;
     response
+}
+
+/// A message and the trailers of success. tonic's encoder would copy the message whatever its size.
+fn frames(message: Bytes) -> impl Iterator<Item = Frame<Bytes>> {
+    let length = (message.len() as u32).to_be_bytes();
+    let (copied, rest) =
+        if message.len() <= COPIED_BYTES { (&message[..], None) } else { (&[][..], Some(message.clone())) };
+    let first = Bytes::from([&[UNCOMPRESSED], &length[..], copied].concat());
+    let trailers = HeaderMap::from_iter([(tonic::Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
+    [first].into_iter().chain(rest).map(Frame::data).chain([Frame::trailers(trailers)])
 }
