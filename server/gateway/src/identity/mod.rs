@@ -6,6 +6,7 @@ mod issuer;
 mod jwks;
 mod jwt;
 mod keys;
+mod remembered;
 mod settings;
 mod source;
 #[cfg(test)]
@@ -21,16 +22,17 @@ pub use dev::DevIssuer;
 use issuer::Issuer;
 use jwks::SigningKey;
 use jwt::Jwt;
+use remembered::Remembered;
 pub use settings::{IssuerSettings, Settings, Workload};
 
 use crate::permit::since_1970;
 use crate::{Error, Reason, Result};
 
-const REMEMBERED_BYTES: u64 = 64 << 20;
+const REMEMBERED_BYTES: usize = 64 << 20;
 
 pub struct Identity {
     issuers: Vec<Arc<Issuer>>,
-    remembered: moka::sync::Cache<String, Arc<Verified>, foldhash::fast::RandomState>,
+    remembered: Remembered<Verified>,
 }
 
 struct Verified {
@@ -63,13 +65,7 @@ impl Identity {
     }
 
     fn trusting(issuers: Vec<Arc<Issuer>>) -> Arc<Self> {
-        let remembered = moka::sync::Cache::builder()
-            .max_capacity(REMEMBERED_BYTES)
-            .weigher(|token: &String, verified: &Arc<Verified>| (token.len() + verified.caller.footprint()) as u32)
-            // Frequency would favour tokens that were popular until they expired.
-            .eviction_policy(moka::policy::EvictionPolicy::lru())
-            .build_with_hasher(foldhash::fast::RandomState::default());
-        Arc::new(Self { issuers, remembered })
+        Arc::new(Self { issuers, remembered: Remembered::new(REMEMBERED_BYTES) })
     }
 
     /// Whether any token could be verified. One issuer's outage does not take the others' callers down.
@@ -100,7 +96,7 @@ impl Identity {
         let expires = jwt.valid_until(since_1970())?;
         let caller = Arc::new(issuer.caller(&jwt.claims)?);
         let verified = Arc::new(Verified { caller, expires, key, issuer });
-        self.remembered.insert(token.to_owned(), verified.clone());
+        self.remembered.insert(token, verified.clone(), token.len() + verified.caller.footprint());
         Ok(verified)
     }
 }
