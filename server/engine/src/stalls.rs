@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 /// A read that is quicker than this has stalled nothing, wherever its bytes came from.
 const SLOW: Duration = Duration::from_micros(150);
-const CAUTION: Duration = Duration::from_secs(5);
+/// Short, because a read on the pool costs several in place, and stalls that go on keep extending it.
+const CAUTION: Duration = Duration::from_millis(100);
 
 pub struct Stalls {
     opened: Instant,

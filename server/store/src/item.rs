@@ -1,5 +1,6 @@
 //! Items, and paths into them.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -24,10 +25,15 @@ impl Item {
         self.0.is_empty()
     }
 
+    #[inline]
     pub fn get(&self, name: &str) -> Option<&Value> {
         // Most names differ in length, so on a typical item a scan beats a search.
         if self.0.len() <= 24 {
-            return self.0.iter().find(|(held, _)| held == name).map(|(_, value)| value);
+            return self
+                .0
+                .iter()
+                .find(|(held, _)| held.len() == name.len() && order(held, name).is_eq())
+                .map(|(_, value)| value);
         }
         self.position(name).ok().map(|at| &self.0[at].1)
     }
@@ -72,16 +78,22 @@ impl Item {
     }
 
     fn position(&self, name: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(held, _)| held.as_str().cmp(name))
+        self.0.binary_search_by(|(held, _)| order(held, name))
     }
+}
+
+/// Names are short and mostly differ at once, so a loop beats a call to `memcmp`.
+#[inline]
+fn order(a: &str, b: &str) -> Ordering {
+    a.bytes().cmp(b.bytes())
 }
 
 /// Of two values with one name, the later stays.
 impl From<Vec<(Text, Value)>> for Item {
     fn from(mut attributes: Vec<(Text, Value)>) -> Self {
-        if !attributes.is_sorted_by(|a, b| a.0 < b.0) {
+        if !attributes.is_sorted_by(|a, b| order(&a.0, &b.0).is_lt()) {
             attributes.reverse();
-            attributes.sort_by(|a, b| a.0.cmp(&b.0));
+            attributes.sort_by(|a, b| order(&a.0, &b.0));
             attributes.dedup_by(|a, b| a.0 == b.0);
         }
         Self(attributes)
