@@ -1,7 +1,7 @@
 //! Reads a file of DynamoDB JSON an item at a time: an array, or items one after another.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
@@ -12,12 +12,17 @@ use serde_json::value::RawValue;
 use crate::{Error, Result};
 
 /// Far above the text of the largest item, however it is escaped and indented.
-const ITEM_TEXT_BYTES: u64 = 64 * 1024 * 1024;
+const ITEM_TEXT_BYTES: usize = 64 << 20;
+const READ_BYTES: usize = 1 << 18;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct ItemFile {
     path: PathBuf,
-    reader: BufReader<Box<dyn Read + Send>>,
+    source: Box<dyn Read + Send>,
+    /// Parsing a slice is several times quicker than parsing a reader.
+    buffer: Vec<u8>,
+    /// How much of the buffer has been parsed.
+    parsed: usize,
     line: usize,
     place: Place,
 }
@@ -40,22 +45,22 @@ struct Exported {
 impl ItemFile {
     /// A name that ends in `.gz` is decompressed.
     pub fn open(path: &Path) -> Result<Self> {
-        let unreadable = |cause| Error::Unreadable { path: path.into(), cause };
-        let file = File::open(path).map_err(unreadable)?;
+        let file = File::open(path).map_err(|cause| Error::Unreadable { path: path.into(), cause })?;
         let compressed = path.extension().is_some_and(|extension| extension == "gz");
         let source: Box<dyn Read + Send> =
             if compressed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-        let mut reader = BufReader::with_capacity(1 << 16, source);
-        if reader.fill_buf().map_err(unreadable)?.starts_with(BYTE_ORDER_MARK) {
-            reader.consume(BYTE_ORDER_MARK.len());
+        let mut file =
+            Self { path: path.into(), source, buffer: Vec::new(), parsed: 0, line: 1, place: Place::Outside };
+        if file.read_more()? && file.buffer.starts_with(BYTE_ORDER_MARK) {
+            file.parsed = BYTE_ORDER_MARK.len();
         }
-        Ok(Self { path: path.into(), reader, line: 1, place: Place::Outside })
+        Ok(file)
     }
 
     /// The next item, and the line on which it starts.
     pub fn next_item(&mut self) -> Result<Option<(usize, Item)>> {
         loop {
-            let next = self.skip_space().map_err(|cause| Error::Unreadable { path: self.path.clone(), cause })?;
+            let next = self.skip_space()?;
             let expected = |what| Err(self.problem(self.line, format!("expected {what}")));
             self.place = match (self.place, next) {
                 (Place::Outside, None) => return Ok(None),
@@ -66,7 +71,7 @@ impl ItemFile {
                 (Place::ArrayAfterItem, _) => return expected("`,` or `]`"),
                 _ => return expected(r#"an item in DynamoDB JSON, such as {"id": {"S": "1"}}, in UTF-8"#),
             };
-            self.reader.consume(1);
+            self.parsed += 1;
         }
     }
 
@@ -74,26 +79,42 @@ impl ItemFile {
         Error::BadItem { path: self.path.clone(), line, problem }
     }
 
-    fn skip_space(&mut self) -> io::Result<Option<u8>> {
-        loop {
-            match self.reader.fill_buf()?.first().copied() {
-                Some(space) if space.is_ascii_whitespace() => self.line += usize::from(space == b'\n'),
-                other => return Ok(other),
+    /// At least doubles what is left to parse, so that parsing a long item again takes linear time. False at the end.
+    fn read_more(&mut self) -> Result<bool> {
+        self.buffer.drain(..std::mem::take(&mut self.parsed));
+        let wanted = READ_BYTES.max(self.buffer.len()) as u64;
+        let read = self.source.by_ref().take(wanted).read_to_end(&mut self.buffer);
+        Ok(read.map_err(|cause| Error::Unreadable { path: self.path.clone(), cause })? > 0)
+    }
+
+    fn skip_space(&mut self) -> Result<Option<u8>> {
+        while self.parsed < self.buffer.len() || self.read_more()? {
+            match self.buffer[self.parsed] {
+                space if space.is_ascii_whitespace() => self.line += usize::from(space == b'\n'),
+                other => return Ok(Some(other)),
             }
-            self.reader.consume(1);
+            self.parsed += 1;
         }
+        Ok(None)
     }
 
     fn item(&mut self) -> Result<(usize, Item)> {
-        let mut bounded = (&mut self.reader).take(ITEM_TEXT_BYTES);
-        let text = Box::<RawValue>::deserialize(&mut serde_json::Deserializer::from_reader(&mut bounded));
-        if bounded.limit() == 0 {
-            return Err(self.problem(self.line, format!("this item's text is over {} MB", ITEM_TEXT_BYTES >> 20)));
-        }
-        let text = text.map_err(|error| self.located(error))?;
-        let item = parse(text.get()).map_err(|error| self.located(error))?;
-        let start = self.line;
-        self.line += text.get().matches('\n').count();
+        let (item, bytes, newlines) = loop {
+            let rest = &self.buffer[self.parsed..];
+            let error = match <&RawValue>::deserialize(&mut serde_json::Deserializer::from_slice(rest)) {
+                Ok(text) => break (parse(text.get()), text.get().len(), text.get().matches('\n').count()),
+                Err(error) => error,
+            };
+            if error.is_eof() && rest.len() >= ITEM_TEXT_BYTES {
+                return Err(self.problem(self.line, format!("this item's text is over {} MB", ITEM_TEXT_BYTES >> 20)));
+            }
+            if !(error.is_eof() && self.read_more()?) {
+                return Err(self.located(error));
+            }
+        };
+        let (start, item) = (self.line, item.map_err(|error| self.located(error))?);
+        self.parsed += bytes;
+        self.line += newlines;
         if self.place == Place::ArrayWantsItem {
             self.place = Place::ArrayAfterItem;
         }

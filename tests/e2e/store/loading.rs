@@ -47,6 +47,15 @@ async fn every_layout_of_a_file_gives_the_same_items() {
 }
 
 #[tokio::test]
+async fn items_longer_than_one_read_of_the_file_load_whole() {
+    let db = Db::start(Backend::Dynoxide).await;
+    let body = Value::S("é\"".repeat(110_000).into());
+    let items = ["a", "b", "c"].map(|sort| thing(sort, [("body", body.clone())]));
+    assert_eq!(load(&*db, &db.folder, json!(items).to_string()).await.unwrap(), 3);
+    assert!(db.all_pages(partition()).await == items);
+}
+
+#[tokio::test]
 async fn a_bad_file_is_named_with_its_line_and_loads_nothing() {
     let db = Db::start(Backend::Dynoxide).await;
     let many = format!("{B}\n").repeat(1000);
