@@ -69,9 +69,11 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(total)
 }
 
-pub fn resident_mb(pid: u32) -> Result<f64> {
+/// All that is resident, and the part of it that is the process's own and not pages of its program.
+pub fn resident_mb(pid: u32) -> Result<[f64; 2]> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    Ok(field(&status, "VmRSS")?.trim_end_matches(" kB").parse::<f64>()? * 1024.0 / 1e6)
+    let megabytes = |name| anyhow::Ok(field(&status, name)?.trim_end_matches(" kB").parse::<f64>()? * 1024.0 / 1e6);
+    Ok([megabytes("VmRSS")?, megabytes("RssAnon")?])
 }
 
 /// The processor, and what a durable write costs in the folder that holds the data.

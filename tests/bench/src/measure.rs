@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use leadkey_tests::{Process, Signal};
 
 use crate::load::{Load, Until};
@@ -57,6 +57,10 @@ impl Bench {
             perf = perf.or_else(|| self.start_profile(loads[0].target.pid));
         }
         if let Some(mut perf) = perf {
+            ensure!(
+                perf.child.try_wait()?.is_none(),
+                "perf ended early, as it does if a thread ends while it attaches"
+            );
             perf.signal(Signal::INT);
             perf.wait();
         }

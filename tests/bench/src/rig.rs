@@ -7,7 +7,7 @@ use leadkey_tests::{Backend, Setup, Sidecar};
 use serde_json::json;
 
 use crate::data::{Data, SCHEMA, TABLE, tenant_name};
-use crate::load::{Protocol, Target};
+use crate::load::{Protocol, Target, Until};
 use crate::measure::{Bench, settle};
 
 /// Every call is admitted and settled against a budget that is never reached.
@@ -36,11 +36,13 @@ pub fn cache_of(megabytes: u64) -> String {
 }
 
 impl Rig {
-    /// Loads the documents before the start.
+    /// Loads the documents before the start, and reads each once.
     pub async fn loaded(bench: &Bench, setup: Setup, data: Data) -> Result<Self> {
         let file = tempfile::NamedTempFile::new()?;
         data.save(file.path())?;
-        Self::start(bench, setup.seed_file(TABLE, file.path()), data).await
+        let rig = Self::start(bench, setup.seed_file(TABLE, file.path()), data).await?;
+        rig.target.load(data.by_each_key("Get")).run(Until::Calls(data.docs())).await?;
+        Ok(rig)
     }
 
     pub async fn start(bench: &Bench, setup: Setup, data: Data) -> Result<Self> {
@@ -60,6 +62,8 @@ impl Rig {
         });
         let protocol = Protocol::Grpc(Rc::from_iter(tokens));
         let target = Target { pid: sidecar.pid(), address: sidecar.listening("grpc").into(), protocol };
+        // A signature is checked once, which is no part of a steady load.
+        target.load(data.by_each_key("Get")).run(Until::Calls(data.tenants)).await?;
         settle(target.pid).await?;
         Ok(Self { sidecar, target })
     }

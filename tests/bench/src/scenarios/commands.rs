@@ -28,10 +28,10 @@ pub async fn run(bench: &Bench) -> Result<Report<'_>> {
         let [small, large] = by_methods(bench, Backend::Engine, |deployment| timed(deployment, &["check"])).await?;
         report.row("`check`", ["200 methods".into(), figure(small), "2,000".into(), figure(large), String::new()]);
     }
-    if report.wants("load, export") {
-        let (small, large) = (by_items(bench, 2).await?, by_items(bench, 200).await?);
+    if report.wants("load, export, backup, restore") {
+        let (small, large) = (by_items(bench, 2).await?, by_items(bench, 100).await?);
         for ((name, small), (_, large)) in small.into_iter().zip(large) {
-            report.row(name, ["2,000 items".into(), figure(small), "200,000".into(), figure(large), String::new()]);
+            report.row(name, ["2,000 items".into(), figure(small), "100,000".into(), figure(large), String::new()]);
         }
     }
     Ok(report)
@@ -54,7 +54,10 @@ async fn by_items(bench: &Bench, docs_each: u64) -> Result<Vec<(&'static str, f6
     let commands = async {
         Ok(vec![
             ("`load`", timed(&deployment, &["load", "--table", TABLE, &path("docs.jsonl")])?),
-            ("Start to ready, engine", start(&deployment)?),
+            ("Start to ready, engine with data", start(&deployment)?),
+            ("`export`", timed(&deployment, &["export", "--table", TABLE, "--to", &path("export")])?),
+            ("`backup`", timed(&deployment, &["backup", "--to", &path("backup")])?),
+            ("`restore`", timed(&deployment, &["restore", "--from", &path("backup"), "--to", &path("restored")])?),
         ])
     };
     bench.cores.start_server(commands).await?

@@ -33,11 +33,20 @@ pub async fn run(bench: &Bench) -> Result<Report<'_>> {
     if report.wants("Cached get at 1,000/s") {
         let work = Rc::new(|serial| DATA.keyed("GetCached", serial % DATA.tenants));
         let rig = sidecar("").await?;
-        let millicores = at_a_steady_rate(&mut report, "Cached get", &rig, work).await? * f64::from(RATE) / 1000.0;
-        let resident = resident_mb(rig.target.pid)?;
-        let cpu = [figure(millicores) + " millicores", String::new(), Goal::AtMost(70.0).verdict(millicores, "")];
+        let cpu = at_a_steady_rate(&mut report, "Cached get", &rig, work).await?;
+        let [millicores, bare] = cpu.map(|micros| micros * f64::from(RATE) / 1000.0);
+        let [resident, own] = resident_mb(rig.target.pid)?;
+        let cpu = [
+            figure(millicores) + " millicores",
+            figure(bare) + ", bare tonic",
+            Goal::AtMost(70.0).verdict(millicores, ""),
+        ];
         report.row("Cached get at 1,000/s: CPU", cpu);
-        let memory = [figure(resident) + " MB", String::new(), Goal::AtMost(25.0).verdict(resident, "")];
+        let memory = [
+            format!("{} MB, {} of it not code", figure(resident), figure(own)),
+            String::new(),
+            Goal::AtMost(25.0).verdict(resident, ""),
+        ];
         report.row("Cached get at 1,000/s: resident, with 1,000 tokens and entries", memory);
     }
     let each_folder: Work = Rc::new(|serial| DATA.listing("ListCached", serial % DATA.tenants));
@@ -50,7 +59,7 @@ pub async fn run(bench: &Bench) -> Result<Report<'_>> {
         let uncached = Rc::new(|serial| DATA.listing("List", serial % DATA.tenants));
         off.target.load(uncached).in_flight(1, 4).run(Until::Calls(3 * DATA.tenants)).await?;
         small.target.load(each_folder).in_flight(1, 4).run(Until::Calls(3 * DATA.tenants)).await?;
-        let [small, off] = [resident_mb(small.target.pid)?, resident_mb(off.target.pid)?].map(figure);
+        let [small, off] = [resident_mb(small.target.pid)?[0], resident_mb(off.target.pid)?[0]].map(figure);
         let cells = [format!("{small} MB"), format!("{off} MB, uncached"), String::new()];
         report.row("Cache bound: resident after 130 MB of pages through an 8 MB cache", cells);
     }
@@ -67,8 +76,8 @@ pub async fn run(bench: &Bench) -> Result<Report<'_>> {
     Ok(report)
 }
 
-/// Reports latency beside bare tonic's, and gives the CPU of a call.
-async fn at_a_steady_rate(report: &mut Report<'_>, name: &str, rig: &Rig, work: Work) -> Result<f64> {
+/// Reports latency beside bare tonic's, and gives the CPU of a call for each.
+async fn at_a_steady_rate(report: &mut Report<'_>, name: &str, rig: &Rig, work: Work) -> Result<[f64; 2]> {
     let bare = Peer::bare(report.bench, &rig.target, None).await?;
     let loads = [&rig.target, &bare.target].map(|server| server.load(work.clone()).paced(RATE));
     for load in &loads {
@@ -80,16 +89,18 @@ async fn at_a_steady_rate(report: &mut Report<'_>, name: &str, rig: &Rig, work: 
         let cells = [figure(ours) + " µs", beside, Goal::AtMost(1.3).verdict(ours / theirs, "×")];
         report.row(&format!("{name} at 1,000/s: {percentile}"), cells);
     }
-    Ok(ours.cpu)
+    Ok([ours.cpu, theirs.cpu])
 }
 
 /// The units and dollars of a read-heavy mix, scaled up from 50,000 calls. Writes have the same skew as reads.
 async fn cost(rig: &Rig, get: &'static str) -> Result<String> {
     const CALLS: u64 = 50_000;
     let mix = move |serial: u64| DATA.keyed(if serial % 50 == 49 { "CountView" } else { get }, DATA.skewed());
-    rig.target.load(Rc::new(mix)).in_flight(1, 4).run(Until::Calls(CALLS)).await?;
     let units = async |metric| rig.sidecar.metric(metric, &[]).await / CALLS as f64;
-    let (reads, writes) = (units("leadkey_read_units_total").await, units("leadkey_write_units_total").await);
+    let warming_up = units("leadkey_read_units_total").await;
+    rig.target.load(Rc::new(mix)).in_flight(1, 4).run(Until::Calls(CALLS)).await?;
+    let (reads, writes) =
+        (units("leadkey_read_units_total").await - warming_up, units("leadkey_write_units_total").await);
     let dollars = reads * DOLLARS_A_MILLION_READS + writes * DOLLARS_A_MILLION_WRITES;
     Ok(format!("{} read units, ${dollars:.3} with the writes", figure(reads * 1e6)))
 }
@@ -99,6 +110,7 @@ async fn stampede(bench: &Bench) -> Result<usize> {
     let data = Data { tenants: 1, ..DATA };
     let rig = Rig::loaded(bench, setup(Backend::Proxied), data).await?;
     let proxy = rig.sidecar.proxy();
+    proxy.reset_counts();
     proxy.always("read", Fault::HoldReply(Gate::after(Duration::from_millis(200))));
     rig.target.load(Rc::new(move |_| data.keyed("GetCached", 0))).in_flight(10, 100).run(Until::Calls(1000)).await?;
     Ok(proxy.count("read"))
