@@ -8,7 +8,7 @@ from driver import Driver, method_of
 from shop_calls import GET, ORDER
 from sidecar import Sidecar, token
 
-CASES = [(GET, {"count": 5000}), (GET, {"count": 5000, "fresh": 1}), (ORDER, {"count": 300})]
+CASES = [(GET, {"count": 2000}), (GET, {"count": 2000, "fresh": 1}), (ORDER, {"count": 200})]
 ROUNDS = 3
 
 

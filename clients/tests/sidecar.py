@@ -64,7 +64,8 @@ class Sidecar:
         (folder / "jwks.json").write_text(json.dumps({"keys": [public]}))
         if tls:
             write_certificate(folder)
-        subprocess.run(["leadkey", "table", "apply", "--config=leadkey.toml"], cwd=folder, check=True)
+        apply = ["leadkey", "table", "apply", "--config=leadkey.toml"]
+        subprocess.run(apply, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         self.start()
 
     def start(self):

@@ -4,7 +4,7 @@ import os
 import random
 import time
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from grpc import StatusCode
 
@@ -21,13 +21,42 @@ _GAVE_UP = (StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 
 
+class StubMethod:
+    """One method of a stub. A stub makes them all, perhaps once a request, so nothing is looked up until a call."""
+
+    __slots__ = ("_caller", "_declaration")
+    _caller: "Identity"
+    _declaration: tuple[str, Any, Any, bool]
+
+    def _method(self) -> Method:
+        return self._caller._connection._describe(*self._declaration)
+
+
 class Identity:
     """The part of a caller that the blocking and asyncio clients share."""
 
-    _connection: Connection
-    _tenant: str | None
+    _STUB_METHOD: ClassVar[type[StubMethod]]
     session: str | None
     """From this caller's last write. Give it to a later caller of the same tenant, who then sees that write."""
+
+    def __init__(self, connection: Connection[Any], token: Any, act_for: str | None, session: str | None) -> None:
+        self._connection, self._token, self._tenant, self.session = connection, token, act_for, session
+
+    def unary_unary(
+        self,
+        method: str,
+        request_serializer: Any = bytes,
+        response_deserializer: Any = None,
+        _registered_method: bool = False,
+    ) -> Any:
+        made = self._STUB_METHOD()
+        made._caller, made._declaration = self, (method, request_serializer, response_deserializer, _registered_method)
+        return made
+
+    def _keep_session(self, headers: Iterable[Any] | None) -> None:
+        for name, value in headers or ():
+            if name == "leadkey-session":
+                self.session = value
 
     def _no_streams(self, method: str, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError(f"{method} is a stream, and Leadkey serves only unary methods")
@@ -65,16 +94,11 @@ class Call:
     def time_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def keep_session(self, headers: Iterable[Any] | None) -> None:
-        for name, value in headers or ():
-            if name == "leadkey-session":
-                self._caller.session = value
-
     def pause_after(self, failure: Any) -> float:
         """The seconds to wait before the next attempt. Raises the call's error where there is to be none."""
         self._attempts += 1
         trailers = failure.trailing_metadata() or ()
-        self.keep_session(trailers)
+        self._caller._keep_session(trailers)
         message = failure.details() or ""
         if failure.code() is StatusCode.DEADLINE_EXCEEDED:
             message = f"{message}: no answer from {self._caller._connection.address}"

@@ -1,27 +1,42 @@
 """Where a client connects, and how."""
 
+import functools
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+from typing import Any, Generic, TypeVar
 
 import grpc
 
+from ._method import describe
+
 _LOCAL = re.compile(r"unix:.+|(localhost|127(\.\d+){3}|\[::1\]):\d+")
 
-ChannelOptions = Sequence[tuple[str, Any]]
+Channel = TypeVar("Channel")
 
 
-class Connection:
+class Connection(Generic[Channel]):
+    """The part of a client that the blocking and asyncio ones share."""
+
+    _GRPC: ModuleType
+    channel: Channel
+    """The stock channel, for health checks and reflection."""
+
     def __init__(
         self,
-        address: str | None,
-        tls: grpc.ChannelCredentials | None,
-        plaintext: bool,
-        timeout: float,
-        attempts: int,
-        options: ChannelOptions,
+        address: str | None = None,
+        *,
+        tls: grpc.ChannelCredentials | None = None,
+        plaintext: bool = False,
+        timeout: float = 10,
+        attempts: int = 5,
+        options: Sequence[tuple[str, Any]] = (),
     ) -> None:
+        """`address` is HOST:PORT or unix:PATH; the default is $LEADKEY_ADDRESS, else 127.0.0.1:7070. Another machine
+        needs `tls`, or `plaintext`. `timeout` is in seconds, covers all attempts, and is for calls that bring none.
+        `options` are gRPC's channel options.
+        """
         self.address = address or os.environ.get("LEADKEY_ADDRESS") or "127.0.0.1:7070"
         is_local = _LOCAL.fullmatch(self.address)
         if not (is_local or tls or plaintext):
@@ -46,4 +61,9 @@ class Connection:
         if self.address.startswith("unix:"):
             # The default is the socket's path, which HTTP/2 forbids.
             defaults["grpc.default_authority"] = "localhost"
-        self.options = list((defaults | dict(options)).items())
+        options = list((defaults | dict(options)).items())
+        if tls:
+            self.channel = self._GRPC.secure_channel(self.address, tls, options)
+        else:
+            self.channel = self._GRPC.insecure_channel(self.address, options)
+        self._describe = functools.lru_cache(4096)(functools.partial(describe, self.channel))

@@ -26,18 +26,15 @@ class Method(NamedTuple):
             raise BadRequest(StatusCode.INVALID_ARGUMENT, f"the request cannot be encoded: {cause}") from cause
 
 
-def describe(channel: Any, path: str, request_serializer: Any = bytes, *rest: Any, **named: Any) -> Method:
-    """Takes the arguments of a channel's `unary_unary`."""
-    send = channel.unary_unary(path, None, *rest, **named)
+def describe(channel: Any, path: str, serialize: Any, deserialize: Any, is_registered: bool) -> Method:
+    send = channel.unary_unary(path, None, deserialize, is_registered)
     try:
         options = descriptor_pool.Default().FindMethodByName(path.lstrip("/").replace("/", ".")).GetOptions()
     except KeyError:
         # Nothing shows that it is safe to repeat.
-        return Method(send, request_serializer, writes=True, needs_key=False)
+        return Method(send, serialize, writes=True, needs_key=False)
     pattern: options_pb2.Pattern = options.Extensions[options_pb2.pattern]  # type: ignore[index]
     operation = pattern.WhichOneof("operation")
     only_gets = operation == "transact" and all(step.HasField("get") for step in pattern.transact.step)
     writes = not (only_gets or operation in ("get", "query", "scan"))
-    return Method(
-        send, request_serializer, writes, needs_key=writes and options.idempotency_level == options.IDEMPOTENT
-    )
+    return Method(send, serialize, writes, needs_key=writes and options.idempotency_level == options.IDEMPOTENT)

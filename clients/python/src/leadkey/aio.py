@@ -1,16 +1,13 @@
-"""The asyncio client. It takes the same arguments as the blocking one."""
+"""The asyncio client."""
 
 import asyncio
-import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Self
 
-import grpc
 from grpc import aio
 
-from ._call import Call, Identity, Metadata
-from ._connection import ChannelOptions, Connection
-from ._method import Method, describe
+from ._call import Call, Identity, Metadata, StubMethod
+from ._connection import Connection
 from ._paging import Request, Response, next_request
 
 __all__ = ["Caller", "Client", "pages"]
@@ -18,26 +15,10 @@ __all__ = ["Caller", "Client", "pages"]
 Token = str | Callable[[], str | Awaitable[str]]
 
 
-class Client:
-    """A connection to Leadkey, for all the callers of one event loop. See `leadkey.Client`."""
+class Client(Connection[aio.Channel]):
+    """A connection to Leadkey, for all the callers of one event loop."""
 
-    def __init__(
-        self,
-        address: str | None = None,
-        *,
-        tls: grpc.ChannelCredentials | None = None,
-        plaintext: bool = False,
-        timeout: float = 10,
-        attempts: int = 5,
-        options: ChannelOptions = (),
-    ) -> None:
-        self._connection = to = Connection(address, tls, plaintext, timeout, attempts, options)
-        channel = (
-            aio.secure_channel(to.address, tls, to.options) if tls else aio.insecure_channel(to.address, to.options)
-        )
-        self.channel = channel
-        """The stock channel, for health checks and reflection."""
-        self._method = functools.lru_cache(4096)(functools.partial(describe, channel))
+    _GRPC = aio
 
     def caller(self, token: Token, *, act_for: str | None = None, session: str | None = None) -> "Caller":
         """See `leadkey.Client.caller`. A token function may be `async`."""
@@ -53,22 +34,8 @@ class Client:
         await self.close()
 
 
-class Caller(Identity):
-    """One identity in one tenant, whose reads see its own writes. Pass it to a stub in place of a channel."""
-
-    def __init__(self, client: Client, token: Token, act_for: str | None, session: str | None) -> None:
-        self._connection, self._method = client._connection, client._method
-        self._token, self._tenant, self.session = token, act_for, session
-
-    def unary_unary(self, method: str, *codec: Any, **named: Any) -> "_Callable":
-        return _Callable(self, self._method(method, *codec, **named))
-
-
-class _Callable:
-    __slots__ = ("_caller", "_method")
-
-    def __init__(self, caller: Caller, method: Method) -> None:
-        self._caller, self._method = caller, method
+class _Method(StubMethod):
+    __slots__ = ()
 
     async def __call__(self, request: Any, **options: Any) -> Any:
         return (await self.with_call(request, **options))[0]
@@ -77,7 +44,7 @@ class _Callable:
         self, request: Any, *, timeout: float | None = None, metadata: Metadata | None = None, **rest: Any
     ) -> tuple[Any, "aio.UnaryUnaryCall[Any, Any]"]:
         """The response, and the last attempt with its headers."""
-        method, source = self._method, self._caller._token
+        method, source = self._method(), self._caller._token
         token = source if isinstance(source, str) else source()
         call = Call(self._caller, method, token if isinstance(token, str) else await token, timeout, metadata)
         body = method.encode(request)
@@ -90,8 +57,14 @@ class _Callable:
                 await asyncio.sleep(call.pause_after(failure))
                 continue
             if method.writes:
-                call.keep_session(await sent.initial_metadata())
+                self._caller._keep_session(await sent.initial_metadata())
             return response, sent
+
+
+class Caller(Identity):
+    """One identity in one tenant, whose reads see its own writes. Pass it to a stub in place of a channel."""
+
+    _STUB_METHOD = _Method
 
 
 async def pages(
