@@ -3,6 +3,7 @@
 //! What reads the same keeps its stored spelling. Attributes that the schema does not name, and fields that the
 //! caller may not see or set, stay.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
 use leadkey_store::{Item, Value};
@@ -236,8 +237,9 @@ impl Overlay<'_> {
     /// field is never taken for no change, nor compared with the stored one.
     fn reads_same(self, field: &Field, given: Option<&Value>, stored: Option<&Value>) -> bool {
         let (mut sent, mut read) = (Vec::new(), Vec::new());
+        let stored = stored.map(|stored| self.rounded(&field.ty, stored));
         self.messages.encode_field(field, given, ScopeSet::ALL, &mut sent).is_ok()
-            && self.messages.encode_field(field, stored, self.scopes, &mut read).is_ok()
+            && self.messages.encode_field(field, stored.as_deref(), self.scopes, &mut read).is_ok()
             && sent == read
     }
 
@@ -251,7 +253,29 @@ impl Overlay<'_> {
 
     fn reading(self, ty: &Type, value: &Value) -> Option<Vec<u8>> {
         let mut encoded = Vec::new();
-        self.messages.encode_value(ty, value, 1, self.scopes, &mut encoded).ok().map(|()| encoded)
+        self.messages.encode_value(ty, &self.rounded(ty, value), 1, self.scopes, &mut encoded).ok().map(|()| encoded)
+    }
+
+    /// Other writers may store times more finely than a field's form holds, and a request's are rounded to that form.
+    fn rounded<'v>(self, ty: &Type, stored: &'v Value) -> Cow<'v, Value> {
+        let inner = |ty: &Type, value| self.rounded(ty, value).into_owned();
+        Cow::Owned(match (ty, stored) {
+            (_, Value::Null) => return Cow::Borrowed(stored),
+            (Type::Scalar(scalar) | Type::Set(scalar), _) if scalar.rounds() => {
+                let rounded = ty.load(stored).and_then(|logical| ty.store(logical.into_owned()));
+                return rounded.ok().flatten().map_or(Cow::Borrowed(stored), Cow::Owned);
+            }
+            (Type::List(element), Value::L(list)) => Value::L(list.iter().map(|value| inner(element, value)).collect()),
+            (Type::Map(_, element), Value::M(map)) => {
+                Value::M(map.iter().map(|(name, value)| (name.clone(), inner(element, value))).collect())
+            }
+            (Type::Message(id), Value::M(item)) => {
+                let field =
+                    |field: &Field| Some((field.attribute.clone(), inner(&field.ty, item.get(&field.attribute)?)));
+                Value::M(self.messages[*id].fields.iter().filter_map(field).collect())
+            }
+            _ => return Cow::Borrowed(stored),
+        })
     }
 }
 

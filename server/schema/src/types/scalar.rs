@@ -109,6 +109,11 @@ impl Scalar {
         self.storage == Storage::Logical || matches!(self.proto, Proto::Enum(_))
     }
 
+    /// Whether storing a value can drop its finer part.
+    pub(crate) fn rounds(&self) -> bool {
+        matches!(self.storage, Storage::Formatted(_) | Storage::Epoch { .. })
+    }
+
     /// Whether the proto default is a value in its own right, as zero and false are and the empty string is not.
     pub fn has_zero(&self) -> bool {
         matches!(self.proto, Proto::Integer(_) | Proto::Float | Proto::Double | Proto::Bool | Proto::Enum(_))
