@@ -94,8 +94,17 @@ pub(super) struct Term {
 }
 
 impl Planner<'_> {
-    pub fn terms(&mut self, scope: Scope<'_>, entity: &Entity, source: &str) -> Checked<Vec<Term>> {
-        let predicate = scope.predicate(source)?;
+    /// Of entities read `together`, each takes the comparisons on its own fields: a parent has none of its children's.
+    pub fn terms(
+        &mut self,
+        scope: Scope<'_>,
+        entity: &Entity,
+        together: &[&Entity],
+        source: &str,
+    ) -> Checked<Vec<Term>> {
+        let has = |entity: &Entity, name: &str| entity.fields.iter().any(|field| field.name == name);
+        let is_anothers = |name: &str| !has(entity, name) && together.iter().any(|other| has(other, name));
+        let predicate = scope.predicate_without(source, &is_anothers)?;
         predicate.leaves(&mut |leaf| self.note(leaf));
         let term = |part: &Predicate| {
             let (left, comparison, value) = match part {

@@ -47,7 +47,7 @@ impl Planner<'_> {
         let selections: Vec<_> = entities
             .iter()
             .map(|entity| {
-                let selection = self.selection(entity, index, read, scan);
+                let selection = self.selection(entity, &entities, index, read, scan);
                 self.recover(selection)
             })
             .collect();
@@ -88,6 +88,7 @@ impl Planner<'_> {
     fn selection(
         &mut self,
         entity: &Entity,
+        together: &[&Entity],
         index: Option<usize>,
         read: &options::Read,
         scan: bool,
@@ -120,7 +121,8 @@ impl Planner<'_> {
         filter.leaves(&mut |leaf| self.note(leaf));
         let mut selection = Selection { entity: entity.id, partition: Vec::new(), sort: Predicate::TRUE, filter };
         if !scan {
-            let (inputs, mut terms) = (Inputs::new(scope, entity, "")?, self.terms(scope, entity, &read.r#where)?);
+            let (inputs, mut terms) =
+                (Inputs::new(scope, entity, "")?, self.terms(scope, entity, together, &read.r#where)?);
             let near_where = |issue: Issue| issue.near(if read.r#where.is_empty() { "query" } else { &read.r#where });
             selection.partition = self.partition(&inputs, &mut terms, entity, key).map_err(near_where)?;
             selection.sort = self.sort(&inputs, terms, entity, key, &selection.partition).map_err(near_where)?;

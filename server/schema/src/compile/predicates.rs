@@ -13,10 +13,15 @@ use crate::types::DAY_SECONDS;
 impl Scope<'_> {
     /// An empty source is true.
     pub fn predicate(&self, source: &str) -> Checked<Predicate> {
+        self.predicate_without(source, &|_| false)
+    }
+
+    /// Leaves out the parts, joined by `AND`, that compare one of these fields.
+    pub fn predicate_without(&self, source: &str, is_left_out: &dyn Fn(&str) -> bool) -> Checked<Predicate> {
         if source.trim().is_empty() {
             return Ok(Predicate::TRUE);
         }
-        syntax::test(source).and_then(|test| self.test(&test)).map_err(|issue| issue.near(source))
+        syntax::test(source).and_then(|test| self.test(&without(test, is_left_out))).map_err(|issue| issue.near(source))
     }
 
     fn test(&self, test: &Test) -> Checked<Predicate> {
@@ -111,6 +116,19 @@ impl Scope<'_> {
         let left = self.value(left, None)?;
         let right = self.value(right, Some(&left.1))?;
         compare(left, comparison, right)
+    }
+}
+
+fn without(test: Test, is_left_out: &dyn Fn(&str) -> bool) -> Test {
+    let names_one = |node: &Node| match node {
+        Node::Reference(Root::Item, path) => path.first().is_some_and(|name| is_left_out(&syntax::name_of(name))),
+        _ => false,
+    };
+    match test {
+        Test::And(parts) => Test::And(parts.into_iter().map(|part| without(part, is_left_out)).collect()),
+        Test::Compare(left, _, right) if names_one(&left) || names_one(&right) => Test::And(Vec::new()),
+        Test::Call(_, arguments) if arguments.iter().any(names_one) => Test::And(Vec::new()),
+        other => other,
     }
 }
 

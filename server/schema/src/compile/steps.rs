@@ -93,7 +93,7 @@ impl Planner<'_> {
         let (condition, apply) =
             (scope.predicate(&write.condition), scope.clauses(&write.apply).map_err(|issue| issue.near(&write.apply)));
         let (condition, apply, terms) =
-            (self.recover(condition), self.recover(apply), self.terms(scope, entity, &write.r#where));
+            (self.recover(condition), self.recover(apply), self.terms(scope, entity, &[], &write.r#where));
         let (Some(condition), Some(mut apply), mut terms) = (condition, apply, terms?) else {
             return Err(already_reported());
         };
