@@ -5,6 +5,7 @@ use leadkey_schema::expr::{Bindings, Clause};
 use leadkey_schema::types::{Field, Role, ScopeSet, Type};
 use leadkey_schema::{Binding, Verb};
 use leadkey_store::Value;
+use leadkey_store::limits::NESTING;
 
 use super::draft::{Base, Draft, Planning};
 use super::instance::Instance;
@@ -48,7 +49,7 @@ impl<'a> Mask<'a> {
         }
         let mut masked = Vec::new();
         for path in paths.iter().filter_map(Value::as_text) {
-            let mut names = path.splitn(leadkey_store::limits::NESTING, '.');
+            let mut names = path.splitn(NESTING, '.');
             let top = names.next().unwrap_or_default();
             let field = entity.fields.iter().position(|field| field.name == top && field.number != 0);
             let field = field.ok_or_else(|| {
@@ -174,6 +175,10 @@ impl Editor<'_, '_> {
     /// Assigns a field, and clears the other members of its oneof.
     fn set(&mut self, at: usize, value: Option<Value>, scopes: ScopeSet) -> Planning<()> {
         let fields = &self.instance.entity.fields;
+        if value.as_ref().is_some_and(|value| value.depth() > NESTING) {
+            let problem = format!("is nested more than {NESTING} levels deep");
+            return Err(Error::bad_request(&fields[at].name, problem).into());
+        }
         let is_changed = value.is_some() && value.as_ref() != self.draft.after.get(&fields[at].attribute);
         for other in self.displaced(&fields[at]).into_iter().filter(|_| is_changed) {
             self.draft.know_before(other)?;
