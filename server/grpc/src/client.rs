@@ -19,6 +19,8 @@ use crate::codec::Raw;
 use crate::dev::{TOKEN_PATH, TokenRequest};
 use crate::reflection::BUILT_IN;
 
+const ERROR_INFO: &str = "google.rpc.ErrorInfo";
+
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone)]
@@ -54,9 +56,11 @@ impl Client {
         let Reflected::ListServicesResponse(list) = self.reflect(Question::ListServices(String::new())).await? else {
             return Err("the server does not list its services".into());
         };
-        let (mut pool, mut methods) = (DescriptorPool::new(), Vec::new());
-        for name in list.service.into_iter().map(|it| it.name).filter(|name| !name.starts_with("grpc.")) {
-            if pool.get_service_by_name(&name).is_none()
+        let names =
+            Vec::from_iter(list.service.into_iter().map(|it| it.name).filter(|name| !name.starts_with("grpc.")));
+        let mut pool = DescriptorPool::new();
+        for name in &names {
+            if pool.get_service_by_name(name).is_none()
                 && let Reflected::FileDescriptorResponse(files) =
                     self.reflect(Question::FileContainingSymbol(name.clone())).await?
             {
@@ -65,9 +69,16 @@ impl Client {
                 prost::encoding::bytes::encode_repeated(1, &files.file_descriptor_proto, &mut set);
                 pool.decode_file_descriptor_set(set.as_slice())?;
             }
-            methods.extend(pool.get_service_by_name(&name).iter().flat_map(|service| service.methods()));
         }
-        Ok(methods)
+        // The statuses of a batch hold error details, which JSON can show only where their types are known.
+        if pool.get_message_by_name(ERROR_INFO).is_none()
+            && let Some(details) = BUILT_IN.get_message_by_name(ERROR_INFO).map(|info| info.parent_file())
+        {
+            let files = details.dependencies().chain([details.clone()]);
+            pool.add_file_descriptor_protos(files.map(|file| file.file_descriptor_proto().clone()))?;
+        }
+        let services = names.iter().filter_map(|name| pool.get_service_by_name(name));
+        Ok(services.flat_map(|service| Vec::from_iter(service.methods())).collect())
     }
 
     async fn reflect(&self, question: Question) -> Result<Reflected, Error> {
