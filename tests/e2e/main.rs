@@ -8,6 +8,7 @@ mod engine;
 mod freshness;
 mod harness;
 mod operations;
+mod patterns;
 mod planner;
 mod shop;
 mod store;

@@ -58,7 +58,8 @@ fn a_byte_order_mark_and_crlf_change_no_problem_or_position() {
 
 #[test]
 fn a_problem_prints_its_line_with_a_mark_under_the_cause() {
-    let entity = r#"message A { option (leadkey.v1.entity) = { key: { partition: "{$tenant}" sort: "{di}" } }; string id = 1; }"#;
+    let entity = r#"message A { option (leadkey.v1.entity) = { key: { partition: "{$tenant}" sort: "{di}" } };
+        string id = 1; }"#;
     let printed = crate::compile(entity).unwrap_err().to_string();
     let lines: Vec<_> = printed.lines().collect();
     assert_eq!(lines[0], "the schema has 1 problem");

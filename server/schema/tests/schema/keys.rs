@@ -241,7 +241,8 @@ fn any_stored_key_is_read_or_passed_over() {
 #[test]
 fn a_key_of_nothing_but_delimiters_is_passed_over_without_trying_every_split() {
     let schema = compile(
-        r#"message A { option (leadkey.v1.entity) = { key: { partition: "A" sort: "{a}#{b}#{c}#{d}#{e}#{f}#{n}" } shared: true };
+        r#"message A { option (leadkey.v1.entity) = {
+        key: { partition: "A" sort: "{a}#{b}#{c}#{d}#{e}#{f}#{n}" } shared: true };
         string a = 1; string b = 2; string c = 3; string d = 4; string e = 5; string f = 6; int32 n = 7; }"#,
     );
     let (schema, item) =

@@ -9,7 +9,8 @@ const FIELDS: &str = "string id = 1; int64 n = 2; repeated string tags = 3; goog
 
 fn with(pattern: &str) -> Result<(), String> {
     let declarations = format!(
-        r#"message A {{ option (leadkey.v1.entity) = {{ key: {{ partition: "{{$tenant}}" sort: "{{id}}" }} }}; {FIELDS} }}
+        r#"message A {{ option (leadkey.v1.entity) = {{ key: {{ partition: "{{$tenant}}" sort: "{{id}}" }} }};
+        {FIELDS} }}
         service S {{ rpc M(A) returns (A) {{ option (leadkey.v1.pattern) = {{ {pattern} }}; }} }}"#
     );
     compile(&declarations).map(drop).map_err(|problems| problems.to_string())
@@ -31,8 +32,8 @@ fn mutated(random: &mut Rng, sound: &str, words: &str) -> Vec<String> {
 
 #[test]
 fn mangled_expressions_compile_or_are_refused() {
-    let words = "id n tags at data.a counts['a'] tags[0] tags[99999999999999999999] :id :n :tags $now $each $claims.a @a.b \
-                 ( ) [ ] , = <> < + - -- 1e999 'é' ' é AND OR NOT IN BETWEEN SET ADD size( if_not_exists( true .";
+    let words = "id n tags at data.a counts['a'] tags[0] tags[99999999999999999999] :id :n :tags $now $each \
+                 $claims.a @a.b ( ) [ ] , = <> < + - -- 1e999 'é' ' é AND OR NOT IN BETWEEN SET ADD size( if_not_exists( true .";
     let sound = [
         ("query", "filter", "n BETWEEN 1 AND :n + 2 AND NOT ( contains( tags , :id ) OR size( data.a ) IN ( 1 , 2 ) )"),
         ("query", "where", "id >= :id AND begins_with( id , 'a' )"),
@@ -43,7 +44,8 @@ fn mangled_expressions_compile_or_are_refused() {
         let (verb, option, text) = pick(&mut random, &sound);
         let text = mutated(&mut random, text, words).join(" ");
         methods += &format!(
-            "rpc M{number}(A) returns (A) {{ option (leadkey.v1.pattern).{verb} = {{ entity: \"A\" {option}: \"{text}\" }}; }}\n"
+            "rpc M{number}(A) returns (A) {{ option (leadkey.v1.pattern).{verb} = \
+             {{ entity: \"A\" {option}: \"{text}\" }}; }}\n"
         );
     }
     let entity = r#"option (leadkey.v1.entity) = { key: { partition: "{$tenant}" sort: "{id}" } };"#;
