@@ -26,7 +26,8 @@ def account(number: int) -> WSGIApplication:
     return serve
 
 
-logging.getLogger("werkzeug").setLevel(logging.ERROR)
+# A request that crashes moto is answered with HTTP 500, which the test sees.
+logging.disable()
 for number, _ in enumerate(sys.stdin, start=1):
     server = make_server("127.0.0.1", 0, account(number), threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
