@@ -51,9 +51,7 @@ async fn token_and_call_need_no_set_up_and_name_each_mistake() {
     dev.run(&["call", "GetProduct", r#"{"skew": 1}"#]).failed(&["GetProductRequest", "skew"]);
     dev.run(&["call", "GetProduct", "{"]).failed(&["GetProductRequest", "line 1"]);
     dev.run(&["token", "--tenant", "a#b"]).failed(&["tenant"]);
-    let address = dev.listening("grpc");
-    drop(dev);
-    run(leadkey().args(["token", "--address", &address])).failed(&[&address, "Is `leadkey dev` running"]);
+    dev.run(&["token", "--address", "unix:absent.sock"]).failed(&["absent.sock", "Is `leadkey dev` running"]);
 }
 
 #[tokio::test]

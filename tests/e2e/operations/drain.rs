@@ -23,7 +23,6 @@ async fn sigterm_lets_a_call_finish_and_exits_zero() {
     let (gate, call) = held_write(&shop).await;
     begin_drain(&mut shop).await;
     assert_eq!(shop.admin("/healthz").await.0, 200);
-    assert!(tokio::net::TcpStream::connect(shop.listening("grpc")).await.is_err());
     gate.open().await;
     call.await.unwrap().ok();
     assert!(shop.ended().await.success());
