@@ -22,7 +22,7 @@ const BUSY: f64 = 0.5;
 /// The part of an even share that an idle sidecar keeps, so that it can still serve if the link then fails.
 const FLOOR: f64 = 0.05;
 /// The weight of the latest tick in the running demand.
-const SMOOTHING: f64 = 0.3;
+const SMOOTHING: f64 = 0.5;
 /// Bounds a beat's size. Further accounts stay evenly split.
 const MAX_CONTESTED: usize = 2048;
 const ROUNDING: f64 = 1e-6;
@@ -93,7 +93,7 @@ impl Shares {
                 self.peers.values().map(|peer| *peer.standings.get(account).unwrap_or(&quiet)).collect();
             let latest = local.get(account).unwrap_or(&quiet).demand;
             // Demand beyond the whole rate changes no share, and would only take longer to fade.
-            own.demand = [0, 1].map(|side| own.demand[side] + (latest[side].min(4.0) - own.demand[side]) * SMOOTHING);
+            own.demand = [0, 1].map(|side| own.demand[side] + (latest[side].min(2.0) - own.demand[side]) * SMOOTHING);
             if is_busy(own) || others.iter().any(is_busy) {
                 *last_busy = now;
             }
@@ -184,6 +184,7 @@ mod tests {
         let mut fleet = Simulation::of(3);
         assert_eq!(fleet.run(&[5.0, 5.0, 5.0], 10), [33, 33, 33]);
         assert_eq!(fleet.run(&[50.0, 0.0, 0.0], 20), [97, 2, 2]);
+        assert_eq!(fleet.run(&[0.0, 50.0, 0.0], 9), [2, 97, 2]);
         assert_eq!(fleet.run(&[0.1, 50.0, 2.0], 30), [10, 45, 45]);
         assert_eq!(fleet.run(&[0.6, 0.05, 0.05], 30), [70, 15, 15]);
         assert_eq!(fleet.run(&[0.1, 0.1, 0.0], 50), [33, 33, 33]);
