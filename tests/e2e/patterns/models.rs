@@ -249,5 +249,6 @@ mod published {
 
 #[test]
 fn the_model_schemas_are_sound() {
-    assert_eq!(schemas().into_iter().map(|path| Schema::load(&[path], &[]).unwrap()).count(), 5);
+    let sound = Vec::from_iter(schemas().into_iter().map(|path| Schema::load(&[path], &[]).unwrap()));
+    assert_eq!(sound.len(), 5);
 }
