@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use arc_swap::ArcSwapOption;
 use leadkey_store::{Error, Result};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::background::Background;
 use crate::disk::Disk;
@@ -20,6 +20,9 @@ use crate::write::{Commit, Committer, Message, Turn, job};
 use crate::{OpenError, PartitionReport, Settings};
 
 const QUEUED_WRITES: usize = 8192;
+/// Enough to keep a disk busy. Each is a thread, whose memory counts toward the bound.
+const POOLED_READS: usize = 32;
+const POOLED_FETCHES: usize = 4;
 
 /// An open data directory. Clones share it, and dropping the last one closes it.
 #[derive(Clone)]
@@ -35,6 +38,9 @@ pub(crate) struct Core {
     pub view: ArcSwapOption<View>,
     pub committed: Notify,
     pub stalls: Stalls,
+    /// Turns on the blocking pool, apart for reads and for writes that fetch ahead, so that neither starves the other.
+    pub pooled_reads: Semaphore,
+    pub pooled_fetches: Semaphore,
     pub simulator: Option<Simulator>,
     queue: SyncSender<Message>,
 }
@@ -57,6 +63,8 @@ impl Engine {
             view: ArcSwapOption::new(Some(view.clone())),
             committed: Notify::new(),
             stalls: Stalls::new(),
+            pooled_reads: Semaphore::new(POOLED_READS),
+            pooled_fetches: Semaphore::new(POOLED_FETCHES),
             simulator: settings.simulation.as_ref().map(Simulator::new),
             settings,
             queue,

@@ -20,7 +20,7 @@ pub struct Settings {
     pub history: Duration,
     #[serde(deserialize_with = "duration")]
     pub ttl_sweep_interval: Duration,
-    /// Writes are refused while the disk has less free. Default: a twentieth of the disk, up to 1,024.
+    /// Writes are refused while the disk has less free. Default: what a compaction may need, up to 1,024.
     pub disk_reserve_mb: Option<u32>,
     pub simulation: Option<Simulation>,
 }

@@ -90,6 +90,7 @@ impl Engine {
         if !cold && !core.stalls.are_likely() {
             return core.stalls.watch(|| run(core, request));
         }
+        let _turn = core.pooled_reads.acquire().await;
         let (core, request) = (core.clone(), request.to_owned());
         blocking(move || core.stalls.watch(|| run(&core, std::borrow::Borrow::borrow(&request)))).await
     }
@@ -99,6 +100,7 @@ impl Engine {
         if !self.core.stalls.are_likely() {
             return Ok(());
         }
+        let _turn = self.core.pooled_fetches.acquire().await;
         let (core, view) = (self.core.clone(), self.core.view()?);
         let row_key = |(table, item)| {
             let table = view.catalog.table(table).ok()?;

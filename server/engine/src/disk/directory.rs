@@ -63,9 +63,9 @@ impl Directory {
 
     /// Removes what a failed restore wrote. If that fails too, the marker stays and the directory does not open.
     pub fn discard_restore(path: &Path) {
-        let files = [WITNESS, Purpose::Restore.marker(), LOCK];
-        let _ = fs::remove_dir_all(path.join(STORE))
-            .and_then(|()| files.iter().try_for_each(|name| fs::remove_file(path.join(name))));
+        let gone = |removal: io::Result<()>| removal.err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound);
+        let _ = gone(fs::remove_dir_all(path.join(STORE)))
+            && [WITNESS, Purpose::Restore.marker(), LOCK].iter().all(|name| gone(fs::remove_file(path.join(name))));
     }
 
     pub fn store(&self) -> PathBuf {
@@ -119,9 +119,9 @@ impl Directory {
         finish().at(&self.path)
     }
 
-    pub fn free_and_total_bytes(&self) -> io::Result<(u64, u64)> {
+    pub fn free_bytes(&self) -> io::Result<u64> {
         let volume = rustix::fs::fstatvfs(&self.lock)?;
-        Ok((volume.f_bavail.saturating_mul(volume.f_frsize), volume.f_blocks.saturating_mul(volume.f_frsize)))
+        Ok(volume.f_bavail.saturating_mul(volume.f_frsize))
     }
 }
 

@@ -92,8 +92,11 @@ impl Disk {
 
     /// Refuses writes while compaction still has room, because fjall takes no more once a write has failed.
     pub fn check_free_space(&self) -> Result<()> {
-        let (free, total) = self.directory.free_and_total_bytes().map_err(crate::error::storage_failure)?;
-        let reserve = self.reserve_bytes.unwrap_or((total / 20).min(1024 * MB));
+        const MOST: u64 = 1024 * MB;
+        let free = self.directory.free_bytes().map_err(crate::error::storage_failure)?;
+        // A compaction rewrites at most the whole tree, and in a large one only a part.
+        let needed = || MOST.min(self.trees.data.disk_space() + self.memory_bytes / 4);
+        let reserve = self.reserve_bytes.unwrap_or_else(|| if free >= MOST { MOST } else { needed() });
         if free >= reserve {
             return Ok(());
         }

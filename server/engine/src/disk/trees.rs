@@ -26,14 +26,15 @@ pub struct Trees {
 
 impl Trees {
     /// A tree holds up to four buffers: the active one, one being flushed, and two that snapshots still pin.
+    /// With the cache that is half of the bound. The rest is for filters, compactions and the allocator's slack.
     pub fn with_buffer_sizes(&self, memory_bytes: u64) -> [(&Keyspace, u64); 2] {
-        [(&self.data, (memory_bytes / 16).min(64 * MB)), (&self.log, (memory_bytes / 32).min(64 * MB))]
+        [(&self.data, (memory_bytes / 20).min(64 * MB)), (&self.log, (memory_bytes / 48).min(64 * MB))]
     }
 }
 
 pub fn open(path: &Path, memory_bytes: u64) -> fjall::Result<(Database, Trees)> {
     let database = Database::builder(path)
-        .cache_size(memory_bytes / 4)
+        .cache_size(memory_bytes / 5)
         .journal_compression(CompressionType::None)
         .max_journaling_size(64 * MB)
         // With fewer, the worker that only flushes spins while the others compact.

@@ -1,4 +1,4 @@
-//! Measures the embedded engine with many items, through the real binary. Linux only; see `docs/engine.md`.
+//! Measures the embedded engine with many items, through the real binary. Linux only; see `docs/performance.md`.
 
 // A panic is how a measurement fails.
 #![allow(clippy::unwrap_used)]
@@ -144,12 +144,12 @@ async fn in_process(data: &Path, items: u64) {
     tokio::time::sleep(PHASE).await;
     for (source, folders) in [("the engine's cache", 20), ("the page cache", items / IN_A_FOLDER)] {
         let folder = || ("pk", format!("t#f{}", fastrand::u64(..folders)).as_str().into());
-        let get = mean(async || {
+        let get = median(async || {
             let key =
                 Item::from_iter([folder(), ("sk", format!("{:02}", fastrand::u64(..IN_A_FOLDER)).as_str().into())]);
             assert!(engine.get(&ItemKey { table: "notes".into(), key }, true).await.unwrap().value.is_some());
         });
-        let query = mean(async || {
+        let query = median(async || {
             let (table, equal) = ("notes".into(), Item::from_iter([folder()]));
             let query = Query {
                 table,
@@ -167,12 +167,14 @@ async fn in_process(data: &Path, items: u64) {
     }
 }
 
-async fn mean(call: impl AsyncFn()) -> Duration {
-    let began = Instant::now();
+async fn median(call: impl AsyncFn()) -> Duration {
+    let mut times = Vec::new();
     for _ in 0..20_000 {
+        let began = Instant::now();
         call().await;
+        times.push(began.elapsed());
     }
-    began.elapsed() / 20_000
+    *times.select_nth_unstable(10_000).1
 }
 
 async fn timed(what: &str, mut command: std::process::Command) {
