@@ -64,8 +64,9 @@ async fn percent_served(fleet: &[Sidecar; 3], split: [f64; 3]) -> Result<[f64; 3
     let (call, began) = (DATA.keyed("Get", 0), Instant::now());
     let floods = [0, 1, 2].map(|at| Flood::start(&fleet[at], &call, CALLS_PER_SECOND * split[at]));
     tokio::time::sleep(WINDOW).await;
-    let budget = BUDGET * began.elapsed().as_secs_f64();
     let tallies = Flood::stop_all(floods)?;
+    // Up to the last reply, since calls that were queued at the stop are counted too.
+    let budget = BUDGET * began.elapsed().as_secs_f64();
     Ok([0, 1, 2].map(|at| 100.0 * tallies[at].units / budget))
 }
 
