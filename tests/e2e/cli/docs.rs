@@ -61,7 +61,9 @@ fn the_configuration_examples_are_accepted() {
     assert!(examples.len() >= 4);
     for example in examples {
         let backend = if example.contains("tenant_role") { Backend::Dynoxide } else { Backend::Engine };
-        Setup::shop(backend).config(&example).write().run(&["check"]).ok();
+        // Some examples add issuers to the harness's own, which must then say what it may assert.
+        let setup = Setup::shop(backend).env("LEADKEY_AUTH__ISSUERS__0__TENANTS", "[]");
+        setup.env("LEADKEY_AUTH__ISSUERS__0__SCOPES", "[]").config(&example).write().run(&["check"]).ok();
     }
 }
 

@@ -102,3 +102,13 @@ async fn a_page_token_survives_a_rotation_of_the_secret_until_the_old_one_is_dro
     office.reload().await.unwrap();
     ann.call("ListPeople", next_page).await.refused("BAD_PAGE_TOKEN");
 }
+
+#[test]
+fn check_finds_an_issuer_or_a_budget_that_would_stop_the_start() {
+    for (config, cause) in [
+        ("[[auth.issuers]]\nissuer = 'other'\naudience = 'shop'", "with several issuers"),
+        ("budget.tenant.max_unsettled_reads = 0", "above zero"),
+    ] {
+        office(Backend::Engine).config(config).write().run(&["check"]).failed(&[cause]);
+    }
+}

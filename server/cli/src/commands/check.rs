@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use leadkey_schema::Schema;
 
 use crate::config::ConfigFile;
@@ -20,7 +20,15 @@ pub struct Arguments {
 
 pub fn run(Arguments { files, include, config }: Arguments) -> Result<()> {
     let schema = match config {
-        Some(_) => Project::read(&ConfigFile { config }, &mut Default::default())?.schema,
+        Some(_) => {
+            let Project { config, schema, .. } = Project::read(&ConfigFile { config }, &mut Default::default())?;
+            config.budget.check().map_err(Error::msg)?;
+            // Only `serve` needs issuers.
+            if !config.auth.issuers.is_empty() {
+                config.auth.check().map_err(Error::msg)?;
+            }
+            schema
+        }
         None => Schema::load(&files, &include)?.into(),
     };
     let tables = Vec::from_iter(schema.table_definitions().into_iter().map(|table| table.name));

@@ -114,7 +114,8 @@ impl Prices {
 }
 
 impl Settings {
-    pub(super) fn check(&self) -> Result<(), String> {
+    /// Finds what is wrong with the values, without opening anything.
+    pub fn check(&self) -> Result<(), String> {
         for tenant in self.overrides.keys() {
             check_tenant(tenant).map_err(|why| format!("budget.overrides.{tenant:?}: {why}"))?;
         }

@@ -81,7 +81,8 @@ impl Settings {
         self.secret_file.iter().chain(&self.other_secret_files)
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    /// Finds what is wrong with the values, without opening anything.
+    pub fn check(&self) -> Result<(), String> {
         if self.issuers.is_empty() {
             return Err("auth.issuers is empty: add an [[auth.issuers]] section, or no call can be verified".into());
         }
