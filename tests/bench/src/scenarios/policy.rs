@@ -45,12 +45,12 @@ pub async fn run(bench: &Bench) -> Result<Report<'_>> {
     report.row("Admitting, charging and settling a call", [settled]);
     report.row("Sealing a session token", [time(async |_| Ok(sealer.seal(b"session:tenant", &[0; 8]))).await?]);
 
-    let (before, mut caller) = (resident_mb(std::process::id())?, (*callers[0]).clone());
+    let (before, mut caller) = (resident_mb(std::process::id())?[0], (*callers[0]).clone());
     for tenant in TENANTS..TENANTS + MANY_TENANTS {
         caller.tenant = Some(tenant_name(tenant).into());
         method.admit(&caller, deadline).await?.charge(&used);
     }
-    let grown = resident_mb(std::process::id())? - before;
+    let grown = resident_mb(std::process::id())?[0] - before;
     report.row("The budgets of 100,000 tenants that cannot be forgotten", [figure(grown) + " MB"]);
     Ok(report)
 }
