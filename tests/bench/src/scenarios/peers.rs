@@ -64,6 +64,11 @@ pub async fn run(bench: &Bench) -> Result<Report<'_>> {
         }
     }
 
+    if report.wants("Each of these on the engine") {
+        let cells = ["DynamoDB Local", "", "", "", "", "", "", "at least 5×: **not run**"];
+        report.row("Each of these on the engine", cells.map(String::from));
+    }
+
     let forwarded = [
         ("Forwarded get", DATA.by_key("Get")),
         ("Forwarded query of 50", DATA.by_folder("List")),
