@@ -13,10 +13,10 @@ pub struct Settings {
     pub endpoint: Option<String>,
     /// Default: the AWS environment's.
     pub region: Option<String>,
-    #[serde(deserialize_with = "timeout")]
+    #[serde(deserialize_with = "leadkey_store::duration::positive")]
     pub connect_timeout: Duration,
     /// For one attempt, from fetching credentials to the last byte of the answer.
-    #[serde(deserialize_with = "timeout")]
+    #[serde(deserialize_with = "leadkey_store::duration::positive")]
     pub request_timeout: Duration,
     /// An IAM role to assume for each tenant, narrowed to that tenant's keys.
     pub tenant_role: Option<String>,
@@ -39,13 +39,5 @@ fn endpoint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>
     match text.parse::<http::Uri>() {
         Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => Ok(Some(text)),
         _ => Err(D::Error::custom(format!("`{text}` is not a URL such as \"http://127.0.0.1:8000\""))),
-    }
-}
-
-fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    match humantime::parse_duration(&text) {
-        Ok(duration) if !duration.is_zero() => Ok(duration),
-        _ => Err(D::Error::custom(format!("`{text}` is not a time above zero, such as \"500ms\" or \"5s\""))),
     }
 }

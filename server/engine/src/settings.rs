@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leadkey_store::limits;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use crate::OpenError;
 
@@ -16,9 +16,9 @@ pub struct Settings {
     /// The bound on the engine's caches and write buffers.
     pub memory_mb: u32,
     /// How long changes are kept, and so how far back a restore can go.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::any")]
     pub history: Duration,
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::any")]
     pub ttl_sweep_interval: Duration,
     /// Writes are refused while the disk has less free. Default: what a compaction may need, up to 1,024.
     pub disk_reserve_mb: Option<u32>,
@@ -47,16 +47,16 @@ pub struct Simulation {
     /// The size at which a partition splits, and the limit of an item collection under a local index.
     pub partition_mb: u32,
     /// How long a partition is throttled before it splits.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::any")]
     pub split_after: Duration,
     /// The most by which a global index trails its table.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::any")]
     pub index_lag: Duration,
     /// The most by which the one lagging replica of three trails.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::any")]
     pub replica_lag: Duration,
     /// How long a transaction holds its items.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::any")]
     pub transaction_time: Duration,
     /// The share of writes that get no reply. Half of those were applied.
     pub lost_replies: f64,
@@ -116,10 +116,4 @@ impl Settings {
     pub(crate) fn partition_bytes(&self) -> u64 {
         self.simulation.as_ref().map_or(limits::PARTITION_BYTES, |simulation| u64::from(simulation.partition_mb) * MB)
     }
-}
-
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    humantime::parse_duration(&text)
-        .map_err(|error| serde::de::Error::custom(format!("`{text}` is not a duration such as \"24h\": {error}")))
 }

@@ -2,6 +2,7 @@
 
 pub mod capacity;
 mod condition;
+pub mod duration;
 mod error;
 pub mod expression;
 mod feed;

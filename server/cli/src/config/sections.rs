@@ -48,7 +48,7 @@ impl Default for Listen {
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Shutdown {
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::any")]
     pub timeout: Duration,
 }
 
@@ -100,10 +100,4 @@ fn octal<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
     let mode = String::deserialize(input).ok().and_then(|text| u32::from_str_radix(&text, 8).ok());
     mode.filter(|mode| *mode <= 0o777)
         .ok_or_else(|| D::Error::custom("expected octal permissions in quotes, such as \"660\""))
-}
-
-fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    let text = String::deserialize(input)?;
-    humantime::parse_duration(&text)
-        .map_err(|_| D::Error::custom(format!("`{text}` is not a duration, such as \"25s\"")))
 }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use leadkey_store::Text;
-use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::{DevIssuer, check_tenant};
@@ -39,13 +38,13 @@ pub struct IssuerSettings {
     pub jwks_ca_file: Option<PathBuf>,
     /// A bearer token for the key server, read at each fetch.
     pub jwks_token_file: Option<PathBuf>,
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::positive")]
     pub jwks_refresh: Option<Duration>,
     /// The least time between fetches that tokens of unknown keys set off.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::positive")]
     pub jwks_cooldown: Option<Duration>,
     /// How long keys are trusted while they cannot be fetched again.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "leadkey_store::duration::positive")]
     pub jwks_max_outage: Option<Duration>,
 
     /// Without it, this issuer's callers have no tenant of their own.
@@ -149,12 +148,4 @@ fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Er
         Given::One(one) => vec![one],
         Given::More(more) => more,
     })
-}
-
-fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    let text = String::deserialize(input)?;
-    match humantime::parse_duration(&text) {
-        Ok(duration) if !duration.is_zero() => Ok(Some(duration)),
-        _ => Err(D::Error::custom(format!("`{text}` is not a duration above zero, such as \"500ms\" or \"5m\""))),
-    }
 }
