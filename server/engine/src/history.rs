@@ -115,21 +115,31 @@ impl Core {
         let view = self.view()?;
         let (earlier, trees) = (view.head.first_change, view.trees().clone());
         let first = blocking(move || view.first_change_from(from)).await?;
-        if first == earlier {
-            return Ok(());
-        }
         let forget = move |commit: &mut Commit<'_>| {
-            (commit.head.first_change, commit.head.history_from, commit.forced) = (first, from, true);
+            if first > earlier {
+                (commit.head.first_change, commit.head.history_from) = (first, from);
+            }
+            commit.forced = true;
             Ok(())
         };
-        self.commit(Turn::Reclaiming, forget).await?;
-        let (log, files) = (trees.log.clone(), trees.log.table_count());
-        blocking(move || log.tree.drop_range(..first.to_be_bytes()).map_err(storage_failure)).await?;
-        if trees.log.table_count() < files {
+        if first > earlier {
+            self.commit(Turn::Reclaiming, forget).await?;
+        }
+        // Also when nothing more was forgotten: a flush or a reader may have kept files through the last trim.
+        let log = trees.log.clone();
+        if first > 0 && blocking(move || drop_files_before(&log, first).map_err(storage_failure)).await? {
             // fjall deletes dropped files when a buffer is rotated after a later commit, which a full disk has none of.
             self.commit(Turn::Reclaiming, forget).await?;
             blocking(move || trees.data.rotate_memtable().map_err(storage_failure)).await?;
         }
         Ok(())
     }
+}
+
+/// Whether dropped files are still on disk.
+fn drop_files_before(log: &fjall::Keyspace, first: u64) -> fjall::Result<bool> {
+    if log.table_count() > 0 {
+        log.tree.drop_range(..first.to_be_bytes())?;
+    }
+    Ok(std::fs::read_dir(log.path().join("tables"))?.count() > log.table_count())
 }
