@@ -42,6 +42,13 @@ pub struct Caching {
     pub stale_if_error: Duration,
 }
 
+impl Caching {
+    /// The age past which an answer is not served, even as a stale one.
+    pub fn lifetime(self) -> Duration {
+        self.max_age + self.stale_if_error
+    }
+}
+
 #[derive(Debug)]
 pub enum Operation {
     Get(Box<Step>),

@@ -71,6 +71,11 @@ impl IndexDefinition {
 }
 
 impl TableDefinition {
+    /// The name of the table's one partition key attribute.
+    pub fn partition_attribute(&self) -> &str {
+        self.key.partition.first().map_or("", |attribute| &attribute.name)
+    }
+
     /// The attributes of an item that the index keeps.
     pub fn projected<'a>(
         &'a self,

@@ -24,7 +24,7 @@ pub(super) async fn read(permit: &Permit, request: &[u8], caching: Caching, olde
         .result
         .as_ref()
         .is_err_and(|error| matches!(error.reason(), Reason::BackendUnavailable | Reason::Throttled));
-    let oldest = (caching.max_age + caching.stale_if_error).min(oldest_wanted);
+    let oldest = caching.lifetime().min(oldest_wanted);
     Ok(match backend_failed.then(|| cache.find(&key, oldest, crate::permit::now())).flatten() {
         Some(entry) => served(&entry, Source::Stale),
         None => reply,
@@ -69,7 +69,7 @@ async fn fill(permit: &Permit, key: &[u8], caching: Caching, oldest_wanted: Dura
             began: leader.began,
             scopes,
             expiry,
-            lifetime: caching.max_age + caching.stale_if_error,
+            lifetime: caching.lifetime(),
             tenant_hash: xxh3_64_with_seed(permit.tenant().unwrap_or_default().as_bytes(), 0),
         };
         cache.land(leader, entry);

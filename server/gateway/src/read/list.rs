@@ -82,7 +82,7 @@ impl<'a> Listing<'a> {
             .iter()
             .filter_map(|stream| if let Source::Query(query) = stream.range.source() { Some(query) } else { None });
         let Some(index) = self.index.filter(|index| !index.local) else {
-            let attribute = self.table.key.names().next().map_or("", Text::as_str);
+            let attribute = self.table.partition_attribute();
             return queries.map(|query| Scope::partition(&query.table, attribute, &query.equal)).collect();
         };
         let scope = |table, selected: &Selected<'_>| match permit.method().access.cross_tenant {

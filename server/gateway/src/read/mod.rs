@@ -10,7 +10,7 @@ mod stream;
 use std::time::Duration;
 
 use bytes::Bytes;
-use leadkey_schema::{Entity, Operation};
+use leadkey_schema::{Caching, Entity, Operation};
 use leadkey_store::{Item, Number};
 
 use self::get::Gets;
@@ -27,7 +27,7 @@ pub(crate) async fn read(permit: &Permit, call: &Call<'_>) -> Reply {
 async fn try_read(permit: &Permit, call: &Call<'_>) -> Result<Reply> {
     let caching = permit.method().cache;
     let oldest_wanted = oldest_wanted(call.cache_control.unwrap_or_default())?;
-    let oldest_served = caching.map_or(Duration::ZERO, |caching| caching.max_age + caching.stale_if_error);
+    let oldest_served = caching.map_or(Duration::ZERO, Caching::lifetime);
     let follows_a_write = call.session.is_some_and(|token| session::is_recent(permit, token, oldest_served));
     match caching.zip(oldest_wanted) {
         Some((caching, oldest)) if !follows_a_write => cached::read(permit, &call.body, caching, oldest).await,

@@ -172,7 +172,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn into_conditions(self) -> Vec<Condition> {
-        let key = Path::new(self.table.key.names().next().cloned().unwrap_or_default());
+        let key = Path::new(self.table.partition_attribute());
         let mut conditions = self.conditions;
         let read = match self.base {
             Base::Vacant(None) => return vec![Condition::Missing(key)],

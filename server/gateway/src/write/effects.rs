@@ -46,7 +46,7 @@ impl Touched {
         for address in addresses {
             let Some(entity) = address.entity().map(|entity| &permit.schema()[entity]) else { continue };
             let (table, key) = (permit.schema().table_of(entity), address.key());
-            let partition = table.key.names().next().map_or("", |name| name);
+            let partition = table.partition_attribute();
             scopes.extend(
                 [Scope::item(key), Scope::partition(&key.table, partition, &key.key)]
                     .map(|scope| (scope, Duration::ZERO)),
