@@ -7,6 +7,7 @@ mod budgets;
 mod cli;
 mod console;
 mod design;
+mod docs;
 mod engine;
 mod explain;
 mod freshness;

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::process::Command;
 
-use leadkey_tests::{aws_environment, leadkey, repository, run};
+use leadkey_tests::{aws_environment, leadkey, run};
 
 use super::*;
-use crate::cli::docs::blocks;
+use crate::docs::{blocks, page};
 
 #[tokio::test]
 async fn the_commands_run() {
@@ -28,7 +28,7 @@ fn the_settings_are_accepted_as_editors_save_them_and_every_key_is_listed() {
         shop.write("leadkey.toml", format!("\u{feff}\r\n{}", clean.replace('\n', "\r\n")));
         assert_eq!(shop.run(&["table", "plan"]).ok(), plan);
     }
-    let page = std::fs::read_to_string(repository().join("docs/tables.md")).unwrap();
+    let page = page("docs/tables.md");
     let refusal = club(Backend::Dynoxide).config("provision.'?' = 1").write().run(&["check"]).failed(&["expected"]);
     refusal.split('`').skip(3).step_by(2).for_each(|key| assert!(page.contains(&format!("`{key}`")), "{key}"));
 }

@@ -1,21 +1,9 @@
 //! The examples and tables of the README and of the pages on commands, configuration, the wire and operations.
 
-use std::fs;
-use std::path::Path;
-use std::process::Command;
+use leadkey_tests::{Backend, Dev, Setup, leadkey, repository, run};
 
-use leadkey_tests::{Backend, Dev, Setup, leadkey, python, repository, run};
-
+use crate::docs::{blocks, page, shell};
 use crate::shop::SCHEMA;
-
-fn page(name: &str) -> String {
-    fs::read_to_string(repository().join(name)).unwrap()
-}
-
-pub fn blocks(name: &str, language: &str) -> Vec<String> {
-    let text = page(name);
-    text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).map(Into::into).collect()
-}
 
 /// Runs the shell examples of these pages beside `leadkey dev`, leaving out the lines that install and build.
 async fn run_examples(pages: &[&str]) -> String {
@@ -26,11 +14,7 @@ async fn run_examples(pages: &[&str]) -> String {
     let address = dev.listening("grpc");
     let script = Vec::from_iter(lines).join("\n").replace("127.0.0.1:7070", &address);
     let script = script.replace("client.py", &format!("client.py {address}"));
-    let programs = [Path::new(leadkey().get_program()), Path::new(&python())].map(|it| it.with_file_name(""));
-    let path = format!("{}:{}:{}", programs[0].display(), programs[1].display(), std::env::var("PATH").unwrap());
-    let mut shell = Command::new("sh");
-    shell.current_dir(&folder).args(["-ec", &script]).env("PATH", path).env("LEADKEY_ADDRESS", address);
-    run(&mut shell).ok()
+    run(shell(&script).current_dir(&folder).env("LEADKEY_ADDRESS", address)).ok()
 }
 
 #[tokio::test]
@@ -56,7 +40,7 @@ fn the_readme_quotes_the_shop() {
 
 #[test]
 fn the_configuration_examples_are_accepted() {
-    let examples = ["configuration", "operations", "engine", "tenancy", "budgets", "freshness"];
+    let examples = ["configuration", "engine", "tenancy", "budgets", "fleet"];
     let examples = examples.map(|name| blocks(&format!("docs/{name}.md"), "toml")).concat();
     assert!(examples.len() >= 4);
     for example in examples {
@@ -70,7 +54,7 @@ fn the_configuration_examples_are_accepted() {
 #[test]
 fn every_key_of_the_sidecars_own_sections_is_listed() {
     let text = page("docs/configuration.md");
-    for section in ["schema", "listen", "listen.tls", "cache", "limits", "log", "tracing", "shutdown"] {
+    for section in ["schema", "listen", "listen.tls", "cache", "feed", "limits", "log", "tracing", "shutdown"] {
         let deployment = Setup::shop(Backend::Engine).config(&format!("{section}.\"?\" = 1")).write();
         let refusal = deployment.run(&["check"]).failed(&["expected"]);
         let listed = text.split("\n#").find(|part| part.trim_start_matches('#').starts_with(&format!(" {section}\n")));
@@ -87,11 +71,10 @@ fn every_key_of_issuers_budgets_and_the_fleet_is_on_its_page() {
         ("auth.issuers = [{ '?' = 1 }]", "tenancy"),
         ("budget.'?' = 1", "budgets"),
         ("budget.tenant.'?' = 1", "budgets"),
-        ("fleet.'?' = 1", "freshness"),
-        ("feed.'?' = 1", "watch"),
+        ("fleet.'?' = 1", "fleet"),
     ] {
         let refusal = Setup::shop(Backend::Engine).config(unknown).write().run(&["check"]).failed(&["expected"]);
-        let text = page(&format!("docs/{name}.md"));
+        let text = page(format!("docs/{name}.md"));
         refusal.split('`').skip(3).step_by(2).for_each(|key| assert!(text.contains(key), "{name}: {key}"));
     }
 }

@@ -2,6 +2,6 @@
 
 mod configuration;
 mod dev;
-pub mod docs;
+mod docs;
 mod schemas;
 mod tables;

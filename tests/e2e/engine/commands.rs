@@ -205,7 +205,7 @@ fn the_examples_of_the_backup_page_run() {
     let [shop, other] =
         [Setup::shop(Backend::Engine).seed("shop", product), Setup::shop(Backend::Engine)].map(Setup::deploy);
     let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
-    let examples = crate::cli::docs::blocks("docs/backup.md", "sh").concat();
+    let examples = crate::docs::blocks("docs/backup.md", "sh").concat();
     let examples =
         examples.replace("2027-01-02T10:30:00Z", &now).replace("other.toml", text(&other.path("leadkey.toml")));
     let run_line = |line: &str| run(leadkey().current_dir(shop.path("")).args(line.split(' ').skip(1))).ok();

@@ -2,7 +2,7 @@ use leadkey_tests::{Backend, Setup, leadkey, repository, run};
 use serde_json::{Value, json};
 
 use super::explain;
-use crate::cli::docs::blocks;
+use crate::docs::{blocks, shell};
 
 fn rules(explained: &Value, name: &str) -> Vec<String> {
     let named = explained["policy"].as_array().unwrap().iter().filter(|rule| rule["name"] == name);
@@ -11,9 +11,7 @@ fn rules(explained: &Value, name: &str) -> Vec<String> {
 
 #[test]
 fn the_example_in_the_docs_prints_what_they_show() {
-    let script = blocks("docs/explain.md", "sh").concat().replace("leadkey explain", "\"$0\" explain");
-    let mut shell = std::process::Command::new("sh");
-    let printed = run(shell.current_dir(repository()).args(["-ec", &script]).arg(leadkey().get_program())).ok();
+    let printed = run(shell(&blocks("docs/explain.md", "sh").concat()).current_dir(repository())).ok();
     for line in blocks("docs/explain.md", "console").concat().lines().filter(|line| line.trim() != "...") {
         assert!(printed.lines().any(|printed| printed == line), "{line:?} in:\n{printed}");
     }

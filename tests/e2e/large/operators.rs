@@ -8,6 +8,7 @@ use leadkey_tests::{Backend, Setup, repository};
 use serde_json::{Value, json};
 
 use super::{BRIEF, SCHEMA, Site, noise, refrain};
+use crate::docs::{blocks, page, shell};
 
 #[test]
 fn settings_that_cannot_work_are_refused() {
@@ -62,32 +63,29 @@ async fn the_metrics_count_bytes_and_are_documented_as_are_the_settings() {
     let judged = async || (site.sidecar.metric("leadkey_collector_objects_total", &[]).await > 0.0).then_some(());
     leadkey_tests::eventually("a pass", judged).await;
 
-    let page = |name: &str| fs::read_to_string(repository().join(format!("docs/{name}.md"))).unwrap();
     let (_, metrics) = site.sidecar.admin("/metrics").await;
     for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         let is_ours = ["large", "object", "collector"].iter().any(|word| name.contains(word));
-        assert!(!is_ours || page("large-values").contains(name), "{name}");
+        assert!(!is_ours || page("docs/operations.md").contains(name), "{name}");
     }
     let refusal = Setup::shop(Backend::Engine).config("large.'?' = 1").write().run(&["check"]).failed(&["expected"]);
     for key in refusal.split('`').skip(3).step_by(2) {
-        assert!(page("configuration").contains(&format!("| `{key}` |")), "{key}");
+        assert!(page("docs/configuration.md").contains(&format!("| `{key}` |")), "{key}");
     }
 }
 
 #[tokio::test]
 async fn the_examples_of_the_page_run() {
-    let [schema, config, script] =
-        ["proto", "toml", "sh"].map(|it| crate::cli::docs::blocks("docs/large-values.md", it));
+    let [schema, config, script] = ["proto", "toml", "sh"].map(|it| blocks("docs/large-values.md", it));
     let example = fs::read_to_string(repository().join("examples/files/files.proto")).unwrap();
     assert!(schema.concat().lines().all(|line| example.contains(line.trim())));
     Setup::new(Backend::Dynoxide).schema(&example).config(&config.concat()).write().run(&["check"]).ok();
 
     let dev = leadkey_tests::Dev::start(&[repository().join("examples/files/files.proto").to_str().unwrap()]).await;
-    let (folder, program) = (tempfile::tempdir().unwrap(), leadkey_tests::leadkey().get_program().to_owned());
-    let script = script.concat().replace("leadkey dev ", "# ").replace("leadkey ", &format!("{program:?} "));
+    let (folder, script) = (tempfile::tempdir().unwrap(), script.concat().replace("leadkey dev ", "# "));
     fs::write(folder.path().join("report.pdf"), super::blob(1, 100_000)).unwrap();
-    let mut shell = std::process::Command::new("sh");
-    shell.current_dir(&folder).args(["-ec", &script]).env("LEADKEY_ADDRESS", dev.listening("grpc"));
+    let mut shell = shell(&script);
+    shell.current_dir(&folder).env("LEADKEY_ADDRESS", dev.listening("grpc"));
     assert!(leadkey_tests::run(&mut shell).ok().contains(r#""name": "report.pdf""#));
 }
 

@@ -5,7 +5,7 @@ use axum::Router;
 use axum::http::HeaderMap;
 use axum::routing::post;
 use bytes::Bytes;
-use leadkey_tests::{Backend, Background, Fault, Setup, eventually, http_client, python, repository, run};
+use leadkey_tests::{Backend, Background, Fault, Setup, eventually, http_client, python, run};
 use serde_json::{Value, json};
 
 use crate::shop::{SCHEMA, create, get};
@@ -70,8 +70,7 @@ async fn metrics_count_calls_by_method_and_are_all_documented() {
     assert_eq!(shop.metric("leadkey_call_duration_seconds_bucket", &[method, ("le", "+Inf")]).await, 3.0);
     assert_eq!(shop.metric("leadkey_write_units_total", &[("method", "shop.v1.Shop/CreateProduct")]).await, 1.0);
 
-    let pages = std::fs::read_dir(repository().join("docs")).unwrap();
-    let docs = String::from_iter(pages.filter_map(|page| std::fs::read_to_string(page.unwrap().path()).ok()));
+    let docs = crate::docs::page("docs/operations.md");
     for name in
         shop.admin("/metrics").await.1.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
     {

@@ -1,25 +1,14 @@
 //! The tutorial and the reference of the schema language.
 
-use std::fs;
-use std::path::Path;
-use std::process::Command;
-
 use leadkey_schema::Schema;
-use leadkey_tests::{Backend, Dev, Output, Setup, Sidecar, aws_environment, leadkey, repository, run};
+use leadkey_tests::{Backend, Dev, Setup, Sidecar, aws_environment, run};
 use serde_json::{Value, json};
+
+use crate::docs::{fenced, page, shell};
 
 const HEADER: &str = r#"syntax = "proto3"; import "leadkey/v1/options.proto"; import "google/rpc/status.proto";
     import "google/type/date.proto"; import "google/protobuf/timestamp.proto";
     import "google/protobuf/duration.proto";"#;
-
-fn page(name: &str) -> String {
-    fs::read_to_string(repository().join(format!("docs/{name}.md"))).unwrap()
-}
-
-/// Each fenced block's language and text.
-fn blocks(page: &str) -> Vec<(&str, &str)> {
-    page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect()
-}
 
 fn is_part_of(part: &Value, whole: &Value) -> bool {
     match (part, whole) {
@@ -31,19 +20,11 @@ fn is_part_of(part: &Value, whole: &Value) -> bool {
     }
 }
 
-fn shell(script: &str, folder: &Path, dev: Option<&Dev>, dynamodb: &str) -> Output {
-    let binaries = Path::new(leadkey().get_program()).with_file_name("");
-    let mut shell = Command::new("sh");
-    shell.current_dir(folder).args(["-ec", script]).envs(aws_environment(dynamodb));
-    shell.envs(dev.map(|dev| ("LEADKEY_ADDRESS", dev.listening("grpc"))));
-    run(shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap())))
-}
-
 #[tokio::test]
 async fn the_tutorial_leads_from_an_empty_file_to_a_working_service() {
-    let (page, deployment) = (page("tutorial"), Setup::new(Backend::Dynoxide).write());
+    let (page, deployment) = (page("docs/tutorial.md"), Setup::new(Backend::Dynoxide).write());
     let (mut schema, mut dev, mut sidecar) = (String::new(), None::<Dev>, None);
-    let mut blocks = blocks(&page).into_iter().peekable();
+    let mut blocks = fenced(&page).peekable();
     while let Some(block) = blocks.next() {
         match block {
             ("proto", text) => {
@@ -62,7 +43,10 @@ async fn the_tutorial_leads_from_an_empty_file_to_a_working_service() {
             }
             ("sh", "leadkey serve --config leadkey.toml\n") => sidecar = Some(Sidecar::start(deployment.clone()).await),
             ("sh", script) => {
-                let output = shell(script, &deployment.path(""), dev.as_ref(), deployment.url().unwrap());
+                let output = run(shell(script)
+                    .current_dir(deployment.path(""))
+                    .envs(aws_environment(deployment.url().unwrap()))
+                    .envs(dev.as_ref().map(|dev| ("LEADKEY_ADDRESS", dev.listening("grpc")))));
                 match blocks.next_if(|(language, _)| ["json", "text"].contains(language)) {
                     Some(("json", shown)) => {
                         let [shown, printed] = [shown, &output.ok()].map(|text| serde_json::from_str(text).unwrap());
@@ -82,9 +66,9 @@ async fn the_tutorial_leads_from_an_empty_file_to_a_working_service() {
 
 #[test]
 fn the_examples_of_the_reference_compile() {
-    for name in ["schema", "keys", "values", "expressions", "reads", "writes", "search", "watch", "existing-tables"] {
-        let page = page(name);
-        let examples = Vec::from_iter(blocks(&page).into_iter().filter(|(language, _)| *language != "sh"));
+    for name in ["schema", "keys", "values", "expressions", "reads", "writes", "search", "watch"] {
+        let page = page(format!("docs/{name}.md"));
+        let examples = Vec::from_iter(fenced(&page).filter(|(language, _)| *language != "sh"));
         let [("proto", example)] = examples[..] else { panic!("{name} has one example") };
         Schema::from_sources(&[(&format!("{name}.proto"), &format!("{HEADER}{example}"))]).unwrap();
     }
@@ -92,7 +76,7 @@ fn the_examples_of_the_reference_compile() {
 
 #[test]
 fn every_option_has_a_row_in_the_reference() {
-    let (page, pool) = (page("schema"), Schema::from_sources(&[("empty.proto", HEADER)]).unwrap().pool);
+    let (page, pool) = (page("docs/schema.md"), Schema::from_sources(&[("empty.proto", HEADER)]).unwrap().pool);
     let file = pool.get_file_by_name("leadkey/v1/options.proto").unwrap();
     let fields =
         file.messages().map(|it| (it.name().to_owned(), Vec::from_iter(it.fields().map(|it| it.name().to_owned()))));

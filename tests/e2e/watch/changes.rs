@@ -132,10 +132,7 @@ async fn the_example_is_watched_from_the_command_line() {
 #[tokio::test]
 async fn the_commands_of_the_page_run() {
     let dev = Dev::start(&[repository().join("examples/tasks/tasks.proto").to_str().unwrap()]).await;
-    let script = crate::cli::docs::blocks("docs/watch.md", "sh").concat();
-    let binaries = std::path::Path::new(leadkey().get_program()).with_file_name("");
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-ec", &script]).env("LEADKEY_ADDRESS", dev.listening("grpc"));
-    shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
+    let mut shell = crate::docs::shell(&crate::docs::blocks("docs/watch.md", "sh").concat());
+    shell.env("LEADKEY_ADDRESS", dev.listening("grpc"));
     assert!(leadkey_tests::run(&mut shell).ok().contains(r#"{"after":{"project":"web""#));
 }

@@ -70,7 +70,7 @@ async fn a_slow_reader_is_told_to_resume_holds_nobody_up_and_misses_nothing() {
     put(&sidecar.user("globex", "bob"), "a", "1").await;
     expect(&mut quiet, &["a: - > 1"]).await;
 
-    let page = std::fs::read_to_string(leadkey_tests::repository().join("docs/watch.md")).unwrap();
+    let page = crate::docs::page("docs/operations.md");
     let metrics = sidecar.admin("/metrics").await.1;
     let names = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     for name in names.filter(|name| name.starts_with("leadkey_feed") || name.starts_with("leadkey_watch")) {

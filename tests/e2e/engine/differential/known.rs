@@ -1,4 +1,4 @@
-//! The differences that are settled in the engine's favour. `docs/engine.md` gives the grounds for each.
+//! The differences that are settled in the engine's favour. `docs/testing.md` gives the grounds for each.
 
 use leadkey_store::{Condition, Error, Operand, Scan, Value};
 
