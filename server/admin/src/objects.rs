@@ -111,11 +111,11 @@ impl Offloaded<'_> {
         offloaded.map(|(field, packed)| (field, packed, home())).collect()
     }
 
-    /// Counts all of a tenant's objects, orphans included. With `erase`, deletes them too.
+    /// Counts all of a tenant's objects, orphans and those of fields since removed included. With `erase`, deletes them too.
     pub(crate) async fn of_tenant(&self, tenant: &str, erase: bool) -> Result<u64> {
         let (objects, mut count) = (&self.objects, 0);
-        for table in self.schema.tables_with_large_fields() {
-            count += if erase { objects.erase(&table, tenant).await } else { objects.count(&table, tenant).await }?;
+        for table in self.schema.tables.iter().map(|table| &table.definition.name) {
+            count += if erase { objects.erase(table, tenant).await } else { objects.count(table, tenant).await }?;
         }
         Ok(count)
     }

@@ -7,6 +7,7 @@ use anyhow::{Error, Result, bail};
 use async_trait::async_trait;
 use leadkey_admin::Offloaded;
 use leadkey_dynamodb::DynamoDb;
+use leadkey_engine::OBJECTS;
 use leadkey_gateway::TableNames;
 use leadkey_large::{Bucket, Collector, Identity, Objects, Settings, Tables, Timing};
 use leadkey_schema::Schema;
@@ -53,17 +54,22 @@ impl Place {
         self.settings.timing(history).map_err(Error::msg)
     }
 
-    /// `None` where the schema has no large field, or there is nowhere to keep objects. Sends nothing.
+    /// `None` where there is nowhere to keep objects, or the engine has never had a large field. Sends nothing.
     pub async fn open(&self, project: &Project, backend: &Backend) -> Result<Option<Collector>> {
         let (timing, tables) = (self.check(&project.schema)?, project.schema.tables_with_large_fields());
         let bucket = match &self.backend {
-            _ if tables.is_empty() => None,
-            config::Backend::Embedded(path, _) => Some(Bucket::directory(path.join(leadkey_engine::OBJECTS))?),
+            config::Backend::Embedded(path, _) if tables.is_empty() && !path.join(OBJECTS).exists() => None,
+            config::Backend::Embedded(path, _) => Some(Bucket::directory(path.join(OBJECTS))?),
             config::Backend::DynamoDb(dynamodb) => Bucket::s3(&self.settings, dynamodb.region.as_deref()).await?,
         };
-        let deployed = Deployed { names: project.names.clone(), dynamodb: backend.dynamodb.clone() };
+        let deployed = Deployed {
+            all: project.schema.tables.iter().map(|table| table.definition.name.clone()).collect(),
+            with_large_fields: tables,
+            names: project.names.clone(),
+            dynamodb: backend.dynamodb.clone(),
+        };
         let objects = bucket.map(|bucket| Arc::new(Objects::new(bucket, timing, deployed)));
-        Ok(objects.map(|objects| Collector { objects, store: backend.store.clone(), tables }))
+        Ok(objects.map(|objects| Collector { objects, store: backend.store.clone() }))
     }
 
     /// As [`Self::open`], for a sidecar, which must not serve a copy of a table from the original's objects.
@@ -72,7 +78,9 @@ impl Place {
         if backend.dynamodb.is_some() && collector.objects.timing.retention <= STREAM_RETENTION {
             tracing::warn!("large.retention is a day or less, so a watch or a restored table can lack objects");
         }
-        for table in collector.tables.iter().filter(|table| !project.names.is_per_tenant(table)) {
+        for table in
+            project.schema.tables_with_large_fields().iter().filter(|table| !project.names.is_per_tenant(table))
+        {
             let error = match tokio::time::timeout(OWNER_CHECK_TIME, collector.objects.check_owner(table, None)).await {
                 Ok(Ok(())) => continue,
                 Ok(Err(error @ leadkey_large::Error::NotOwner { .. })) => return Err(error.into()),
@@ -96,12 +104,22 @@ pub async fn offloaded<'a>(project: &'a Project, backend: &Backend) -> Result<Op
 }
 
 struct Deployed {
+    all: Vec<Text>,
+    with_large_fields: Vec<Text>,
     names: TableNames,
     dynamodb: Option<Arc<DynamoDb>>,
 }
 
 #[async_trait]
 impl Tables for Deployed {
+    fn names(&self) -> &[Text] {
+        &self.all
+    }
+
+    fn has_large_fields(&self, table: &str) -> bool {
+        self.with_large_fields.iter().any(|name| name == table)
+    }
+
     fn is_per_tenant(&self, table: &str) -> bool {
         self.names.is_per_tenant(table)
     }

@@ -24,8 +24,6 @@ const FAILURES_IN_A_ROW: u32 = 32;
 pub struct Collector {
     pub objects: Arc<Objects>,
     pub store: Arc<dyn Store>,
-    /// The schema's names for the tables that have large fields.
-    pub tables: Vec<leadkey_store::Text>,
 }
 
 /// Counts of objects.
@@ -43,6 +41,13 @@ pub struct Tally {
     pub failed: u64,
     #[serde(skip)]
     pub first_failure: Option<String>,
+}
+
+/// One of [`Objects::folders_of`].
+#[derive(Clone, Copy)]
+struct Folder<'a> {
+    owner: &'a str,
+    name: &'a str,
 }
 
 /// What a listing has under one object's name.
@@ -80,14 +85,17 @@ impl<'a> Pass<'a> {
         let folders = [SHARED.into()].into_iter().chain(tenants.iter().map(|tenant| format!("{TENANTS}/{tenant}")));
         let start = turn.cursor.clone();
         let mut pass = Self { collector, table, turn, tally: Tally::default(), failures_in_a_row: 0, progress };
-        for folder in Vec::from_iter(folders.filter(|folder| *folder >= start.folder)) {
-            pass.folder(&folder, if folder == start.folder { &start.after } else { "" }).await?;
+        for owner in Vec::from_iter(folders.filter(|owner| *owner >= start.folder)) {
+            for name in collector.objects.folders_of(table, &owner).await? {
+                let resumes = owner == start.folder && name == segment(table);
+                pass.folder(Folder { owner: &owner, name: &name }, if resumes { &start.after } else { "" }).await?;
+            }
         }
         pass.turn.finish().await.map(|()| pass.tally)
     }
 
-    async fn folder(&mut self, folder: &str, after: &str) -> Result<()> {
-        let (objects, path) = (&self.collector.objects, format!("{folder}/{}", segment(self.table)));
+    async fn folder(&mut self, folder: Folder<'_>, after: &str) -> Result<()> {
+        let (objects, path) = (&self.collector.objects, format!("{}/{}", folder.owner, folder.name));
         objects.bucket.remove_drafts(&path, objects.timing.grace()).await?;
         let (mut entries, mut batch) = (objects.bucket.list(&path, after).await?, Vec::<Found>::new());
         while let Some(entry) = entries.try_next().await? {
@@ -107,7 +115,7 @@ impl<'a> Pass<'a> {
         self.batch(folder, batch).await
     }
 
-    async fn batch(&mut self, folder: &str, batch: Vec<Found>) -> Result<()> {
+    async fn batch(&mut self, folder: Folder<'_>, batch: Vec<Found>) -> Result<()> {
         let (began, objects, now, table) = (Instant::now(), &self.collector.objects, self.turn.now, self.table);
         let mut read_units = 0.0;
         let collector = self.collector;
@@ -116,9 +124,10 @@ impl<'a> Pass<'a> {
             self.count(judged.map(|(verdict, _)| verdict));
         }
         (self.progress)(&self.tally);
-        let after = batch.last().map(|found| format!("{}{MARK}", found.id)).unwrap_or_default();
+        let last = batch.last().filter(|_| folder.name == segment(table));
+        let after = last.map(|found| format!("{}{MARK}", found.id)).unwrap_or_default();
         let is_outage = self.failures_in_a_row >= FAILURES_IN_A_ROW;
-        self.turn.advance(Cursor { folder: folder.into(), after }, is_outage).await?;
+        self.turn.advance(Cursor { folder: folder.owner.into(), after }, is_outage).await?;
         if is_outage {
             return Err(Error::Unavailable(self.tally.first_failure.clone().unwrap_or_default()));
         }
@@ -152,12 +161,12 @@ impl<'a> Pass<'a> {
 
 impl Collector {
     /// Also gives the read units that it took. `now` is by the bucket's clock, as the entry's times are.
-    async fn judge(&self, table: &str, owner_folder: &str, found: &Found, now: SystemTime) -> Result<(Verdict, f64)> {
+    async fn judge(&self, table: &str, within: Folder<'_>, found: &Found, now: SystemTime) -> Result<(Verdict, f64)> {
         let Objects { bucket, timing, .. } = &*self.objects;
-        let Some(reference) = Reference::parse(&format!("{}/{}", segment(table), found.id)) else {
+        let Some(reference) = Reference::parse(&format!("{}/{}", within.name, found.id)) else {
             return Ok((Verdict::Foreign, 0.0));
         };
-        let name = format!("{owner_folder}/{}", reference.as_str());
+        let name = format!("{}/{}", within.owner, reference.as_str());
         let mark = format!("{name}{MARK}");
         let is_older = |time: SystemTime, age| now.duration_since(time).is_ok_and(|since| since >= age);
         let object = match &found.object {
@@ -166,10 +175,10 @@ impl Collector {
             Some(object) if !is_older(object.written, timing.grace()) => return Ok((Verdict::Live, 0.0)),
             Some(object) => object,
         };
-        let head = self.objects.head(&name).await?.filter(|head| folder(head.tenant.as_deref()) == owner_folder);
+        let head = self.objects.head(&name).await?.filter(|head| folder(head.tenant.as_deref()) == within.owner);
         let Some(head) = head else { return Ok((Verdict::Foreign, 0.0)) };
         let claim = self.objects.recent_claim(table, head.tenant.as_deref()).await?;
-        if claim.is_replica || !claim.covers(&head.table_id) {
+        if claim.is_replica || !claim.record.covers(&head.table_id) {
             return Ok((Verdict::Foreign, 0.0));
         }
         let read = self.store.get(&ItemKey { table: claim.deployed.clone(), key: head.key }, true).await?;

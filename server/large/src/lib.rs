@@ -5,6 +5,7 @@
 
 mod bucket;
 mod collect;
+mod erase;
 mod error;
 mod names;
 mod objects;

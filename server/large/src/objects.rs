@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use leadkey_schema::types::Field;
 use leadkey_store::{Item, Text};
 use serde::{Deserialize, Serialize};
@@ -20,7 +19,6 @@ const CLAIM_LIFETIME: Duration = Duration::from_mins(10);
 /// The `table_id` of an object in an export, which no collector takes for its own.
 const EXPORTED: &str = "exported";
 const CLAIMS: u64 = 10_000;
-const DELETES_AT_ONCE: usize = 16;
 
 /// The objects of one deployment's tables.
 pub struct Objects {
@@ -87,27 +85,12 @@ impl Objects {
         Ok(split(&self.bucket.get(name, HEAD_BYTES).await?.0).map(|(head, _)| head))
     }
 
-    /// Counts the objects that a tenant has in a table, orphans included.
-    pub async fn count(&self, table: &str, tenant: &str) -> Result<u64> {
-        let entries = self.bucket.list(&table_folder(table, tenant), "").await?;
-        entries.try_fold(0, |count, entry| async move { Ok(count + u64::from(!entry.name.ends_with(MARK))) }).await
-    }
-
-    /// Deletes at once every object that a tenant has in a table, and counts them. Its items must be gone already.
-    pub async fn erase(&self, table: &str, tenant: &str) -> Result<u64> {
-        let (folder, count) = (&table_folder(table, tenant), self.count(table, tenant).await?);
-        let is_dropped = match count {
-            0 => false,
-            _ => self.check_owner_or_dropped(table, tenant).await?,
-        };
-        let delete =
-            |entry: crate::bucket::Entry| async move { self.bucket.delete(&format!("{folder}/{}", entry.name)).await };
-        self.bucket.list(folder, "").await?.try_for_each_concurrent(DELETES_AT_ONCE, delete).await?;
-        self.bucket.remove_drafts(folder, Duration::ZERO).await?;
-        if is_dropped {
-            self.bucket.delete(&self.owner_name(table, Some(tenant))).await?;
-        }
-        self.bucket.tidy(folder).map(|()| count)
+    /// The folders, within a tenant's or the shared one, that can hold a table's objects: its own, and those named for
+    /// no table, which it may have had before it was renamed.
+    pub(crate) async fn folders_of(&self, table: &str, owner_folder: &str) -> Result<Vec<String>> {
+        let mut folders = self.bucket.folders(owner_folder).await?;
+        folders.retain(|folder| self.tables.names().iter().all(|other| other == table || segment(other) != *folder));
+        Ok(folders)
     }
 }
 
@@ -134,10 +117,6 @@ impl Bucket {
         let body = self.read(home, reference, packed.size).await?;
         unpack(field, packed, body.clone()).await.map(|_| Some(Upload { reference: reference.clone(), body }))
     }
-}
-
-fn table_folder(table: &str, tenant: &str) -> String {
-    format!("{}/{}", folder(Some(tenant)), segment(table))
 }
 
 fn name(home: &Home, reference: &Reference) -> String {

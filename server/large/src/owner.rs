@@ -13,11 +13,16 @@ use crate::error::if_present;
 use crate::names::segment;
 use crate::{Error, Objects, Result};
 
+const OWNERS: &str = "owners";
 const RECORD_BYTES: usize = 1 << 20;
 
 /// A deployment's tables, by the schema's names for them.
 #[async_trait]
 pub trait Tables: Send + Sync + 'static {
+    fn names(&self) -> &[Text];
+
+    fn has_large_fields(&self, table: &str) -> bool;
+
     fn is_per_tenant(&self, table: &str) -> bool;
 
     /// `None` where no table has this tenant's items.
@@ -37,8 +42,8 @@ pub struct Identity {
     pub replicas: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Record {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
     name: String,
     id: String,
     /// The ids of the tables that it has replaced.
@@ -47,21 +52,23 @@ struct Record {
 
 /// Proof that a deployed table may keep objects in the bucket.
 pub(crate) struct Claim {
-    record: Record,
+    pub record: Record,
     pub deployed: Text,
     /// Its changes reach the owner, but late, so it is the owner that collects.
     pub is_replica: bool,
+}
+
+impl Record {
+    /// Whether an object that names this table is the owner's to delete.
+    pub fn covers(&self, id: &str) -> bool {
+        self.id == id || self.adopted.iter().any(|adopted| adopted == id)
+    }
 }
 
 impl Claim {
     /// What each new object says of its table.
     pub fn id(&self) -> &str {
         &self.record.id
-    }
-
-    /// Whether an object that names this table is the owner's to collect.
-    pub fn covers(&self, id: &str) -> bool {
-        self.record.id == id || self.record.adopted.iter().any(|adopted| adopted == id)
     }
 }
 
@@ -72,15 +79,33 @@ impl Objects {
     }
 
     /// As [`Self::check_owner`], but also passes, with `true`, where the owner was the tenant's own table and is gone.
-    pub(crate) async fn check_owner_or_dropped(&self, table: &str, tenant: &str) -> Result<bool> {
+    pub(crate) async fn owner_or_dropped(&self, table: &str, tenant: &str) -> Result<(Record, bool)> {
         match self.claim(table, Some(tenant)).await {
             Err(Error::NoTable(deployed)) if self.tables.is_per_tenant(table) => {
                 let owner = self.owner(&self.owner_name(table, Some(tenant))).await?;
-                let was_it = owner.is_some_and(|owner| owner.name.rsplit('/').next() == Some(&deployed));
-                if was_it { Ok(true) } else { Err(Error::NoTable(deployed)) }
+                let owner = owner.filter(|owner| owner.name.rsplit('/').next() == Some(&deployed));
+                owner.map(|owner| (owner, true)).ok_or(Error::NoTable(deployed))
             }
-            claim => claim.map(|_| false),
+            claim => claim.map(|claim| (claim.record.clone(), false)),
         }
+    }
+
+    /// The tables that have large fields, or have had.
+    pub async fn tables(&self) -> Result<Vec<&Text>> {
+        let mut tables = Vec::new();
+        for table in self.tables.names() {
+            if self.tables.has_large_fields(table) || self.has_owner(table).await? {
+                tables.push(table);
+            }
+        }
+        Ok(tables)
+    }
+
+    async fn has_owner(&self, table: &str) -> Result<bool> {
+        Ok(match self.tables.is_per_tenant(table) {
+            true => self.bucket.folders(OWNERS).await?.contains(&segment(table)),
+            false => self.owner(&self.owner_name(table, None)).await?.is_some(),
+        })
     }
 
     /// Makes the table the owner. Gives the name of the table that was, if that was another.
@@ -125,8 +150,8 @@ impl Objects {
 
     pub(crate) fn owner_name(&self, table: &str, tenant: Option<&str>) -> String {
         match tenant.filter(|_| self.tables.is_per_tenant(table)) {
-            Some(tenant) => format!("owners/{}/{}.json", segment(table), segment(tenant)),
-            None => format!("owners/{}.json", segment(table)),
+            Some(tenant) => format!("{OWNERS}/{}/{}.json", segment(table), segment(tenant)),
+            None => format!("{OWNERS}/{}.json", segment(table)),
         }
     }
 

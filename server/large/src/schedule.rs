@@ -55,7 +55,9 @@ impl Collector {
 
     /// Runs a pass over each table that is due one. Failures are logged, and the pass is tried again later.
     pub async fn collect_if_due(&self) {
-        for table in self.tables.iter().map(|table| table.as_str()) {
+        let tables = self.objects.tables().await;
+        let tables = tables.inspect_err(|error| tracing::warn!(%error, "the collector cannot begin, and tries later"));
+        for table in tables.into_iter().flatten().map(|table| table.as_str()) {
             let outcome = match self.take_turn(table, true).await {
                 Ok(None) => continue,
                 Ok(Some(turn)) => Pass::run(self, table, turn, &mut |_| {}).await,

@@ -7,6 +7,20 @@ use serde_json::json;
 
 use super::{BRIEF, MB, Site, blob, get_blob, noise, put_blob, setup};
 
+const WITHOUT_LARGE_FIELDS: &str = r#"
+syntax = "proto3";
+package large;
+import "leadkey/v1/options.proto";
+option (leadkey.v1.table) = { name: "app" partition_key: "PK" sort_key: "SK" };
+message Doc {
+  option (leadkey.v1.entity) = { key: { partition: "T#{$tenant}" sort: "DOC#{id}" } };
+  string id = 1;
+}
+message Key { string id = 1; }
+service Docs {
+  rpc Delete(Key) returns (Doc) { option (leadkey.v1.pattern) = { delete: { entity: "Doc" } }; }
+}"#;
+
 /// Runs passes until one finds this many orphans.
 async fn mark(site: &Site, orphans: u64) {
     eventually("the orphans to be marked", async || (site.collect()["waiting"] == orphans).then_some(())).await;
@@ -69,6 +83,41 @@ on_each_store! {
         site.sidecar.restart().await;
         site.collect_down_to(1).await;
         site.assert_page("a", &noise(1, 3000)).await;
+    }
+
+    async fn a_table_renamed_in_the_schema_still_collects_and_erases_its_objects(store) {
+        let mut site = Site::start(store, BRIEF).await;
+        site.put_page("kept", &noise(1, 3000)).await;
+        site.put_page("replaced", &noise(2, 3000)).await;
+        let head = json!({"table_id": "another", "tenant": "acme", "key": {"PK": {"S": "T#acme"}, "SK": {"S": "X"}}});
+        let stranger = format!("tenants/acme/other/{:032}", 1);
+        site.objects.put(&stranger, format!("{head}\nanother table's")).await;
+        site.sidecar.stop().await;
+        site.sidecar.write("schema.proto", super::SCHEMA.replace(r#""app""#, r#""docs""#));
+        site.sidecar.reconfigure("tables.docs = 'app'");
+        site.sidecar.restart().await;
+
+        site.put_page("replaced", &noise(3, 3000)).await;
+        site.collect_down_to(3).await;
+        site.assert_page("kept", &noise(1, 3000)).await;
+        assert_eq!(super::operators::json_of(&site, &["tenant", "erase", "acme"])["objects"], 2);
+        site.sidecar.run(&["tenant", "erase", "acme", "--confirm", "acme"]).ok();
+        assert_eq!(site.objects.names("tenants").await, [stranger]);
+    }
+
+    async fn a_table_that_has_lost_its_large_fields_still_collects_and_erases_its_objects(store) {
+        let mut site = Site::start(store, BRIEF).await;
+        for (seed, id) in (0..).zip(["kept", "deleted"]) {
+            site.put_page(id, &noise(seed, 3000)).await;
+        }
+        site.sidecar.stop().await;
+        site.sidecar.write("schema.proto", WITHOUT_LARGE_FIELDS);
+        site.sidecar.restart().await;
+
+        site.ann.call("Delete", json!({"id": "deleted"})).await.ok();
+        site.collect_down_to(1).await;
+        site.sidecar.run(&["tenant", "erase", "acme", "--confirm", "acme"]).ok();
+        assert_eq!(site.objects.names("tenants").await, [""; 0]);
     }
 
     async fn a_wrong_table_deletes_nothing_even_where_the_record_of_the_owner_is_lost(store) {

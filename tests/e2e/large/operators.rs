@@ -89,7 +89,7 @@ async fn the_examples_of_the_page_run() {
     assert!(leadkey_tests::run(&mut shell).ok().contains(r#""name": "report.pdf""#));
 }
 
-fn json_of(site: &Site, arguments: &[&str]) -> Value {
+pub fn json_of(site: &Site, arguments: &[&str]) -> Value {
     serde_json::from_str(&site.sidecar.run(&[arguments, &["--json"]].concat()).ok()).unwrap()
 }
 

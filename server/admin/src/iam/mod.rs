@@ -66,7 +66,7 @@ impl Iam<'_> {
             Role::Sidecar => self.allow_sidecar(&mut allowed),
             Role::Tenant => self.allow_methods(role, &mut allowed),
         }
-        if let Some((bucket, prefix)) = self.objects_in_use().filter(|_| role != Role::Tenant) {
+        if let Some((bucket, prefix)) = self.objects.as_ref().filter(|_| role != Role::Tenant) {
             let bucket = format!("arn:{}:s3:::{bucket}", self.partition());
             allowed.allow("s3", &["GetObject", "PutObject", "DeleteObject"], format!("{bucket}/{prefix}/*"));
             // Not narrowed to the prefix: S3 also asks for it to say that an object is missing, where there is none.
@@ -92,10 +92,6 @@ impl Iam<'_> {
             allowed.dynamodb(&["DescribeStream", "GetShardIterator", "GetRecords"], self.table(table) + "/stream/*");
         }
         self.tenant_role.iter().for_each(|role| allowed.allow("sts", &["AssumeRole"], (*role).into()));
-    }
-
-    fn objects_in_use(&self) -> Option<&(&str, String)> {
-        self.objects.as_ref().filter(|_| !self.schema.tables_with_large_fields().is_empty())
     }
 
     /// DynamoDB uses a table's key on its caller's behalf.

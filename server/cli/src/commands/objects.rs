@@ -45,7 +45,7 @@ pub async fn run(command: Command) -> Result<()> {
 
 async fn collect(collector: &Collector, json: bool) -> Result<()> {
     let mut tallies = BTreeMap::new();
-    for table in &collector.tables {
+    for table in collector.objects.tables().await? {
         let mut report = reporter();
         let progress = |tally: &Tally| report(&format!("`{table}`: {}", describe(tally)));
         let tally = collector.collect(table, progress).await.with_context(|| format!("cannot collect `{table}`"))?;
@@ -69,8 +69,8 @@ fn describe(Tally { live, waiting, deleted, deleted_bytes, foreign, .. }: &Tally
 }
 
 async fn adopt(project: &Project, collector: &Collector, tenant: Option<&str>) -> Result<()> {
-    let tables =
-        Vec::from_iter(collector.tables.iter().filter(|it| project.names.is_per_tenant(it) == tenant.is_some()));
+    let mut tables = collector.objects.tables().await?;
+    tables.retain(|table| project.names.is_per_tenant(table) == tenant.is_some());
     match (tables.is_empty(), tenant) {
         (true, None) => bail!("each tenant has its own tables: name one with --tenant"),
         (true, Some(_)) => bail!("all tenants share the tables: leave out --tenant"),
