@@ -38,5 +38,5 @@ pub use settings::{Settings, Simulation, TableLimit};
 #[doc(hidden)]
 pub mod fuzzing {
     pub use crate::disk::Journal;
-    pub use crate::format::{Head, LogRecord, Sizes, TableRecord, Token, item, key};
+    pub use crate::format::{Head, LogRecord, Sizes, TableRecord, Token, bytes, item, key};
 }

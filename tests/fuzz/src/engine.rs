@@ -1,24 +1,17 @@
-//! Stored bytes: the engine's rows, journal and backups, and the maps that stand for large values.
+//! Stored bytes: the engine's rows and journal, and the maps that stand for large values.
 
 use std::fs;
-use std::io::Read;
-use std::path::Path;
-use std::sync::Arc;
 
 use leadkey_engine::fuzzing::{Head, Journal, LogRecord, Sizes, TableRecord, Token, item, key};
-use leadkey_engine::{Engine, Source, restore};
 use leadkey_large::{Body, Home, Packed};
 use leadkey_schema::types::{Field, Large};
-use leadkey_store::{Change, ChangeFeed, FeedStart, Item, ItemKey, Scan, Store, TableAdmin, Value, Write};
-use tempfile::TempDir;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use leadkey_store::{Item, Store, Value};
 
 use crate::input::Input;
 use crate::protos::Proto;
-use crate::stage::{Stage, engine_settings, runtime};
+use crate::stage::{Stage, runtime};
 
-const FIRST_LINE: &[u8] = b"leadkey-backup 1\n";
-const KINDS: [fn(&[u8]); 5] = [rows, values, large_value, journal, backup];
+const KINDS: [fn(&[u8]); 4] = [rows, values, large_value, journal];
 
 pub fn run(bytes: &[u8]) {
     let mut input = Input(bytes);
@@ -34,10 +27,6 @@ pub fn seeds() -> Vec<Vec<u8>> {
     }
     stage.engine.close();
     let directory = stage.folder.path().join("engine");
-    fs::create_dir_all(directory.join("objects/shared")).unwrap();
-    fs::write(directory.join("objects/shared/a"), "contents").unwrap();
-    let mut backup = Vec::new();
-    Source::open(&directory, &engine_settings()).unwrap().read_to_end(&mut backup).unwrap();
     let mut journal = fs::read(&crate::protos::find(&directory, ".jnl")[0]).unwrap();
     journal.truncate(2000);
 
@@ -57,8 +46,6 @@ pub fn seeds() -> Vec<Vec<u8>> {
         (2, compressed),
         (2, item::encode(&packed).to_vec()),
         (3, journal),
-        (4, [&[0], &without_checksums(&backup)[..]].concat()),
-        (4, [&[1], &without_checksums(&backup)[..]].concat()),
     ];
     seeds.map(|(kind, bytes)| [vec![kind], bytes].concat()).into()
 }
@@ -132,52 +119,4 @@ fn journal(bytes: &[u8]) {
     };
     let (batches, sound_bytes) = read(bytes);
     assert_eq!(read(&bytes[..sound_bytes]), (batches, sound_bytes));
-}
-
-/// Each frame's kind, a length of two bytes, and its payload.
-fn without_checksums(backup: &[u8]) -> Vec<u8> {
-    let (mut input, mut frames) = (Input(&backup[FIRST_LINE.len()..]), Vec::new());
-    while let [kind, _, _, high, low] = *input.take(5) {
-        frames.extend([kind, high, low].iter().chain(input.take(u16::from_be_bytes([high, low]).into())));
-        input.take(8);
-    }
-    frames
-}
-
-/// A backup with true checksums is refused and leaves no database, or gives one that can be used without a panic.
-fn backup(bytes: &[u8]) {
-    let (mut input, mut backup, mut checksum) = (Input(bytes), FIRST_LINE.to_vec(), 0);
-    let goes_back = input.below(2) == 1;
-    while let [kind, high, low] = *input.take(3) {
-        let payload = input.take(u16::from_be_bytes([high, low]).into());
-        checksum = xxh3_64_with_seed(payload, checksum ^ u64::from(kind));
-        backup.extend([&[kind][..], &(payload.len() as u32).to_be_bytes(), payload, &checksum.to_be_bytes()].concat());
-    }
-    let window = leadkey_engine::backup(&backup[..], std::io::sink(), |_| ());
-    let Ok(window) = window.inspect_err(|error| assert!(!error.to_string().is_empty())) else { return };
-    let folder = TempDir::new().unwrap();
-    let directory = folder.path().join("restored");
-    match restore(&backup[..], goes_back.then_some(window.from), &directory, &engine_settings(), |_| ()) {
-        Ok(_) => drop(runtime().block_on(exercise(&directory))),
-        Err(error) => assert!(Source::open(&directory, &engine_settings()).is_err(), "{error}"),
-    }
-    assert!(folder.path().read_dir().unwrap().all(|entry| entry.unwrap().path() == directory));
-}
-
-async fn exercise(directory: &Path) -> Option<()> {
-    let engine = Engine::open(directory, engine_settings()).ok()?;
-    for report in engine.partitions().ok()? {
-        let (table, index) = (report.table, report.index);
-        let definition = engine.describe_table(&table).await.ok()??;
-        let scan =
-            Scan { table: table.clone(), index, segment: 0, segments: 1, consistent: false, limit: 9, after: None };
-        for item in engine.scan(&scan).await.ok()?.value.items {
-            let target = ItemKey { table: table.clone(), key: definition.key.of(&item) };
-            for change in [Change::Put(item), Change::Delete] {
-                engine.write(Arc::new(Write { target: target.clone(), change, condition: None })).await.ok()?;
-            }
-        }
-        engine.follow(&table, FeedStart::Oldest).await.ok()??.next().await.ok()?;
-    }
-    Some(())
 }

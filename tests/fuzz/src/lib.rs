@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod backups;
 mod calls;
 mod engine;
 mod files;
@@ -23,7 +24,7 @@ pub struct Target {
 
 macro_rules! targets {
     ($($name:ident),*) => {
-        pub const TARGETS: [Target; 7] = [$(Target { name: stringify!($name), run: $name::run, seeds: $name::seeds }),*];
+        pub const TARGETS: [Target; 8] = [$(Target { name: stringify!($name), run: $name::run, seeds: $name::seeds }),*];
 
         #[cfg(test)]
         mod holds_on_seeds_and_their_mutations {
@@ -32,7 +33,7 @@ macro_rules! targets {
     };
 }
 
-targets!(numbers, keys, schemas, calls, tokens, files, engine);
+targets!(numbers, keys, schemas, calls, tokens, files, engine, backups);
 
 #[cfg(test)]
 fn sample(run: fn(&[u8]), seeds: &[Vec<u8>]) {

@@ -41,7 +41,7 @@ pub fn decode(row: &[u8]) -> Result<Item> {
 
 /// The size that DynamoDB bills, without decoding the item.
 pub fn size(row: &[u8]) -> usize {
-    Reader(row).number().unwrap_or_default() as usize
+    Reader(row).number().unwrap_or_default().min(u32::MAX.into()) as usize
 }
 
 fn put_map(out: &mut Vec<u8>, map: &Item) {

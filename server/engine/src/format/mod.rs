@@ -8,7 +8,7 @@ mod table;
 pub mod vector;
 
 pub use leadkey_store::micros;
-pub use records::{Cause, Head, LogRecord, SLOTS, Sizes, Token, time_of, whole_second};
+pub use records::{Cause, Head, LogRecord, SLOTS, Sizes, Token, is_a_time, time_of, whole_second};
 pub use table::{Derivation, DerivedRecord, TableRecord};
 
 pub const VERSION: u32 = 1;

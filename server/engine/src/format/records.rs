@@ -7,7 +7,16 @@ use leadkey_store::Result;
 use super::bytes::{Reader, put_bytes, put_number};
 use super::{SpaceId, undecodable};
 
+/// No count or size grows this far, and one that did could overflow a sum.
+const COUNTS_BELOW: u64 = 1 << 56;
+/// The year 10,000, which a date cannot be written in.
+const TIMES_BELOW: u64 = 253_402_300_800_000_000;
+
 /// Times are stored as microseconds since the Unix epoch.
+pub fn is_a_time(micros: u64) -> bool {
+    micros < TIMES_BELOW
+}
+
 /// History starts on a whole second, so that the time shown for its start can be restored to.
 pub fn whole_second(micros: u64) -> u64 {
     micros - micros % 1_000_000
@@ -40,9 +49,20 @@ impl Head {
     }
 
     pub fn decode(row: &[u8]) -> Result<Self> {
-        let [commit, time, first_change, next_change, history_from, last_space, lineage] =
-            read_numbers(&mut Reader(row)).ok_or_else(|| undecodable("the head row"))?;
-        Ok(Self { commit, time, first_change, next_change, history_from, last_space: last_space as SpaceId, lineage })
+        let read = || {
+            let [commit, time, first_change, next_change, history_from, last_space, lineage] =
+                read_numbers(&mut Reader(row))?;
+            let last_space = last_space.try_into().ok()?;
+            Some(Self { commit, time, first_change, next_change, history_from, last_space, lineage })
+        };
+        read().filter(Self::is_possible).ok_or_else(|| undecodable("the head row"))
+    }
+
+    fn is_possible(&self) -> bool {
+        self.commit.max(self.next_change) < COUNTS_BELOW
+            && self.first_change <= self.next_change
+            && is_a_time(self.time.max(self.history_from))
+            && self.last_space < SpaceId::MAX / 2
     }
 }
 
@@ -72,7 +92,8 @@ impl Sizes {
 
     pub fn decode(row: &[u8]) -> Result<Self> {
         let mut reader = Reader(row);
-        let mut slots = || read_numbers(&mut reader).ok_or_else(|| undecodable("a size row"));
+        let is_possible = |slots: &[u64; SLOTS]| slots.iter().all(|count| *count < COUNTS_BELOW);
+        let mut slots = || read_numbers(&mut reader).filter(is_possible).ok_or_else(|| undecodable("a size row"));
         Ok(Self { items: slots()?, bytes: slots()? })
     }
 }
@@ -141,7 +162,7 @@ impl<'a> LogRecord<'a> {
                 [Cause::Write, Cause::Expiry, Cause::Restore].into_iter().find(|known| *known as u64 == cause)?;
             let [old, new] =
                 [reader.bytes()?, reader.bytes()?].map(|image| Some(image).filter(|image| !image.is_empty()));
-            Some(Self { time, table: table as SpaceId, cause, following, old, new })
+            Some(Self { time, table: table.try_into().ok()?, cause, following, old, new }).filter(|_| is_a_time(time))
         };
         read().ok_or_else(|| undecodable("a record of the change log"))
     }

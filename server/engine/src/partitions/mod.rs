@@ -17,6 +17,8 @@ use crate::format::{SLOTS, Sizes, SpaceId};
 const HASHES: u64 = 1 << 32;
 /// As a new on-demand table has.
 const FIRST_PARTITIONS: u64 = 4;
+/// Size splits no partition narrower than this, which bounds their number whatever the sizes say.
+const NARROWEST: u64 = HASHES >> 14;
 
 #[derive(Clone, Copy)]
 pub enum Access {
@@ -130,7 +132,7 @@ impl Partitions {
         state.sizes = sizes;
         let mut position = 0;
         while let Some(hashes) = state.partitions.get(position).map(|partition| partition.hashes.clone()) {
-            if share(&state.sizes.bytes, &hashes) > self.split_bytes && hashes.end - hashes.start > 1 {
+            if share(&state.sizes.bytes, &hashes) > self.split_bytes && hashes.end - hashes.start > NARROWEST {
                 state.split(position, hashes.start.midpoint(hashes.end));
             } else {
                 position += 1;

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::objects::ObjectFrames;
 use super::{RecoveryError, Result, Window};
 use crate::format::bytes::{Reader, put_bytes, put_number};
-use crate::format::{Head, VERSION, key, micros, time_of};
+use crate::format::{Head, VERSION, is_a_time, key, micros, time_of};
 use crate::view::{Rows, View};
 
 const FIRST_LINE_PREFIX: &str = "leadkey-backup ";
@@ -112,7 +112,10 @@ impl<R: Read> FrameReader<R> {
         }
         let (kind, payload) = reader.next_frame()?;
         let mut payload = Reader(&payload);
-        let until = payload.number().filter(|_| kind == kind::HEAD).ok_or_else(|| bad("it has no head"))?;
+        let until = payload
+            .number()
+            .filter(|until| kind == kind::HEAD && is_a_time(*until))
+            .ok_or_else(|| bad("it has no head"))?;
         let head = Head::decode(payload.0)?;
         Ok((reader, head, Window { from: time_of(head.history_from), until: time_of(until) }))
     }

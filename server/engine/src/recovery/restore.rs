@@ -46,9 +46,8 @@ pub fn restore(
         copy_rows(frames, &disk, directory, progress)?;
         let head = Head { commit: 0, lineage: fastrand::u64(..), ..head };
         disk.commit(disk.database.batch(), &head).at(directory)?;
-        if let Some(at) = at {
-            undo_after(at, &mut disk, settings)?;
-        }
+        let view = View::load(&disk, settings)?;
+        at.map(|at| undo_after(at, view, &mut disk, settings)).transpose()?;
         Ok(disk.finish_creating(Purpose::Restore)?)
     });
     restored.map(|()| window).inspect_err(|_| Directory::discard_restore(directory))
@@ -85,8 +84,8 @@ fn copy_rows(
 
 /// Puts back the old image of each later change, newest first. These are writes like any other: they keep the
 /// indexes in step, and are themselves logged.
-fn undo_after(time: SystemTime, disk: &mut Disk, settings: &Settings) -> leadkey_store::Result<()> {
-    let mut view = Arc::new(View::load(disk, settings)?);
+fn undo_after(time: SystemTime, view: View, disk: &mut Disk, settings: &Settings) -> leadkey_store::Result<()> {
+    let mut view = Arc::new(view);
     let tables: HashMap<_, _> = view.catalog.tables().map(|table| (table.record.space, table.clone())).collect();
     let mut changes = view.changes(view.first_change_from(micros(time) + 1)?..view.head.next_change).rev().peekable();
     while changes.peek().is_some() {
