@@ -119,7 +119,7 @@ impl Core {
             TrySendError::Full(_) => Error::Unavailable("too many writes are waiting for the disk".into()),
             TrySendError::Disconnected(_) => closed(),
         })?;
-        reply.await.unwrap_or_else(|_| Err(Error::Unknown("the embedded engine closed during the write".into())))
+        reply.await.unwrap_or_else(|_| Err(Error::Unknown("the embedded engine dropped the write".into())))
     }
 }
 
@@ -144,5 +144,29 @@ impl Threads {
 impl Drop for Threads {
     fn drop(&mut self) {
         self.stop();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_that_panics_stages_nothing_and_later_writes_go_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let Engine { core, threads: _open } = Engine::open(folder.path(), Settings::default()).unwrap();
+        let write = async |key: &'static str, panics: bool| {
+            let stage = move |commit: &mut Commit<'_>| {
+                commit.set(key.into(), Some("row".into()));
+                assert!(!panics);
+                Ok(())
+            };
+            core.commit(Turn::Next, stage).await.is_ok()
+        };
+        assert_eq!([write("lost", true).await, write("kept", false).await], [false, true]);
+        assert_eq!(
+            ["lost", "kept"].map(|key| core.view().unwrap().get(key.as_bytes()).unwrap().is_some()),
+            [false, true]
+        );
     }
 }

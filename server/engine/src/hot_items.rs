@@ -55,7 +55,7 @@ impl HotItems {
         // Loaded second, or it could miss the commit that the entry was read from.
         let written = self.stripe(&key).load(SeqCst);
         if let Some(entry) = entry.filter(|entry| written <= entry.commit.min(commit)) {
-            return Ok(Some((entry.item.clone(), entry.size)));
+            return Ok(Some((entry.item.clone_with_room(), entry.size)));
         }
         let found = read(&key)?;
         if let Some((item, size)) = found.as_ref().filter(|(_, size)| *size <= LARGEST_BYTES && written <= commit) {

@@ -197,7 +197,6 @@ fn lacks_scope(scope: &str) -> Error {
 }
 
 /// Seconds since 1970, to the microsecond, which is how times are stored by default.
-/// Seconds since 1970.
 pub fn now() -> Number {
     Number::from_parts(false, since_1970().as_micros(), -6).unwrap_or_default()
 }

@@ -59,6 +59,13 @@ impl Item {
         self.0.iter().map(|(name, value)| (name, value))
     }
 
+    /// A copy that can take a few more attributes without moving, as a record takes the fields of its key.
+    pub fn clone_with_room(&self) -> Self {
+        let mut attributes = Vec::with_capacity(self.len() + 4);
+        attributes.extend_from_slice(&self.0);
+        Self(attributes)
+    }
+
     /// A copy of those named attributes that the item has.
     pub fn select<'a>(&self, names: impl IntoIterator<Item = &'a Text>) -> Self {
         names.into_iter().filter_map(|name| Some((name.clone(), self.get(name)?.clone()))).collect()

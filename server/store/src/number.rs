@@ -156,6 +156,11 @@ impl Number {
         Some(if may_be_halfway { self.parsed() } else { double as f32 }).filter(|float| float.is_finite())
     }
 
+    pub fn is_within_f32(self) -> bool {
+        // A number has at most 38 digits, and a float reaches 3e38.
+        self.exponent <= 0 || self.to_f32().is_some()
+    }
+
     fn parsed<F: FromStr + Default>(self) -> F {
         let (negative, coefficient, exponent) = self.parts();
         let sign = if negative { "-" } else { "" };

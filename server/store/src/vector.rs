@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Item, KeyAttribute, Text, Value};
+use crate::{Item, KeyAttribute, Number, Text, Value};
 
 /// What makes an index a vector index.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,15 +63,23 @@ impl Distance {
 impl Vector {
     /// `None` unless the value is a list of as many numbers as there are dimensions, each within a float's range.
     pub fn floats(&self, value: &Value) -> Option<Vec<f32>> {
+        self.elements(value)?.iter().map(|element| element.as_number()?.to_f32()).collect()
+    }
+
+    /// Whether the value has [`floats`](Self::floats), without converting them.
+    pub fn accepts(&self, value: &Value) -> bool {
+        let is_float = |element: &Value| element.as_number().is_some_and(Number::is_within_f32);
+        self.elements(value).is_some_and(|elements| elements.iter().all(is_float))
+    }
+
+    fn elements<'a>(&self, value: &'a Value) -> Option<&'a [Value]> {
         let Value::L(list) = value else { return None };
-        (list.len() == self.dimensions as usize).then_some(())?;
-        list.iter().map(|element| element.as_number()?.to_f32()).collect()
+        (list.len() == self.dimensions as usize).then_some(list)
     }
 
     /// Whether the item has a vector, and no filter of the wrong type.
     pub fn fits(&self, item: &Item) -> bool {
-        item.get(&self.attribute).is_some_and(|value| self.floats(value).is_some())
-            && self.misfit_filter(item).is_none()
+        item.get(&self.attribute).is_some_and(|value| self.accepts(value)) && self.misfit_filter(item).is_none()
     }
 
     pub fn misfit_filter(&self, item: &Item) -> Option<&KeyAttribute> {

@@ -1,5 +1,6 @@
 //! The one thread that writes. It runs what is queued, syncs once for all of it, and only then replies.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -89,7 +90,7 @@ impl Committer {
         let core = self.core.clone();
         let mut commit = Commit::over(self.view.clone(), &core.settings);
         let mut replies = Vec::new();
-        let ended_by = core.stalls.watch(|| {
+        let stage = || {
             replies.push(first(Ok(&mut commit)));
             while turn != Turn::Reclaiming && commit.staged_bytes() < GROUP_BYTES && replies.len() < GROUP_JOBS {
                 match queue.try_recv().ok()? {
@@ -98,7 +99,12 @@ impl Committer {
                 }
             }
             None
-        });
+        };
+        // A write that panics may have staged half of itself, so its group goes with it. Other groups go on.
+        let Ok(ended_by) = core.stalls.watch(|| catch_unwind(AssertUnwindSafe(stage))) else {
+            deliver(replies, &Err(Error::Unavailable("a write in the same commit panicked".into())));
+            return None;
+        };
         let started = Instant::now();
         let durable = match commit.finish(&mut self.disk) {
             Ok(view) => {

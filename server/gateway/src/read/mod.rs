@@ -125,8 +125,12 @@ impl<'a> Bound<'a> {
             Ok(answer) => (Ok(answer.response.encoded), answer.expiry),
             Err(refusal) => (Err(refusal), None),
         };
-        // Shrunk, since the cache counts only the length.
-        let reply = result.map(|encoded| Bytes::from(encoded.into_boxed_slice())).into();
+        // The cache counts only the length, so what it will keep is shrunk.
+        let bytes = |encoded: Vec<u8>| match source {
+            Source::Miss => Bytes::from(encoded.into_boxed_slice()),
+            _ => Bytes::from(encoded),
+        };
+        let reply = result.map(bytes).into();
         (Reply { freshness: Some(Freshness { source, age: Duration::ZERO }), ..reply }, expiry)
     }
 

@@ -61,10 +61,12 @@ impl<'a> Searching<'a> {
         if records.len() < top_k && hits == top_k && self.top_k < limits::SEARCH_RESULTS {
             records = self.closest(handle, limits::SEARCH_RESULTS).await?.0;
         }
-        for (output, (record, score)) in permit.method().response.outputs.iter().cycle().zip(records).take(top_k) {
+        for (record, score) in records.into_iter().take(top_k) {
             answer.depends_on(self.entity, &record);
             let write_score = |out: &mut Vec<u8>| self.plan.score.iter().for_each(|field| field.write(score, out));
-            answer.response.push_beside(permit, output, &record, write_score)?;
+            for output in &permit.method().response.outputs {
+                answer.response.push_beside(permit, output, &record, write_score)?;
+            }
             answer.response.check_size()?;
         }
         Ok(())

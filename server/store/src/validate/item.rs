@@ -23,7 +23,7 @@ pub fn validate_item(table: &TableDefinition, item: &Item) -> Result<()> {
 
 fn validate_vector(vector: &Vector, item: &Item) -> Result<()> {
     let Vector { attribute, dimensions, .. } = vector;
-    let fits = item.get(attribute).is_none_or(|value| vector.floats(value).is_some());
+    let fits = item.get(attribute).is_none_or(|value| vector.accepts(value));
     require!(fits, "`{attribute}` must be a list of {dimensions} floats");
     match vector.misfit_filter(item) {
         Some(filter) => Err(Error::Invalid(format!("filter `{}` must be of type {}", filter.name, filter.kind))),
