@@ -13,14 +13,15 @@ pub(crate) struct Arrival<'a> {
     id: MethodId,
     pub began: Instant,
     pub caller: Result<Arc<Caller>>,
-    is_open: bool,
+    /// What the audit is told if the caller leaves. `None` once it has been told.
+    if_left: Option<(Reason, &'static str)>,
 }
 
 impl<'a> Arrival<'a> {
     pub async fn authenticate(gateway: &'a Arc<Gateway>, id: MethodId, call: &Call<'_>) -> Self {
         let began = Instant::now();
         let caller = gateway.parts.identity.authenticate(call.authorization, call.act_for).await;
-        Self { gateway, id, began, caller, is_open: true }
+        Self { gateway, id, began, caller, if_left: Some((Reason::OutcomeUnknown, "the caller left before the reply")) }
     }
 
     pub fn authorize(&self, call: &Call<'_>) -> Result<Permit> {
@@ -32,13 +33,19 @@ impl<'a> Arrival<'a> {
         self.gateway.routes[self.id.0].record(reply, self.began.elapsed());
     }
 
+    /// Nothing is sent to the store while a call waits, so its outcome is known.
+    pub fn waiting_for_room(mut self) -> Self {
+        self.if_left = Some((Reason::Overloaded, "the caller left while waiting for room for a large request"));
+        self
+    }
+
     /// The call will arrive again, with its request.
     pub fn postponed(mut self) {
-        self.is_open = false;
+        self.if_left = None;
     }
 
     fn audit(&mut self, refusal: Option<&Error>) {
-        self.is_open = false;
+        self.if_left = None;
         let (method, caller) = (&self.gateway.schema().methods[self.id.0], self.caller.as_deref().ok());
         audit::record(&method.name, caller, method.access.cross_tenant && caller.is_some(), refusal);
     }
@@ -47,8 +54,8 @@ impl<'a> Arrival<'a> {
 /// A caller who leaves drops the call's future, and must still be audited.
 impl Drop for Arrival<'_> {
     fn drop(&mut self) {
-        if self.is_open {
-            self.audit(Some(&Error::new(Reason::OutcomeUnknown, "the caller left before the reply")));
+        if let Some((reason, message)) = self.if_left {
+            self.audit(Some(&Error::new(reason, message)));
         }
     }
 }

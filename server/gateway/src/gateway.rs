@@ -119,7 +119,7 @@ impl Gateway {
 
     /// Waits until the caller's tenant has room for a request of this size. Only one who may make the call gets any.
     pub async fn make_room(self: &Arc<Self>, id: MethodId, call: &Call<'_>, bytes: usize) -> Result<Arc<Share>> {
-        let arrival = Arrival::authenticate(self, id, call).await;
+        let arrival = Arrival::authenticate(self, id, call).await.waiting_for_room();
         let made: Result<_> = async {
             let caller = arrival.caller.clone()?;
             check_method_scopes(&self.parts.schema.methods[id.0], &caller)?;

@@ -66,6 +66,11 @@ async fn a_tenant_that_has_used_its_room_holds_up_no_other() {
         let hasty = site.sidecar.user("acme", "cy").with("grpc-timeout", "2S");
         let refusal = hasty.call("Put", json!({"id": "b", "page": refrain(MB)})).await.refused("OVERLOADED");
         assert_eq!((&*refusal.info["limit"], refusal.retry_after.is_some()), ("large.tenant_in_flight_mb", true));
+        let staff = patient(site.sidecar.caller(json!({"sub": "sam", "scope": "leadkey.act_as"})));
+        let staff = staff.with("leadkey-tenant", "acme");
+        tokio::time::timeout(std::time::Duration::from_secs(2), put_blob(&staff, "c", &value)).await.unwrap_err();
+        let audited = async || site.sidecar.logged("audit").into_iter().find(|line| line["event"] == "act_as");
+        assert_eq!(eventually("the caller who left to be audited", audited).await["outcome"], "OVERLOADED");
         site.put_page("small", &noise(1, 3000)).await;
         put_blob(&patient(site.sidecar.user("globex", "bob")), "a", &value).await.unwrap();
         gate.open().await;
