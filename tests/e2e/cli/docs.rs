@@ -47,6 +47,7 @@ fn the_configuration_examples_are_accepted() {
         let backend = if example.contains("tenant_role") { Backend::Dynoxide } else { Backend::Engine };
         // Some examples add issuers to the harness's own, which must then say what it may assert.
         let setup = Setup::shop(backend).env("LEADKEY_AUTH__ISSUERS__0__TENANTS", "[]");
+        let setup = setup.env("LEADKEY_AUTH__ISSUERS__0__TIER_CLAIM", "plan");
         setup.env("LEADKEY_AUTH__ISSUERS__0__SCOPES", "[]").config(&example).write().run(&["check"]).ok();
     }
 }
