@@ -54,3 +54,24 @@ async fn a_filter_on_a_hidden_field_tells_nothing_to_a_caller_who_cannot_read_it
     assert_eq!(ids(&payroll.call("ListPeople", json!({})).await.ok()["people"]), ["p"]);
     office.user_with_scopes("acme", "bob", &[]).call("ListPeople", json!({})).await.refused("NOT_ALLOWED");
 }
+
+/// An edited element was taken for a new one, and the hidden value went with the old.
+#[tokio::test]
+async fn a_change_to_a_list_that_could_lose_a_hidden_value_is_refused() {
+    let job = r#"message Job { string title = 1; string pay = 2 [(leadkey.v1.field).read_scopes = "pay.read"]; }"#;
+    let schema = OFFICE.replace("  string city = 2;", "  string city = 2; repeated Job jobs = 9;") + job;
+    let office = Setup::new(Backend::Engine).schema(&schema).start().await;
+    let (payroll, clerk) = (office.user("acme", "ann"), office.user_with_scopes("acme", "bob", &[]));
+    let with = |jobs: Value| json!({"person": {"id": "p", "city": "Oslo", "jobs": jobs}});
+    let titled = |titles: &[&str]| with(titles.iter().map(|title| json!({"title": title})).collect());
+    payroll.call("Hire", with(json!([{"title": "a", "pay": "1"}, {"title": "b", "pay": "2"}]))).await.ok();
+    for titles in [&["A", "b", "c"][..], &["b", "A"], &["A"]] {
+        clerk.call("PutPerson", titled(titles)).await.refused("NOT_ALLOWED").saying("jobs");
+    }
+    for titles in [&["A", "b"][..], &["c", "b", "A"], &["c", "A"]] {
+        clerk.call("PutPerson", titled(titles)).await.ok();
+    }
+    let jobs = json!([{"title": "c"}, {"title": "A", "pay": "1"}]);
+    assert_eq!(payroll.call("GetPerson", id("p")).await.ok()["jobs"], jobs);
+    payroll.call("PutPerson", titled(&["z"])).await.ok();
+}
