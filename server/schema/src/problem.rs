@@ -2,6 +2,11 @@
 
 use std::fmt;
 
+/// Placing a problem takes a pass over its file, and nobody reads more than this at once.
+pub(crate) const MAX_PROBLEMS: usize = 100;
+/// Of a line that is printed with a problem.
+const MAX_LINE_BYTES: usize = 1000;
+
 pub(crate) type Checked<T> = Result<T, Issue>;
 
 /// A problem before it has a position.
@@ -54,7 +59,7 @@ pub struct Problem {
     pub hint: String,
 }
 
-/// Every problem found, in order of position.
+/// The problems found, in order of position. The search ends soon after the hundredth.
 #[derive(Clone, PartialEq)]
 pub struct Problems(pub Vec<Problem>);
 
@@ -89,6 +94,9 @@ impl fmt::Display for Problem {
         if *line == 0 {
             return write!(out, "{file}: {message}\n  hint: {hint}");
         }
+        if source_line.len() > MAX_LINE_BYTES {
+            return write!(out, "{file}:{line}:{column}: {message}\n  hint: {hint}");
+        }
         let (margin, indent) = (" ".repeat(line.to_string().len()), " ".repeat(column - 1));
         write!(
             out,
@@ -99,9 +107,12 @@ impl fmt::Display for Problem {
 
 impl fmt::Display for Problems {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = self.0.len();
-        write!(out, "the schema has {count} problem{}", if count == 1 { "" } else { "s" })?;
-        self.0.iter().try_for_each(|problem| write!(out, "\n\n{problem}"))
+        match self.0.len() {
+            1 => write!(out, "the schema has 1 problem"),
+            0..=MAX_PROBLEMS => write!(out, "the schema has {} problems", self.0.len()),
+            _ => write!(out, "the schema has more than {MAX_PROBLEMS} problems"),
+        }?;
+        self.0.iter().take(MAX_PROBLEMS).try_for_each(|problem| write!(out, "\n\n{problem}"))
     }
 }
 

@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use miette::Diagnostic;
+use prost_reflect::prost_types::FileDescriptorProto;
 use prost_reflect::{DescriptorPool, FileDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
-use crate::problem::{Issue, Problem, Problems};
+use crate::problem::{Issue, MAX_PROBLEMS, Problem, Problems};
 
 const OPTIONS: &str = "leadkey/v1/options.proto";
 
@@ -16,6 +17,8 @@ const OPTIONS: &str = "leadkey/v1/options.proto";
 const MAX_MB: usize = 4;
 /// Of a chain of imports, which is followed by recursion here and in the compiler.
 const MAX_IMPORT_DEPTH: usize = 64;
+/// A smaller schema cannot have enough errors for the placing of them to take long.
+const LARGE_BYTES: usize = 64 << 10;
 
 /// The files that a schema may import without having them, beside `google/protobuf`.
 pub const BUNDLED: &[(&str, &str)] = &[
@@ -140,7 +143,19 @@ impl Sources {
     }
 
     pub fn link(&self) -> Result<DescriptorPool, Problems> {
-        let mut compiler = protox::Compiler::with_file_resolver(Resolver(self.files.clone()));
+        // The compiler searches a file's positions for each error that it finds, so errors are counted without them.
+        if self.files.values().map(|source| source.text.len()).sum::<usize>() > LARGE_BYTES
+            && let Err(problems) = self.link_files(false)
+            && problems.len() > MAX_PROBLEMS
+        {
+            // Without positions, equal messages are not repeats.
+            return Err(Problems(self.name_missing_imports(problems)));
+        }
+        self.link_files(true).map_err(|problems| self.name_missing_imports(problems).into())
+    }
+
+    fn link_files(&self, with_positions: bool) -> Result<DescriptorPool, Vec<Problem>> {
+        let mut compiler = protox::Compiler::with_file_resolver(Resolver { files: self.files.clone(), with_positions });
         let errors = self.listed.iter().filter_map(|name| compiler.open_file(name).err().map(|error| (name, error)));
         let problems: Vec<Problem> = errors
             .flat_map(|(name, error)| {
@@ -148,7 +163,23 @@ impl Sources {
                 describe(&error, &shown, text)
             })
             .collect();
-        if problems.is_empty() { Ok(compiler.descriptor_pool()) } else { Err(problems.into()) }
+        if problems.is_empty() { Ok(compiler.descriptor_pool()) } else { Err(problems) }
+    }
+
+    /// In a file that does not import the annotations, each of them is an unknown name. The first stands for all.
+    fn name_missing_imports(&self, mut problems: Vec<Problem>) -> Vec<Problem> {
+        let lacking = self.files.keys().map(|name| self.find(name)).filter(|(_, text)| !imports_options(text));
+        let mut is_named = BTreeMap::from_iter(lacking.map(|(shown, _)| (shown, false)));
+        problems.sort();
+        problems.retain_mut(|problem| match is_named.get_mut(&problem.file) {
+            Some(is_named) if problem.message.contains("leadkey.v1.") => {
+                problem.message = "the file uses Leadkey's annotations, and does not import them".into();
+                problem.hint = format!("add `import \"{OPTIONS}\";`");
+                !std::mem::replace(is_named, true)
+            }
+            _ => true,
+        });
+        problems
     }
 
     pub fn find(&self, name: &str) -> (String, &str) {
@@ -180,6 +211,11 @@ impl Sources {
     }
 }
 
+fn imports_options(text: &str) -> bool {
+    File::from_source("parsed.proto", text)
+        .is_ok_and(|file| file.file_descriptor_proto().dependency.iter().any(|it| it == OPTIONS))
+}
+
 /// Where each `step: {` of a method begins. Descriptors keep no positions inside an option.
 fn step_offsets(method: &str) -> impl Iterator<Item = usize> {
     let opens = |at: &usize| method[at + "step".len()..].trim_start_matches([':', ' ']).starts_with('{');
@@ -197,23 +233,24 @@ fn conventional_name(path: &Path, package: &str) -> String {
 /// A compiler error and those that came with it.
 fn describe(error: &dyn Diagnostic, file: &str, text: &str) -> Vec<Problem> {
     let all = std::iter::once(error).chain(error.related().into_iter().flatten());
-    all.map(|error| {
-        let cause = error.diagnostic_source();
-        let message = cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
-        let span =
-            error.labels().into_iter().flatten().last().map(|label| label.offset()..label.offset() + label.len());
-        // An error inside an option's value is placed from the start of that value.
-        let inner = cause.and_then(|cause| cause.labels()?.next());
-        let offset = span.map(|span| position_in_option(text, span, inner, &message));
-        let usual = if message.starts_with("import") {
-            "imports resolve from the include folders, then from the file's folder and those above it"
-        } else {
-            "the file must be valid proto3, and its annotations those of leadkey/v1/options.proto, which it imports"
-        };
-        let hint = error.help().or_else(|| cause?.help()).map_or_else(|| usual.to_owned(), |help| help.to_string());
-        Problem::at(file, text, offset, message, hint)
-    })
-    .collect()
+    all.take(MAX_PROBLEMS + 1)
+        .map(|error| {
+            let cause = error.diagnostic_source();
+            let message = cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
+            let span =
+                error.labels().into_iter().flatten().last().map(|label| label.offset()..label.offset() + label.len());
+            // An error inside an option's value is placed from the start of that value.
+            let inner = cause.and_then(|cause| cause.labels()?.next());
+            let offset = span.map(|span| position_in_option(text, span, inner, &message));
+            let usual = if message.starts_with("import") {
+                "imports resolve from the include folders, then from the file's folder and those above it"
+            } else {
+                "the file must be valid proto3, and its annotations those of leadkey/v1/options.proto, which it imports"
+            };
+            let hint = error.help().or_else(|| cause?.help()).map_or_else(|| usual.to_owned(), |help| help.to_string());
+            Problem::at(file, text, offset, message, hint)
+        })
+        .collect()
 }
 
 /// The compiler rewrites an option's value before parsing it, so the name that its error quotes is the best guide.
@@ -227,14 +264,23 @@ fn position_in_option(
     span.start + quoted.and_then(|quoted| text.get(span.clone())?.find(quoted)).unwrap_or(0)
 }
 
-struct Resolver(BTreeMap<String, Source>);
+struct Resolver {
+    files: BTreeMap<String, Source>,
+    with_positions: bool,
+}
 
 impl FileResolver for Resolver {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        let own = self.0.get(name).map(|source| source.text.as_str()).filter(|_| name != OPTIONS);
-        match own.or_else(|| BUNDLED.iter().find(|(bundled, _)| *bundled == name).map(|(_, text)| *text)) {
-            Some(text) => File::from_source(name, text),
-            None => GoogleFileResolver::new().open_file(name),
+        let own = self.files.get(name).map(|source| source.text.as_str()).filter(|_| name != OPTIONS);
+        let Some(text) = own.or_else(|| BUNDLED.iter().find(|(bundled, _)| *bundled == name).map(|(_, text)| *text))
+        else {
+            return GoogleFileResolver::new().open_file(name);
+        };
+        let file = File::from_source(name, text)?;
+        if self.with_positions {
+            return Ok(file);
         }
+        let descriptor = FileDescriptorProto { source_code_info: None, ..file.into() };
+        Ok(File::from_file_descriptor_proto(descriptor))
     }
 }

@@ -5,6 +5,7 @@ use prost_reflect::MessageDescriptor;
 
 use super::messages::{Purpose, UNSTORED};
 use super::{Compiler, already_reported, ensure, site_of};
+use crate::expr::Predicate;
 use crate::problem::{Checked, Issue, refuse};
 use crate::types::{Field, MessageId, Proto, Role, Scalar, ScopeSet, Type};
 use crate::{Entity, EntityId, Key, Tenancy, options};
@@ -36,6 +37,9 @@ impl Compiler {
         }
         self.settle_key_kinds();
         for (at, site) in sites.iter().enumerate() {
+            if self.incomplete.contains(&EntityId(at)) {
+                continue;
+            }
             let checked = self.find_rivals(EntityId(at));
             self.checked(site, checked);
             self.checked(site, self.check_attributes(&self.schema.entities[at]));
@@ -87,31 +91,35 @@ impl Compiler {
         let (name, site) = (descriptor.name(), site_of(descriptor));
         let table = self.table_named(&declared.table)?;
         let mut fields = self.schema.messages[message].fields.clone();
-        let Some(declared_key) = &declared.key else {
-            return refuse(
-                format!("`{name}` has no key"),
-                "add `key: { partition: \"T#{$tenant}#...\" sort: \"...\" }`",
-            );
-        };
         let mut templates =
-            declared.index.iter().chain([declared_key]).flat_map(|key| key.partition.iter().chain(&key.sort));
+            declared.index.iter().chain(&declared.key).flat_map(|key| key.partition.iter().chain(&key.sort));
         if templates.any(|template| template.contains("$tenant"))
             && fields.iter().all(|field| field.role != Role::Tenant)
         {
             fields.push(tenant_in_key());
         }
-        let key = self.key(declared_key, table, &fields, None)?;
-        let indexes: Vec<Option<Key>> = declared
-            .index
-            .iter()
-            .map(|index| {
-                let built = self.key(index, table, &fields, Some(&key));
-                self.checked(&site, built)
-            })
-            .collect();
-        let indexes: Vec<Key> = indexes.into_iter().collect::<Option<_>>().ok_or_else(already_reported)?;
+        let key = match &declared.key {
+            Some(declared) => self.key(declared, table, &fields, None),
+            None => {
+                refuse(format!("`{name}` has no key"), "add `key: { partition: \"T#{$tenant}#...\" sort: \"...\" }`")
+            }
+        };
+        let (key, mut indexes) = (self.checked(&site, key), Vec::new());
+        // An index key may take templates and shards from the table key.
+        for index in declared.index.iter().filter(|_| key.is_some()) {
+            let built = self.key(index, table, &fields, key.as_ref());
+            indexes.extend(self.checked(&site, built));
+        }
+        let has_all_keys = key.is_some() && indexes.len() == declared.index.len();
+        let unique =
+            declared.unique.iter().filter_map(|name| self.checked(&site, unique_field(name, &fields))).collect();
+        let id = EntityId(self.schema.entities.len());
+        let mut with_role = |role| {
+            self.checked(&site, check_role_is_single(&fields, role));
+            fields.iter().position(|field| field.role == role)
+        };
         let mut entity = Entity {
-            id: EntityId(self.schema.entities.len()),
+            id,
             name: name.into(),
             descriptor: descriptor.clone(),
             message,
@@ -121,40 +129,42 @@ impl Compiler {
                 .iter()
                 .map(|(attribute, value)| (attribute.into(), Value::S(value.into())))
                 .collect(),
-            tenancy: with_role(&fields, Role::Tenant)?.map_or(Tenancy::Shared, Tenancy::Owned),
-            unique: declared.unique.iter().map(|name| unique_field(name, &fields)).collect::<Checked<_>>()?,
-            etag: with_role(&fields, Role::Etag)?,
-            version: with_role(&fields, Role::Version)?,
-            expire_time: with_role(&fields, Role::ExpireTime)?,
-            delete_time: with_role(&fields, Role::DeleteTime)?,
-            shard: with_role(&fields, Role::Shard)?,
+            tenancy: with_role(Role::Tenant).map_or(Tenancy::Shared, Tenancy::Owned),
+            unique,
+            etag: with_role(Role::Etag),
+            version: with_role(Role::Version),
+            expire_time: with_role(Role::ExpireTime),
+            delete_time: with_role(Role::DeleteTime),
+            shard: with_role(Role::Shard),
             rivals: Vec::new(),
             yields_to_a_marker: false,
             fields,
-            key,
+            key: key.unwrap_or_else(no_key),
             indexes,
         };
         entity.unique.sort_unstable();
         entity.unique.dedup();
         let fitted = self.fit_vector_indexes(&mut entity);
-        self.checked(&site, fitted).ok_or_else(already_reported)?;
-        self.checked(&site, check_tenancy(&entity, declared.shared));
+        let is_fitted = self.checked(&site, fitted).is_some();
+        let has_owner =
+            !entity.key.partition.is_empty() && self.checked(&site, check_tenancy(&entity, declared.shared)).is_some();
         self.checked(&site, check_shared_attributes(&entity));
-        for at in 0..entity.fields.len() {
-            self.checked(
-                &site,
-                check_key_field(&entity, at).map_err(|issue| issue.near(&format!("{} =", entity.fields[at].name))),
-            );
+        for (at, field) in entity.fields.iter().enumerate().filter(|_| has_all_keys) {
+            self.checked(&site, check_key_field(&entity, at).map_err(|issue| issue.near(&format!("{} =", field.name))));
         }
-        // Its methods would each be told that it is shared.
-        if entity.tenancy == Tenancy::Shared && !declared.shared {
-            return Err(already_reported());
+        if !(has_all_keys && is_fitted && has_owner) {
+            self.incomplete.insert(entity.id);
         }
         if !entity.unique.is_empty() {
             let table = &mut self.schema.tables[table];
             table.uniques = Some(format!("{}_uniques", table.definition.name).into());
         }
         Ok(entity)
+    }
+
+    /// Whether the entity lacks its key in the table, or in this index, for a problem that is already reported.
+    pub(super) fn has_lost_key(&self, entity: &Entity, index: Option<usize>) -> bool {
+        self.incomplete.contains(&entity.id) && (entity.key.partition.is_empty() || entity.key_in(index).is_none())
     }
 
     /// No two things may be stored in one attribute.
@@ -197,6 +207,17 @@ impl Compiler {
     }
 }
 
+fn no_key() -> Key {
+    Key {
+        index: None,
+        partition: Vec::new(),
+        sort: Vec::new(),
+        when: Predicate::TRUE,
+        shards: None,
+        fields: Vec::new(),
+    }
+}
+
 /// Lets `{$tenant}` be handled as any other key field.
 fn tenant_in_key() -> Field {
     Field {
@@ -216,16 +237,11 @@ fn tenant_in_key() -> Field {
     }
 }
 
-fn with_role(fields: &[Field], role: Role) -> Checked<Option<usize>> {
-    let mut found = fields.iter().enumerate().filter(|(_, field)| field.role == role);
-    match (found.next(), found.next()) {
-        (Some((_, first)), Some((_, second))) => {
-            let issue =
-                Issue::new(format!("`{}` and `{}` have the same role", first.name, second.name), "keep it on one");
-            Err(issue.near(&format!("{} =", second.name)))
-        }
-        (first, _) => Ok(first.map(|(at, _)| at)),
-    }
+fn check_role_is_single(fields: &[Field], role: Role) -> Checked<()> {
+    let mut names = fields.iter().filter(|field| field.role == role).map(|field| &field.name);
+    let Some((first, second)) = names.next().zip(names.next()) else { return Ok(()) };
+    Err(Issue::new(format!("`{first}` and `{second}` have the same role"), "keep it on one")
+        .near(&format!("{second} =")))
 }
 
 fn unique_field(name: &str, fields: &[Field]) -> Checked<usize> {

@@ -3,7 +3,7 @@
 use leadkey_store::{Path, Segment, Value};
 
 use super::class::Class;
-use super::ensure;
+use super::{already_reported, ensure};
 use crate::expr::syntax::{Node, Root, name_of};
 use crate::expr::{EACH, Expr, Function, Operator, Place};
 use crate::problem::{Checked, Issue, refuse};
@@ -24,11 +24,13 @@ pub(super) struct Scope<'a> {
     pub request: Option<&'a [Field]>,
     pub for_each: Option<&'a Place>,
     pub steps: &'a [Step],
+    /// The names of earlier steps that have a problem, and no entity to refer to.
+    pub lost_steps: &'a [&'a str],
 }
 
 impl<'a> Scope<'a> {
     pub fn of_item(schema: &'a Schema, fields: &'a [Field]) -> Self {
-        Self { schema, item: Some(fields), request: None, for_each: None, steps: &[] }
+        Self { schema, item: Some(fields), request: None, for_each: None, steps: &[], lost_steps: &[] }
     }
 
     /// A value of the wanted class.
@@ -152,6 +154,7 @@ impl<'a> Scope<'a> {
         };
         match root {
             Root::Item | Root::Request => typed(&Expr::Request, self.place(request, "the request", path)?),
+            Root::Step(name) if self.lost_steps.contains(&name.as_str()) => Err(already_reported()),
             Root::Step(name) => {
                 let known = self.steps.iter().map(|step| &step.name).filter(|name| !name.is_empty());
                 let at = self.steps.iter().position(|step| step.name == name);

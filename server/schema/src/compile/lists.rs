@@ -3,7 +3,7 @@
 use super::expressions::{Scope, top_level};
 use super::inputs::{Inputs, Term};
 use super::methods::{Planner, is_integer, is_text};
-use super::{already_reported, ensure};
+use super::{already_reported, demand, ensure};
 use crate::expr::{Expr, Function, Predicate};
 use crate::problem::{Checked, Issue, refuse};
 use crate::template::Form;
@@ -25,14 +25,18 @@ impl<'a> Planner<'a> {
         Ok(entities)
     }
 
+    pub fn are_complete(&self, entities: &[&Entity]) -> bool {
+        entities.iter().all(|entity| !self.compiler.incomplete.contains(&entity.id))
+    }
+
     pub fn list(&mut self, read: &options::Read, scan: bool) -> Checked<Operation> {
         let (schema, entities) = (&self.compiler.schema, self.entities_of_one_table(read)?);
         let first = entities[0];
         let table = schema.table_of(first);
         let (table_name, index_name) = (&table.name, &read.index);
-        ensure!(read.for_each.is_empty(), "`for_each` is for `get`", "remove it", near "for_each");
-        ensure!(read.limit <= MAX_LIMIT, "`limit` is too large", "a page holds up to {MAX_LIMIT} items", near "limit");
-        ensure!(!scan || (read.r#where.is_empty() && !read.descending), "a scan has no `where` and no order", "use `filter`, or a query", near "scan");
+        demand!(self, read.for_each.is_empty(), "`for_each` is for `get`", "remove it", near "for_each");
+        demand!(self, read.limit <= MAX_LIMIT, "`limit` is too large", "a page holds up to {MAX_LIMIT} items", near "limit");
+        demand!(self, !scan || (read.r#where.is_empty() && !read.descending), "a scan has no `where` and no order", "use `filter`, or a query", near "scan");
         let index = (!index_name.is_empty()).then(|| {
             let known = table.indexes.iter().map(|index| &index.name);
             let unknown = || {
@@ -44,19 +48,16 @@ impl<'a> Planner<'a> {
         let index = index.transpose()?;
         let definition = index.map(|index| &table.indexes[index]);
         ensure!(definition.is_none_or(|index| index.vector.is_none()), "`{index_name}` is a vector index", "use `search`", near "index");
-        ensure!(!read.consistent || definition.is_none_or(|index| index.local), "a global index cannot be read consistently", "remove `consistent`, or read the table", near "consistent");
+        demand!(self, !read.consistent || definition.is_none_or(|index| index.local), "a global index cannot be read consistently", "remove `consistent`, or read the table", near "consistent");
 
-        let selections: Vec<_> = entities
-            .iter()
-            .map(|entity| {
-                let selection = self.selection(entity, &entities, index, read, if scan { "scan" } else { "query" });
-                self.recover(selection)
-            })
-            .collect();
-        let selections: Vec<Selection> = selections.into_iter().collect::<Option<_>>().ok_or_else(already_reported)?;
-        if !scan {
+        let earlier = self.issues.len();
+        let pattern = if scan { "scan" } else { "query" };
+        let selections =
+            Vec::from_iter(entities.iter().map(|entity| self.selection(entity, &entities, index, read, pattern)));
+        if !scan && self.issues.len() == earlier && self.are_complete(&entities) {
             let shape = |at: usize| partition_shape(entities[at], index, &selections[at]);
-            ensure!(
+            demand!(
+                self,
                 (1..selections.len()).all(|at| shape(at) == shape(0)),
                 "the entities are not in the same partition",
                 "one query reads one partition: give them the same partition template, shards and values",
@@ -64,8 +65,9 @@ impl<'a> Planner<'a> {
             );
         }
         let integer = |planner: &mut Self, name| planner.conventional(name, "an integer", is_integer);
-        let segments = if scan { (integer(self, "segment")?, integer(self, "total_segments")?) } else { (None, None) };
-        ensure!(
+        let segments = if scan { (integer(self, "segment"), integer(self, "total_segments")) } else { (None, None) };
+        demand!(
+            self,
             segments.0.is_some() == segments.1.is_some(),
             "`segment` and `total_segments` go together",
             "add the other to the request"
@@ -86,13 +88,13 @@ impl<'a> Planner<'a> {
             consistent: read.consistent,
             limit: Some(read.limit).filter(|limit| *limit > 0),
             fetches,
-            page_size: integer(self, "page_size")?,
-            page_token: self.conventional("page_token", "a string", is_text)?,
+            page_size: integer(self, "page_size"),
+            page_token: self.conventional("page_token", "a string", is_text),
             segments: segments.0.zip(segments.1),
         })))
     }
 
-    /// `pattern` is the operation's name in the schema.
+    /// `pattern` is the operation's name in the schema. A part that has an issue is left out.
     pub fn selection(
         &mut self,
         entity: &Entity,
@@ -100,7 +102,35 @@ impl<'a> Planner<'a> {
         index: Option<usize>,
         read: &options::Read,
         pattern: &str,
-    ) -> Checked<Selection> {
+    ) -> Selection {
+        let scope = Scope { item: Some(&entity.fields), ..self.scope() };
+        let filter = self.filter(scope, &read.filter);
+        let near_where = |issue: Issue| issue.near(if read.r#where.is_empty() { pattern } else { &read.r#where });
+        let range = self.part(near_where, |planner| {
+            let key = planner.key_to_read(entity, index, read, pattern)?;
+            if pattern == "scan" {
+                return Ok((Vec::new(), Predicate::TRUE));
+            }
+            let (inputs, mut terms) =
+                (Inputs::new(scope, entity, "")?, planner.terms(scope, entity, together, &read.r#where)?);
+            let partition = planner.partition(&inputs, &mut terms, entity, key)?;
+            let sort = planner.sort(&inputs, terms, entity, key, &partition)?;
+            Ok((partition, sort))
+        });
+        let (partition, sort) = range.unwrap_or((Vec::new(), Predicate::TRUE));
+        Selection { entity: entity.id, partition, sort, filter }
+    }
+
+    fn key_to_read<'e>(
+        &mut self,
+        entity: &'e Entity,
+        index: Option<usize>,
+        read: &options::Read,
+        pattern: &str,
+    ) -> Checked<&'e Key> {
+        if self.compiler.has_lost_key(entity, index) {
+            return Err(already_reported());
+        }
         let scan = pattern == "scan";
         let (name, index_name) = (&entity.name, &read.index);
         let not_indexed = || {
@@ -109,9 +139,10 @@ impl<'a> Planner<'a> {
         };
         let key = entity.key_in(index).ok_or_else(not_indexed)?;
         if let (Tenancy::Owned(tenant), false) = (entity.tenancy, self.access.cross_tenant) {
-            ensure!(!scan, "a scan of `{name}` reads every tenant's items", "add `access: {{ cross_tenant: true scopes: \"...\" }}`, or use a query", near "scan");
-            ensure!(
-                key.partition_holds(tenant),
+            demand!(self, !scan, "a scan of `{name}` reads every tenant's items", "add `access: {{ cross_tenant: true scopes: \"...\" }}`, or use a query", near "scan");
+            demand!(
+                self,
+                scan || key.partition_holds(tenant),
                 "this key of `{name}` has no tenant in its partition, so the {pattern} reads every tenant's items",
                 "put `{{$tenant}}` in that partition template, or add `access: {{ cross_tenant: true scopes: \"...\" }}`",
                 near pattern,
@@ -123,18 +154,7 @@ impl<'a> Planner<'a> {
             .iter()
             .fold(key.when.read_scopes(), |scopes: ScopeSet, field| scopes | entity.fields[*field].read_scopes);
         self.access.field_scopes = self.access.field_scopes | revealed;
-
-        let scope = Scope { item: Some(&entity.fields), ..self.scope() };
-        let filter = self.filter(scope, &read.filter);
-        let mut selection = Selection { entity: entity.id, partition: Vec::new(), sort: Predicate::TRUE, filter };
-        if !scan {
-            let (inputs, mut terms) =
-                (Inputs::new(scope, entity, "")?, self.terms(scope, entity, together, &read.r#where)?);
-            let near_where = |issue: Issue| issue.near(if read.r#where.is_empty() { pattern } else { &read.r#where });
-            selection.partition = self.partition(&inputs, &mut terms, entity, key).map_err(near_where)?;
-            selection.sort = self.sort(&inputs, terms, entity, key, &selection.partition).map_err(near_where)?;
-        }
-        Ok(selection)
+        Ok(key)
     }
 
     fn partition(

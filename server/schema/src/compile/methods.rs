@@ -7,7 +7,7 @@ use prost_reflect::{FileDescriptor, MethodDescriptor};
 
 use super::expressions::{Scope, top_level};
 use super::messages::{Purpose, check_scope};
-use super::{Compiler, already_reported, ensure};
+use super::{Compiler, already_reported, demand, ensure};
 use crate::expr::{Expr, Place, Predicate};
 use crate::options::{self, PatternOperation};
 use crate::problem::{Checked, Issue, refuse};
@@ -89,12 +89,27 @@ impl<'a> Planner<'a> {
             request: Some(self.request_fields()),
             for_each: None,
             steps: &[],
+            lost_steps: &[],
         }
     }
 
     /// Notes an issue and goes on, so that the method's other issues are found too.
     pub fn recover<T>(&mut self, checked: Checked<T>) -> Option<T> {
         checked.map_err(|issue| self.issues.push(issue)).ok()
+    }
+
+    /// Runs a part of the checks, and gives a place to each issue that it notes or ends with.
+    pub fn part<T>(
+        &mut self,
+        place: impl Fn(Issue) -> Issue,
+        check: impl FnOnce(&mut Self) -> Checked<T>,
+    ) -> Option<T> {
+        let earlier = self.issues.len();
+        let checked = check(self);
+        let outcome = self.recover(checked);
+        let found = self.issues.split_off(earlier);
+        self.issues.extend(found.into_iter().map(place));
+        outcome
     }
 
     /// Notes what a leaf of one of the operation's expressions depends on.
@@ -107,12 +122,12 @@ impl<'a> Planner<'a> {
     }
 
     /// A request field with a meaning of its own, such as `page_size`.
-    pub fn conventional(&mut self, name: &str, wanted: &str, fits: fn(&Field) -> bool) -> Checked<Option<Place>> {
+    pub fn conventional(&mut self, name: &str, wanted: &str, fits: impl Fn(&Field) -> bool) -> Option<Place> {
         let fields = self.request_fields();
-        let Some(at) = fields.iter().position(|field| field.name == name) else { return Ok(None) };
+        let at = fields.iter().position(|field| field.name == name)?;
         self.used[at] = true;
-        ensure!(fits(&fields[at]), "the request's `{name}` has the wrong type", "make it {wanted}");
-        Ok(Some(top_level(fields, at)))
+        demand!(self, fits(&fields[at]), "the request's `{name}` has the wrong type", "make it {wanted}");
+        Some(top_level(fields, at))
     }
 
     fn method(&mut self, declared: &options::OnMethod, of_service: &options::Access) -> Checked<Method> {
@@ -125,38 +140,24 @@ impl<'a> Planner<'a> {
                 "add `option (leadkey.v1.pattern) = { get: { entity: \"...\" } };`",
             );
         };
-        let (watches, streams) =
-            (matches!(operation, PatternOperation::Watch(_)), self.descriptor.is_server_streaming());
-        ensure!(!self.descriptor.is_client_streaming(), "`{name}` streams its requests", "remove that `stream`: a call has one request", near "stream");
-        ensure!(watches || !streams, "`{name}` streams", "remove `stream`: lists are read in pages", near "stream");
-        ensure!(streams || !watches, "`{name}` is a watch, and does not stream", "write `returns (stream ...)`", near "returns");
-        for access in [Some(of_service), pattern.access.as_ref()].into_iter().flatten() {
-            let added = self.add_access(access);
-            self.recover(added);
-        }
-        if self.access.cross_tenant && self.access.scopes.is_empty() {
-            self.issues.push(
-                Issue::new("a `cross_tenant` method needs `scopes`", "name a scope that only trusted callers hold")
-                    .near("cross_tenant"),
-            );
-        }
+        self.check_streaming(operation);
+        self.check_caps(pattern, operation);
+        let cache =
+            pattern.cache.as_ref().and_then(|cache| self.part(|it| it.near("cache"), |_| caching(cache, operation)));
+
+        let earlier = self.issues.len();
+        [Some(of_service), pattern.access.as_ref()].into_iter().flatten().for_each(|access| self.add_access(access));
+        demand!(self, !self.access.cross_tenant || !self.access.scopes.is_empty(), "a `cross_tenant` method needs `scopes`", "name a scope that only trusted callers hold", near "cross_tenant");
         let mut operation = self.operation(operation, declared.idempotency_level == options::IDEMPOTENT)?;
-        let response = self.response(&mut operation);
-        let response = self.recover(response);
-        let cache = self.recover(
-            pattern
-                .cache
-                .as_ref()
-                .map(|cache| caching(cache, &operation).map_err(|issue| issue.near("cache")))
-                .transpose(),
-        );
-        self.recover(self.check_caps(pattern, &operation));
-        if self.issues.is_empty() {
+        // A part with an issue may have been meant to use a field, or to fix the shard.
+        if self.issues.len() == earlier {
             self.check_unused(&operation);
+            self.recover(self.check_shard_reads(pattern.max_read_units, &operation));
         }
-        let (Some(response), Some(cache), true) = (response, cache, self.issues.is_empty()) else {
+        let response = self.response(&mut operation)?;
+        if !self.issues.is_empty() {
             return Err(already_reported());
-        };
+        }
         let access = Access { scopes: self.access.scopes.clone(), require: self.access.require.clone(), ..self.access };
         Ok(Method {
             descriptor: self.descriptor.clone(),
@@ -172,11 +173,19 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn add_access(&mut self, declared: &options::Access) -> Checked<()> {
+    fn check_streaming(&mut self, operation: &PatternOperation) {
+        let (name, streams) = (self.descriptor.name(), self.descriptor.is_server_streaming());
+        let watches = matches!(operation, PatternOperation::Watch(_));
+        demand!(self, !self.descriptor.is_client_streaming(), "`{name}` streams its requests", "remove that `stream`: a call has one request", near "stream");
+        demand!(self, watches || !streams, "`{name}` streams", "remove `stream`: lists are read in pages", near "stream");
+        demand!(self, streams || !watches, "`{name}` is a watch, and does not stream", "write `returns (stream ...)`", near "returns");
+    }
+
+    fn add_access(&mut self, declared: &options::Access) {
         self.access.cross_tenant |= declared.cross_tenant;
         self.access.scopes.extend(declared.scopes.iter().map(Text::from));
-        declared.scopes.iter().try_for_each(|scope| check_scope(scope))?;
-        let require = self.scope().predicate(&declared.require)?;
+        self.issues.extend(declared.scopes.iter().filter_map(|scope| check_scope(scope).err()));
+        let Some(require) = self.recover(self.scope().predicate(&declared.require)) else { return };
         require.leaves(&mut |leaf| {
             if let Expr::Request(place) = leaf {
                 self.used[place.field] = true;
@@ -184,7 +193,6 @@ impl<'a> Planner<'a> {
         });
         let parts = [self.access.require.conjuncts(), require.conjuncts()].concat();
         self.access.require = if parts.is_empty() { Predicate::TRUE } else { Predicate::And(parts) };
-        Ok(())
     }
 
     fn operation(&mut self, declared: &PatternOperation, idempotent: bool) -> Checked<Operation> {
@@ -209,27 +217,40 @@ impl<'a> Planner<'a> {
         self.several_steps(&steps, independent, idempotent)
     }
 
-    fn check_caps(&self, pattern: &options::Pattern, operation: &Operation) -> Checked<()> {
-        ensure!(
-            pattern.max_write_units == 0 || matches!(operation, Operation::Write(_)),
+    fn check_caps(&mut self, pattern: &options::Pattern, operation: &PatternOperation) {
+        let writes = match operation {
+            PatternOperation::Get(_) | PatternOperation::Query(_) | PatternOperation::Scan(_) => false,
+            PatternOperation::Search(_) | PatternOperation::Watch(_) => false,
+            PatternOperation::Transact(steps) => {
+                !steps.step.iter().all(|step| matches!(step.operation, Some(options::StepOperation::Get(_))))
+            }
+            _ => true,
+        };
+        demand!(
+            self,
+            pattern.max_write_units == 0 || writes,
             "the method writes nothing, so `max_write_units` has no effect",
             "use `max_read_units`",
             near "max_write_units",
         );
-        ensure!(
-            pattern.max_read_units == 0 || !matches!(operation, Operation::Watch(_)),
+        demand!(
+            self,
+            pattern.max_read_units == 0 || !matches!(operation, PatternOperation::Watch(_)),
             "a watch has no end, so `max_read_units` cannot bound it",
             "remove it: the tenant's budget paces the stream",
             near "max_read_units",
         );
+    }
+
+    fn check_shard_reads(&self, max_read_units: u32, operation: &Operation) -> Checked<()> {
         if let Operation::List(list) = operation
-            && let Some(selection) = list.selections.first().filter(|_| !list.scan && pattern.max_read_units > 0)
+            && let Some(selection) = list.selections.first().filter(|_| !list.scan && max_read_units > 0)
             && let entity = &self.compiler.schema[selection.entity]
             && let Some(shards) = entity.key_in(list.index).and_then(|key| key.shards.as_ref())
             && !shards.by.or(entity.shard).is_some_and(|field| selection.fixes(field))
         {
             let least = if list.consistent { shards.count } else { shards.count.div_ceil(2) };
-            ensure!(pattern.max_read_units >= least, "reading every shard once costs more than `max_read_units`", "allow at least {least}", near "max_read_units");
+            ensure!(max_read_units >= least, "reading every shard once costs more than `max_read_units`", "allow at least {least}", near "max_read_units");
         }
         Ok(())
     }
@@ -262,11 +283,10 @@ pub(super) fn is_text(field: &Field) -> bool {
     field.scalar().is_some_and(|scalar| scalar.proto == Proto::String)
 }
 
-fn caching(declared: &options::Cache, operation: &Operation) -> Checked<Caching> {
+fn caching(declared: &options::Cache, operation: &PatternOperation) -> Checked<Caching> {
     let consistent = match operation {
-        Operation::Get(step) => step.consistent,
-        Operation::List(list) if !list.scan => list.consistent,
-        Operation::Search(_) => false,
+        PatternOperation::Get(read) | PatternOperation::Query(read) => read.consistent,
+        PatternOperation::Search(_) => false,
         _ => return refuse("only `get`, `query` and `search` are cached", "remove `cache`"),
     };
     ensure!(!consistent, "a consistent read is never cached", "remove `cache` or `consistent`");

@@ -17,19 +17,20 @@ mod rivals;
 mod searches;
 mod steps;
 mod tables;
+mod targets;
 mod templates;
 mod values;
 mod vectors;
 mod watches;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use leadkey_store::{Kind, Text};
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
 pub use self::tables::is_resource_name;
 pub(crate) use self::templates::template;
-use crate::problem::{Checked, Issue};
+use crate::problem::{Checked, Issue, MAX_PROBLEMS};
 use crate::source::{Site, Sources};
 use crate::types::MessageId;
 use crate::{EntityId, Problem, Problems, Schema};
@@ -43,6 +44,9 @@ struct Compiler {
     message_depth: usize,
     /// By full name. `None` is an entity whose problems are already reported.
     entity_ids: HashMap<String, Option<EntityId>>,
+    /// Entities that lack a key or a tenant, for a problem that is already reported. They are kept so that their
+    /// methods are checked too, in all that does not depend on what they lack.
+    incomplete: HashSet<EntityId>,
     /// The type that an entity has given each key attribute of each table.
     key_kinds: HashMap<(usize, Text), Kind>,
 }
@@ -67,6 +71,7 @@ pub(crate) fn schema(sources: Sources) -> Result<Schema, Problems> {
         message_ids: HashMap::new(),
         message_depth: 0,
         entity_ids: HashMap::new(),
+        incomplete: HashSet::new(),
         key_kinds: HashMap::new(),
     };
     files.iter().for_each(|file| compiler.add_tables(file));
@@ -85,7 +90,7 @@ pub(crate) fn schema(sources: Sources) -> Result<Schema, Problems> {
 impl Compiler {
     fn report(&mut self, site: &Site, issue: Issue) {
         // An issue with no text follows from one that is already reported.
-        if !issue.message.is_empty() {
+        if !issue.message.is_empty() && self.problems.len() <= MAX_PROBLEMS {
             self.problems.push(self.sources.locate(site, issue));
         }
     }
@@ -112,3 +117,13 @@ macro_rules! ensure {
     };
 }
 use ensure;
+
+/// As `ensure!`, but the planner notes the issue and goes on.
+macro_rules! demand {
+    ($planner:expr, $holds:expr, $message:literal, $hint:literal $(, near $near:expr)? $(,)?) => {
+        if !($holds) {
+            $planner.issues.push($crate::problem::Issue::new(format!($message), format!($hint))$(.near($near))?);
+        }
+    };
+}
+use demand;

@@ -103,7 +103,7 @@ impl Planner<'_> {
         Ok(response)
     }
 
-    fn entity_of(&self, message: &MessageDescriptor) -> Checked<Option<EntityId>> {
+    pub fn entity_of(&self, message: &MessageDescriptor) -> Checked<Option<EntityId>> {
         self.compiler.entity_ids.get(message.full_name()).map(|id| id.ok_or_else(already_reported)).transpose()
     }
 

@@ -12,6 +12,7 @@ impl Compiler {
         let entity = &self.schema[id];
         let contends = |other: &&Entity| {
             other.id != id
+                && !self.incomplete.contains(&other.id)
                 && other.table == entity.table
                 && other.literal_bytes() >= entity.literal_bytes()
                 && entity.key.templates().zip(other.key.templates()).all(|(own, its)| may_overlap(own, its))

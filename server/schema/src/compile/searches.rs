@@ -3,9 +3,9 @@
 use leadkey_store::{Comparison, Text, Vector, limits};
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
-use super::ensure;
 use super::methods::{Planner, is_integer};
 use super::vectors::is_vector;
+use super::{already_reported, demand, ensure};
 use crate::expr::{Expr, Predicate};
 use crate::problem::{Checked, Issue, refuse};
 use crate::{Entity, Key, Operation, Output, Response, Schema, Score, Search, options};
@@ -26,20 +26,20 @@ impl Planner<'_> {
             Issue::unknown(message, name, known().map(|(_, index, _)| &index.name)).near("search")
         })?;
         let most = limits::SEARCH_RESULTS;
-        ensure!(declared.limit <= most, "`limit` is too large", "a search returns up to {most} items", near "limit");
+        demand!(self, declared.limit <= most, "`limit` is too large", "a search returns up to {most} items", near "limit");
 
         let (r#where, filter) = (declared.r#where.clone(), declared.filter.clone());
         let read = options::Read { index: name.clone(), r#where, filter, ..Default::default() };
-        let selection = self.selection(entity, &[entity], Some(at), &read, "search")?;
-        check_filter(entity, vector, &selection.filter).map_err(|issue| issue.near(&declared.filter))?;
+        let selection = self.selection(entity, &[entity], Some(at), &read, "search");
+        self.recover(check_filter(entity, vector, &selection.filter).map_err(|issue| issue.near(&declared.filter)));
 
         let field = entity.fields.iter().position(|field| field.attribute == vector.attribute);
-        let field = field.ok_or_else(super::already_reported)?;
+        let field = field.ok_or_else(already_reported)?;
         // Scores tell of the vectors.
         self.access.field_scopes = self.access.field_scopes | entity.fields[field].read_scopes;
         let own_name = &entity.fields[field].name;
         let mut named = |name| self.conventional(name, "a `repeated float`", is_vector);
-        let Some(place) = named(own_name)?.map_or_else(|| named("vector"), |place| Ok(Some(place)))? else {
+        let Some(place) = named(own_name).or_else(|| named("vector")) else {
             return refuse("the request has no vector to search with", format!("add `repeated float {own_name}`"));
         };
 
@@ -53,7 +53,7 @@ impl Planner<'_> {
             index: at,
             selection,
             vector: place,
-            top_k: self.conventional("top_k", "an integer", is_integer)?,
+            top_k: self.conventional("top_k", "an integer", is_integer),
             limit: Some(declared.limit).filter(|limit| *limit > 0).unwrap_or(most),
             attributes,
             fetches,
@@ -65,8 +65,7 @@ impl Planner<'_> {
     pub fn search_response(&self, message: &MessageDescriptor, search: &mut Search) -> Checked<Response> {
         let entity = &self.compiler.schema[search.selection.entity];
         let is_entity = |field: &FieldDescriptor| {
-            let id = field.kind().as_message().and_then(|message| self.compiler.entity_ids.get(message.full_name()));
-            id == Some(&Some(entity.id))
+            field.kind().as_message().is_some_and(|message| self.entity_of(message).ok() == Some(Some(entity.id)))
         };
         let scored = |matches: &FieldDescriptor| {
             let each = matches.kind().as_message().filter(|each| each.fields().len() == 2)?.clone();
@@ -76,7 +75,8 @@ impl Planner<'_> {
             Some((item.number(), Score { number: score.number(), is_double }))
         };
         let only = message.fields().next().filter(|field| message.fields().len() == 1 && field.is_list());
-        let Some(matches) = only.filter(|field| is_entity(field) || scored(field).is_some()) else {
+        let wrapper = only.as_ref().filter(|field| !is_entity(field)).and_then(scored);
+        let Some(matches) = only.filter(|field| is_entity(field) || wrapper.is_some()) else {
             let name = &entity.name;
             return refuse(
                 format!("`{}` does not fit a search", message.name()),
@@ -85,7 +85,7 @@ impl Planner<'_> {
                 ),
             );
         };
-        let (member, score) = scored(&matches).filter(|_| !is_entity(&matches)).unzip();
+        let (member, score) = wrapper.unzip();
         search.score = score;
         let output =
             Output { entity: entity.id, number: Some(matches.number()), member, repeated: true, steps: Vec::new() };

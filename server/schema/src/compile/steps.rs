@@ -5,8 +5,8 @@ use leadkey_store::{Text, limits};
 use super::expressions::Scope;
 use super::inputs::{Inputs, Term};
 use super::methods::Planner;
-use super::{already_reported, ensure};
-use crate::expr::{Edit, Expr, Predicate, syntax};
+use super::{already_reported, demand, ensure};
+use crate::expr::{Clause, Edit, Expr, Predicate, syntax};
 use crate::options::{self, StepOperation};
 use crate::problem::{Checked, Issue, refuse};
 use crate::types::{Proto, Role};
@@ -26,14 +26,14 @@ impl Planner<'_> {
             "give 1 to {most}, each as `step: {{ ... }}`"
         );
         let steps = self.steps(declared, independent)?;
-        ensure!(!independent || steps.iter().all(|step| step.verb.writes()), "a batch has only writes", "`get` and `check` are for `transact`", near "batch_write");
+        demand!(self, !independent || steps.iter().all(|step| step.verb.writes()), "a batch has only writes", "`get` and `check` are for `transact`", near "batch_write");
         if steps.iter().all(|step| step.verb == Verb::Get) {
-            ensure!(steps.iter().all(|step| step.exports.is_empty()), "a transactional read takes all its keys at once, so none can depend on another step", "make two calls", near "@");
+            demand!(self, steps.iter().all(|step| step.exports.is_empty()), "a transactional read takes all its keys at once, so none can depend on another step", "make two calls", near "@");
             return Ok(Operation::GetTogether(steps));
         }
         let validate_only = self.conventional("validate_only", "a bool", |field| {
             field.scalar().is_some_and(|scalar| scalar.proto == Proto::Bool)
-        })?;
+        });
         Ok(Operation::Write(Box::new(Writes {
             steps,
             independent,
@@ -42,44 +42,48 @@ impl Planner<'_> {
         })))
     }
 
+    /// A step with an issue is kept if it has an entity, so that the steps after it and the response are checked too.
     pub fn steps(&mut self, declared: &[options::Step], independent: bool) -> Checked<Vec<Step>> {
-        let mut steps: Vec<Step> = Vec::new();
-        let mut failed_names = Vec::new();
+        let (mut steps, mut sound, mut lost) = (Vec::<Step>::new(), Vec::new(), Vec::new());
         for (at, declared) in declared.iter().enumerate() {
-            // A step that refers to one with a problem would only repeat it.
-            if failed_names.iter().any(|name| format!("{declared:?}").contains(&format!("@{name}"))) {
-                continue;
-            }
-            let step = self.step(declared, if independent { &[] } else { &steps });
-            match self.recover(step.map_err(|issue| Issue { step: Some(at), ..issue })) {
-                Some(step) => steps.push(step),
-                None => failed_names.push(&declared.name),
-            }
-        }
-        if !failed_names.is_empty() {
-            return Err(already_reported());
-        }
-        for at in 0..steps.len() {
-            let name = &steps[at].name;
-            ensure!(name.is_empty() || steps[..at].iter().all(|step| step.name != name), "two steps are named `{name}`", "rename one", near name);
-            let mut imports = Vec::new();
-            steps[at].leaves(&mut |leaf| {
-                imports.extend(if let Expr::Step(from, place) = leaf { Some((*from, place.field)) } else { None })
+            let (name, earlier) = (&declared.name, self.issues.len());
+            let scope = Scope { steps: if independent { &[] } else { &steps }, lost_steps: &lost, ..self.scope() };
+            let step = self.part(in_step(at), |planner| {
+                demand!(planner, name.is_empty() || steps.iter().all(|step| step.name != name), "two steps are named `{name}`", "rename one", near name);
+                planner.step(declared, scope)
             });
-            imports.into_iter().for_each(|(from, field)| steps[from].exports.push(field));
+            let Some(step) = step else {
+                lost.push(name.as_str());
+                continue;
+            };
+            step.leaves(&mut |leaf| {
+                if let Expr::Step(from, place) = leaf {
+                    steps[*from].exports.push(place.field);
+                }
+            });
+            sound.extend((self.issues.len() == earlier).then_some((at, steps.len())));
+            steps.push(step);
         }
-        self.add_values(&mut steps)?;
-        Ok(steps)
+        let operands =
+            (sound.len() == declared.len()).then(|| Vec::from_iter(steps.iter().flat_map(|it| self.operands(it))));
+        let mut taken = Vec::new();
+        for (at, built) in sound {
+            self.part(in_step(at), |planner| planner.add_values(&mut steps[built], operands.as_deref(), &mut taken));
+        }
+        if lost.is_empty() { Ok(steps) } else { Err(already_reported()) }
     }
 
-    fn step(&mut self, declared: &options::Step, earlier: &[Step]) -> Checked<Step> {
+    fn step(&mut self, declared: &options::Step, scope: Scope<'_>) -> Checked<Step> {
         let (verb, write, read) = normalise(declared)?;
-        let schema = &self.compiler.schema;
+        self.check_options(verb, &write, &read);
+        let compiler = self.compiler;
         let entity =
-            &schema[self.compiler.entity_named(&write.entity, self.descriptor.parent_service().package_name())?];
-        let name = &entity.name;
-        ensure!(
-            !verb.writes() || entity.tenancy != Tenancy::Shared || !self.access.scopes.is_empty(),
+            &compiler.schema[compiler.entity_named(&write.entity, self.descriptor.parent_service().package_name())?];
+        let (name, is_shared) =
+            (&entity.name, entity.tenancy == Tenancy::Shared && !compiler.incomplete.contains(&entity.id));
+        demand!(
+            self,
+            !verb.writes() || !is_shared || !self.access.scopes.is_empty(),
             "`{name}` is shared, so every tenant's callers could change it",
             "add `access: {{ scopes: \"...\" }}`",
         );
@@ -87,51 +91,39 @@ impl Planner<'_> {
             .then(|| self.scope().place(self.request_fields(), "the request", &syntax::path(&write.for_each)?));
         let for_each = for_each.transpose().map_err(|issue| issue.near("for_each"))?;
         for_each.iter().for_each(|place| self.used[place.field] = true);
-        let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), steps: earlier, ..self.scope() };
+        let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), ..scope };
         let inputs = Inputs::new(scope, entity, &declared.name).map_err(|issue| issue.near("for_each"))?;
 
-        let (condition, apply) =
-            (scope.predicate(&write.condition), scope.clauses(&write.apply).map_err(|issue| issue.near(&write.apply)));
-        let (condition, apply, terms) =
-            (self.recover(condition), self.recover(apply), self.terms(scope, entity, &[], &write.r#where));
-        let (Some(condition), Some(mut apply), mut terms) = (condition, apply, terms?) else {
-            return Err(already_reported());
-        };
-        // A create may compute its key.
-        for clause in
-            apply.extract_if(.., |clause| verb == Verb::Create && entity.key.fields.contains(&clause.target.field))
-        {
-            match clause.edit {
-                Edit::Set(value) if !value.reads_item() && entity.fields[clause.target.field].role != Role::Tenant => {
-                    terms.push(Term {
-                        field: clause.target.field,
-                        comparison: Some(leadkey_store::Comparison::Equal),
-                        value,
-                    });
-                }
-                _ => {
-                    return refuse(
-                        format!("`{}` is in the table key", clause.target.name),
-                        "set it from the request, a literal or an earlier step",
-                    );
-                }
+        let near_apply = |issue: Issue| issue.near(&write.apply);
+        let condition = self.recover(scope.predicate(&write.condition)).unwrap_or(Predicate::TRUE);
+        let mut apply = self.part(near_apply, |_| scope.clauses(&write.apply));
+        let near_where = |issue: Issue| issue.near(if write.r#where.is_empty() { "entity" } else { &write.r#where });
+        let key = self.part(near_where, |planner| {
+            let mut terms = planner.terms(scope, entity, &[], &write.r#where)?;
+            if compiler.has_lost_key(entity, None) {
+                return Err(already_reported());
             }
-        }
-        let mut step = Step {
+            if verb == Verb::Create {
+                let apply = apply.as_mut().ok_or_else(already_reported)?;
+                terms.extend(computed_key(entity, apply).map_err(near_apply)?);
+            }
+            planner.address(&inputs, terms, entity, verb)
+        });
+        // Without its key, a create's clauses cannot be told from those that compute the key.
+        let apply = apply.filter(|_| key.is_some() || verb != Verb::Create);
+        let step = Step {
             name: Text::from(&declared.name),
             entity: entity.id,
             verb: match verb {
                 Verb::Check { .. } => Verb::Check { allows_absence: asks_for_absence(&condition, entity) },
                 verb => verb,
             },
-            key: self
-                .address(&inputs, terms, entity, verb)
-                .map_err(|issue| issue.near(if write.r#where.is_empty() { "entity" } else { &write.r#where }))?,
+            key: key.unwrap_or_default(),
             for_each: for_each.clone(),
             values: Vec::new(),
             update_mask: None,
             expected: Vec::new(),
-            apply,
+            apply: apply.unwrap_or_default(),
             condition,
             error: (!write.error.is_empty()).then(|| Text::from(&write.error)),
             consistent: read.consistent,
@@ -140,8 +132,23 @@ impl Planner<'_> {
             returned: false,
         };
         step.leaves(&mut |leaf| self.note(leaf));
-        self.check_changes(&mut step, entity, scope).map_err(|issue| issue.near(&write.apply))?;
+        self.part(near_apply, |planner| planner.check_changes(&step, entity, scope));
         Ok(step)
+    }
+
+    fn check_options(&mut self, verb: Verb, write: &options::Write, read: &options::Read) {
+        let error = &write.error;
+        demand!(self, read.index.is_empty() && !read.descending, "a get reads the table by its key, so takes no `index` or `descending`", "use a query whose response is the entity: it gives the first match", near "get");
+        demand!(self, read.limit == 0 || !read.for_each.is_empty(), "`limit` on a get bounds its `for_each`", "remove it", near "limit");
+        demand!(self, !write.upsert || matches!(verb, Verb::Update { .. }), "`upsert` is for `update`", "remove it", near "upsert");
+        demand!(self, error.is_empty() || !write.condition.is_empty(), "`error` names the failure of a `condition`, and there is none", "add one, or remove `error`", near "error");
+        demand!(
+            self,
+            error.len() <= 63 && error.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_'),
+            "`{error}` is not an error reason",
+            "write up to 63 characters in UPPER_SNAKE_CASE",
+            near error,
+        );
     }
 
     /// A binding for each field of the table key, and for the tenant.
@@ -183,10 +190,10 @@ impl Planner<'_> {
                 None => match element.take() {
                     Some(element) => bindings.push(inputs.bind(field, element)?),
                     None => {
-                        return refuse(
+                        self.issues.push(Issue::new(
                             format!("nothing gives `{name}`, which is in the key of `{entity_name}`"),
                             format!("add `{name}` to the request, or `where: \"{name} = ...\"`"),
-                        );
+                        ));
                     }
                 },
             }
@@ -199,79 +206,24 @@ impl Planner<'_> {
             None => Ok(bindings),
         }
     }
+}
 
-    /// Refuses changes that no call may make, and notes the scopes that every call needs.
-    fn check_changes(&mut self, step: &mut Step, entity: &Entity, scope: Scope<'_>) -> Checked<()> {
-        let entity_name = &entity.name;
-        let removes_item = step.verb == Verb::Delete && entity.delete_time.is_none();
-        ensure!(
-            step.apply.is_empty() || (step.verb.writes() && !removes_item),
-            "there is no item left for `apply` to change",
-            "remove `apply`"
-        );
-        let mut needed = if step.verb == Verb::Get {
-            self.access.field_scopes
-        } else {
-            self.access.field_scopes | step.condition.read_scopes()
-        };
-        step.leaves(&mut |leaf| {
-            if let Expr::Step(_, place) = leaf {
-                needed = scope.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes);
-            }
-        });
-        for clause in &step.apply {
-            let (target, field) = (&clause.target, &entity.fields[clause.target.field]);
-            let name = &target.name;
-            ensure!(
-                matches!(field.role, Role::None | Role::ExpireTime),
-                "`{name}` is filled by Leadkey",
-                "take it out of `apply`"
-            );
-            ensure!(
-                !entity.key.fields.contains(&target.field),
-                "`{name}` is in the table key, which never changes",
-                "delete the item and create another, in one transaction"
-            );
-            ensure!(
-                step.verb == Verb::Create || !self.touches_immutable(entity, target),
-                "`{name}` is immutable, or holds a field that is",
-                "set it in a `create`"
-            );
-            let Some(operand) = clause.operand() else { continue };
-            operand.leaves(&mut |leaf| match leaf {
-                // A value that the caller chooses is the caller's write; the schema's own literals are not.
-                Expr::Request(_) | Expr::Each(_) => {
-                    needed = scope.deep_scopes(target, |field| field.write_scopes, needed | target.write_scopes)
-                }
-                Expr::Field(place) if place.path != target.path => {
-                    needed = scope.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes)
-                }
-                _ => {}
-            });
-        }
-        self.access.field_scopes = needed;
-        for template in entity.indexes.iter().flat_map(|key| key.templates()).filter(|_| step.verb.writes()) {
-            let attribute = &template.attribute;
-            let owner = entity.fields.iter().position(|field| field.attribute == attribute);
-            ensure!(
-                owner.is_none() || owner == template.whole().and_then(|slot| slot.field),
-                "`{entity_name}` cannot be written: `{attribute}` is both a field's attribute and an index key with other text",
-                "make the field `key_only`, or the template just that field",
-            );
-        }
-        Ok(())
-    }
+fn in_step(at: usize) -> impl Fn(Issue) -> Issue {
+    move |issue| Issue { step: Some(at), ..issue }
+}
 
-    fn touches_immutable(&self, entity: &Entity, target: &crate::expr::Place) -> bool {
-        let messages = &self.compiler.schema.messages;
-        let top = &entity.fields[target.field];
-        let on_path = |attribute: &Text| target.path.nested.contains(&leadkey_store::Segment::Name(attribute.clone()));
-        let replaced_whole = matches!(target.ty, crate::types::Type::Message(_))
-            && messages.fields_inside(&target.ty).iter().any(|field| field.immutable);
-        top.immutable
-            || replaced_whole
-            || messages.fields_inside(&top.ty).iter().any(|field| field.immutable && on_path(&field.attribute))
-    }
+/// Takes from a create's clauses those that give a field of its key.
+fn computed_key(entity: &Entity, apply: &mut Vec<Clause>) -> Checked<Vec<Term>> {
+    let term = |Clause { target, edit }| match edit {
+        Edit::Set(value) if !value.reads_item() && entity.fields[target.field].role != Role::Tenant => {
+            Ok(Term::equal(target.field, value))
+        }
+        _ => refuse(
+            format!("`{}` is in the table key", target.name),
+            "set it from the request, a literal or an earlier step",
+        ),
+    };
+    apply.extract_if(.., |clause| entity.key.fields.contains(&clause.target.field)).map(term).collect()
 }
 
 fn asks_for_absence(condition: &Predicate, entity: &Entity) -> bool {
@@ -294,8 +246,6 @@ fn normalise(declared: &options::Step) -> Checked<(Verb, options::Write, options
             let [entity] = &read.entity[..] else {
                 return Err(Issue::new("a get reads one entity", "name exactly one, or use a query").near("get"));
             };
-            ensure!(read.index.is_empty() && !read.descending, "a get reads the table by its key, so takes no `index` or `descending`", "use a query whose response is the entity: it gives the first match", near "get");
-            ensure!(read.limit == 0 || !read.for_each.is_empty(), "`limit` on a get bounds its `for_each`", "remove it", near "limit");
             let options::Read { r#where, filter: condition, for_each, .. } = read.clone();
             return Ok((
                 Verb::Get,
@@ -309,14 +259,5 @@ fn normalise(declared: &options::Step) -> Checked<(Verb, options::Write, options
         StepOperation::Update(write) => (Verb::Update { upsert: write.upsert }, write),
         StepOperation::Delete(write) => (Verb::Delete, write),
     };
-    let error = &write.error;
-    ensure!(!write.upsert || matches!(verb, Verb::Update { .. }), "`upsert` is for `update`", "remove it", near "upsert");
-    ensure!(error.is_empty() || !write.condition.is_empty(), "`error` names the failure of a `condition`, and there is none", "add one, or remove `error`", near "error");
-    ensure!(
-        error.len() <= 63 && error.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_'),
-        "`{error}` is not an error reason",
-        "write up to 63 characters in UPPER_SNAKE_CASE",
-        near error,
-    );
     Ok((verb, write, options::Read::default()))
 }

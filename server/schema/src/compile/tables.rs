@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use leadkey_store::limits::{INDEX_KEY_ATTRIBUTES, LOCAL_INDEXES};
 use leadkey_store::{
     IndexDefinition, KeyAttribute, KeySchema, Kind, Projection, TableDefinition, Text, limits, validate_layout,
 };
@@ -12,23 +13,19 @@ use crate::problem::{Checked, Issue};
 use crate::source::Site;
 use crate::{RECEIPTS_TABLE, Table, options};
 
-const MAX_KEY_ATTRIBUTES: usize = 4;
-const MAX_LOCAL_INDEXES: usize = 5;
-
 impl Compiler {
     pub(super) fn add_tables(&mut self, file: &FileDescriptor) {
         let site = Site { file: file.clone(), path: Vec::new() };
         for table in options::read::<options::OnFile>(file.options()).tables {
             let near = |name: &str| format!("name: \"{name}\"");
-            self.checked(&site, self.check_table(&table).map_err(|issue| issue.near(&near(&table.name))));
+            let checked = self.checked(&site, self.check_table(&table).map_err(|issue| issue.near(&near(&table.name))));
             for (at, index) in table.index.iter().enumerate() {
                 self.checked(&site, check_index(&table, index, at).map_err(|issue| issue.near(&near(&index.name))));
             }
-            for index in &table.vector_index {
-                self.checked(
-                    &site,
-                    vectors::check_index(&table, index).map_err(|issue| issue.near(&near(&index.name))),
-                );
+            let mut sound = TableDefinition { indexes: Vec::new(), ..definition(&table) };
+            for index in table.vector_index.iter().filter(|_| checked.is_some()) {
+                let checked = vectors::check_index(&mut sound, index);
+                self.checked(&site, checked.map_err(|issue| issue.near(&near(&index.name))));
             }
             // Kept even with problems, so that its entities are checked too.
             self.schema.tables.push(Table { definition: definition(&table), uniques: None });
@@ -59,9 +56,9 @@ impl Compiler {
         );
         let locals = table.index.iter().filter(|index| index.local).count();
         ensure!(
-            locals <= MAX_LOCAL_INDEXES,
+            locals <= LOCAL_INDEXES,
             "table `{name}` has {locals} local indexes",
-            "DynamoDB allows {MAX_LOCAL_INDEXES}"
+            "DynamoDB allows {LOCAL_INDEXES}"
         );
         let included = table.index.iter().map(|it| it.include.len());
         let included = included.chain(table.vector_index.iter().map(|it| it.include.len()));
@@ -78,8 +75,7 @@ impl Compiler {
     pub(super) fn check_layouts(&mut self, file: &FileDescriptor) {
         for options::Table { name, .. } in options::read::<options::OnFile>(file.options()).tables {
             let table = self.schema.tables.iter().find(|table| table.definition.name == name);
-            if let Some(Err(error)) = table.map(|table| validate_layout(&table.definition)) {
-                let issue = Issue::new(format!("table `{name}` cannot be created: {error}"), "that is DynamoDB's rule");
+            if let Some(Err(issue)) = table.map(|table| check_layout(&table.definition)) {
                 self.report(&Site { file: file.clone(), path: Vec::new() }, issue.near(&format!("name: \"{name}\"")));
             }
         }
@@ -105,18 +101,24 @@ pub fn is_resource_name(name: &str) -> bool {
     (1..=255).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }
 
-pub(super) fn check_index_name(name: &str) -> Checked<()> {
-    ensure!(
-        is_resource_name(name) && name.len() >= 3,
-        "`{name}` is not an index name",
-        "use 3 to 255 letters, digits, `_`, `-` and `.`"
-    );
+pub(super) fn check_layout(table: &TableDefinition) -> Checked<()> {
+    validate_layout(table).map_err(|error| {
+        Issue::new(format!("table `{}` cannot be created: {error}", table.name), "that is DynamoDB's rule")
+    })
+}
+
+pub(super) fn check_projection(index: &str, keys_only: bool, include: &[String]) -> Checked<()> {
+    ensure!(!keys_only || include.is_empty(), "index `{index}` has both `keys_only` and `include`", "keep one");
     Ok(())
 }
 
 fn check_index(table: &options::Table, index: &options::Index, at: usize) -> Checked<()> {
     let name = &index.name;
-    check_index_name(name)?;
+    ensure!(
+        is_resource_name(name) && name.len() >= 3,
+        "`{name}` is not an index name",
+        "use 3 to 255 letters, digits, `_`, `-` and `.`"
+    );
     ensure!(
         table.index[..at].iter().all(|other| other.name != *name),
         "index `{name}` is declared twice",
@@ -128,11 +130,7 @@ fn check_index(table: &options::Table, index: &options::Index, at: usize) -> Che
         "index `{name}` has an empty or repeated key attribute",
         "name each key attribute once",
     );
-    ensure!(
-        !index.keys_only || index.include.is_empty(),
-        "index `{name}` has both `keys_only` and `include`",
-        "keep one"
-    );
+    check_projection(name, index.keys_only, &index.include)?;
     if index.local {
         let partition = &table.partition_key;
         ensure!(
@@ -154,9 +152,9 @@ fn check_index(table: &options::Table, index: &options::Index, at: usize) -> Che
         "add `partition_key`, or `local: true`"
     );
     ensure!(
-        index.partition_key.len().max(index.sort_key.len()) <= MAX_KEY_ATTRIBUTES,
+        index.partition_key.len().max(index.sort_key.len()) <= INDEX_KEY_ATTRIBUTES,
         "index `{name}` has too many key attributes",
-        "DynamoDB allows {MAX_KEY_ATTRIBUTES} in the partition key and {MAX_KEY_ATTRIBUTES} in the sort key",
+        "DynamoDB allows {INDEX_KEY_ATTRIBUTES} in the partition key and {INDEX_KEY_ATTRIBUTES} in the sort key",
     );
     Ok(())
 }

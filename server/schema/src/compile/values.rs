@@ -1,55 +1,50 @@
 //! What a write takes from its request besides the key: field values, the mask, and the etag or version.
 
-use super::ensure;
 use super::expressions::{Scope, top_level};
 use super::inputs::Inputs;
 use super::methods::Planner;
+use super::{already_reported, ensure};
 use crate::expr::{Clause, Edit, Expr, Operator, Place};
 use crate::problem::Checked;
-use crate::types::{Role, Type};
-use crate::{Entity, Step, Verb};
+use crate::types::{Field, Role, Type};
+use crate::{Binding, Entity, Step, Verb};
 
 impl Planner<'_> {
-    pub fn add_values(&mut self, steps: &mut [Step]) -> Checked<()> {
-        let schema = &self.compiler.schema;
-        let operands = |step: &Step| {
-            let mut operands = Vec::new();
-            step.leaves(&mut |leaf| operands.push(leaf.clone()));
-            // A key field that binds by name is not used up: another step may store it.
-            operands.retain(|leaf| {
-                !step.key.iter().any(|key| {
-                    key.value == *leaf
-                        && leaf.place().is_some_and(|place| place.name == schema[step.entity].fields[key.field].name)
-                })
-            });
-            operands
+    /// What the step's expressions use. A key field that binds by name is not used up: another step may store it.
+    pub fn operands(&self, step: &Step) -> Vec<Expr> {
+        let fields = &self.compiler.schema[step.entity].fields;
+        let binds_by_name = |leaf: &Expr| {
+            let is_named_alike = |key: &Binding| leaf.place().is_some_and(|place| place.name == fields[key.field].name);
+            step.key.iter().any(|key| key.value == *leaf && is_named_alike(key))
         };
-        let of_all_steps: Vec<Expr> = steps.iter().flat_map(operands).collect();
-        let mut taken = Vec::new();
-        for step in steps.iter_mut().filter(|step| step.verb != Verb::Get) {
-            let (entity, for_each) = (&schema[step.entity], step.for_each.clone());
-            let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), ..self.scope() };
-            let inputs = Inputs::new(scope, entity, &step.name)?;
-            if step.verb != Verb::Create {
-                self.add_expected(step, entity, &inputs, &mut taken)?;
-            }
-            match step.verb {
-                // An update must not store a value that was meant for another step's expression.
-                Verb::Update { .. } => self.add_fields(step, entity, &inputs, &of_all_steps)?,
-                Verb::Create | Verb::Put => self.add_fields(step, entity, &inputs, &operands(step))?,
-                _ => {}
-            }
-            if let Verb::Update { upsert } = step.verb {
-                step.update_mask = if step.values.is_empty() { None } else { self.update_mask(step)? };
-                let name = &entity.name;
-                let touches = entity
-                    .fields
-                    .iter()
-                    .any(|field| matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime));
-                ensure!(upsert || touches || !step.values.is_empty() || !step.apply.is_empty(), "the update of `{name}` changes nothing", "add `apply`, or request fields named like the entity's", near "update");
-            }
-            step.apply.extend(role_clauses(entity, step.verb));
+        let mut operands = Vec::new();
+        step.leaves(&mut |leaf| operands.extend((!binds_by_name(leaf)).then(|| leaf.clone())));
+        operands
+    }
+
+    /// `of_all_steps` is their operands, unless a step has an issue. `taken` is the etags that earlier steps have.
+    pub fn add_values(&mut self, step: &mut Step, of_all_steps: Option<&[Expr]>, taken: &mut Vec<Expr>) -> Checked<()> {
+        let (entity, for_each) = (&self.compiler.schema[step.entity], step.for_each.clone());
+        let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), ..self.scope() };
+        let inputs = Inputs::new(scope, entity, &step.name)?;
+        if !matches!(step.verb, Verb::Create | Verb::Get) {
+            self.add_expected(step, entity, &inputs, taken)?;
         }
+        match step.verb {
+            Verb::Create | Verb::Put => self.add_fields(step, entity, &inputs, &self.operands(step)),
+            Verb::Update { upsert } => {
+                // An update must not store a value that was meant for another step's expression.
+                let earlier = self.issues.len();
+                self.add_fields(step, entity, &inputs, of_all_steps.ok_or_else(already_reported)?);
+                step.update_mask = if step.values.is_empty() { None } else { self.update_mask(step) };
+                let is_filled = |field: &Field| matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime);
+                let changes = entity.fields.iter().any(is_filled) || !step.values.is_empty() || !step.apply.is_empty();
+                let name = &entity.name;
+                ensure!(upsert || changes || self.issues.len() > earlier, "the update of `{name}` changes nothing", "add `apply`, or request fields named like the entity's", near "update");
+            }
+            _ => {}
+        }
+        step.apply.extend(role_clauses(entity, step.verb));
         Ok(())
     }
 
@@ -79,13 +74,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn add_fields(
-        &mut self,
-        step: &mut Step,
-        entity: &Entity,
-        inputs: &Inputs<'_>,
-        in_expressions: &[Expr],
-    ) -> Checked<()> {
+    fn add_fields(&mut self, step: &mut Step, entity: &Entity, inputs: &Inputs<'_>, in_expressions: &[Expr]) {
         for (at, field) in entity.fields.iter().enumerate() {
             let is_applied =
                 step.apply.iter().any(|clause| clause.target.field == at && clause.target.path.nested.is_empty());
@@ -101,23 +90,16 @@ impl Planner<'_> {
             };
             if let Some(source) = source {
                 self.note(&source);
-                step.values.push(inputs.bind(at, source)?);
+                step.values.extend(self.recover(inputs.bind(at, source)));
             }
         }
-        Ok(())
     }
 
-    fn update_mask(&mut self, step: &Step) -> Checked<Option<Place>> {
+    fn update_mask(&mut self, step: &Step) -> Option<Place> {
         let own = format!("{}_update_mask", step.name);
         let name = if self.request_fields().iter().any(|field| field.name == own) { &own } else { "update_mask" };
-        let mask = self.conventional(name, "a google.protobuf.FieldMask", |_| true)?;
         let field_mask = self.compiler.message_ids.get("google.protobuf.FieldMask").map(|id| Type::Message(*id));
-        ensure!(
-            mask.as_ref().is_none_or(|mask| Some(&mask.ty) == field_mask.as_ref()),
-            "the request's `{name}` has the wrong type",
-            "make it a google.protobuf.FieldMask"
-        );
-        Ok(mask)
+        self.conventional(name, "a google.protobuf.FieldMask", |field| Some(&field.ty) == field_mask.as_ref())
     }
 }
 

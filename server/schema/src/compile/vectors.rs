@@ -1,9 +1,9 @@
 //! Vector indexes, and the fields that entities keep in them.
 
-use leadkey_store::{Distance, IndexDefinition, KeySchema, Kind, Vector, limits};
+use leadkey_store::{Distance, IndexDefinition, KeySchema, Kind, TableDefinition, Vector};
 
 use super::expressions::top_level;
-use super::tables::{attributes, check_index_name, projection};
+use super::tables::{attributes, check_layout, check_projection, projection};
 use super::{Compiler, ensure};
 use crate::expr::{Expr, Predicate};
 use crate::problem::Checked;
@@ -29,41 +29,27 @@ fn distance(index: &options::VectorIndex) -> Option<Distance> {
     Distance::ALL.get(usize::try_from(index.distance).ok()?.checked_sub(1)?).copied()
 }
 
-pub(super) fn check_index(table: &options::Table, index: &options::VectorIndex) -> Checked<()> {
-    let options::VectorIndex { name, attribute, dimensions, filter, .. } = index;
-    check_index_name(name)?;
-    let names = table.index.iter().map(|other| &other.name).chain(table.vector_index.iter().map(|other| &other.name));
-    ensure!(names.filter(|other| *other == name).count() == 1, "index `{name}` is declared twice", "rename one");
-    let most = limits::VECTOR_INDEXES;
-    ensure!(table.vector_index.len() <= most, "the table has too many vector indexes", "DynamoDB allows {most}");
-    ensure!(!attribute.is_empty(), "vector index `{name}` has no `attribute`", "name that of a `repeated float` field");
-    let most = limits::VECTOR_DIMENSIONS;
-    ensure!((1..=most).contains(dimensions), "vector index `{name}` has {dimensions} `dimensions`", "give 1 to {most}");
+/// `sound` is the table with those of its vector indexes that have passed, and gains this one if it does.
+pub(super) fn check_index(sound: &mut TableDefinition, index: &options::VectorIndex) -> Checked<()> {
+    let name = &index.name;
     ensure!(
-        table.vector_index.iter().all(|other| other.attribute != *attribute || other.dimensions == *dimensions),
-        "the vector indexes on `{attribute}` differ in their `dimensions`",
-        "one attribute holds one vector",
+        !index.attribute.is_empty(),
+        "vector index `{name}` has no `attribute`",
+        "name that of a `repeated float` field"
     );
     ensure!(
         distance(index).is_some(),
         "vector index `{name}` has no `distance`",
         "choose COSINE, EUCLIDEAN or DOT_PRODUCT, as your embedding model advises"
     );
-    let most = limits::VECTOR_FILTERS;
-    ensure!(filter.len() <= most, "vector index `{name}` has too many filters", "DynamoDB allows {most}");
-    let named = || filter.iter().chain([attribute, &index.partition_key]);
     ensure!(
-        filter.iter().all(|one| !one.is_empty())
-            && named().all(|one| named().filter(|other| *other == one).count() == 1),
-        "vector index `{name}` has an empty or repeated attribute",
-        "name each attribute once",
+        index.filter.iter().all(|it| !it.is_empty()),
+        "vector index `{name}` has an empty `filter`",
+        "name an attribute"
     );
-    ensure!(
-        !index.keys_only || index.include.is_empty(),
-        "index `{name}` has both `keys_only` and `include`",
-        "keep one"
-    );
-    Ok(())
+    check_projection(name, index.keys_only, &index.include)?;
+    sound.indexes.push(definition(index));
+    check_layout(sound).inspect_err(|_| drop(sound.indexes.pop()))
 }
 
 pub(super) fn is_vector(field: &Field) -> bool {

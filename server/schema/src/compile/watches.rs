@@ -6,7 +6,7 @@ use super::expressions::Scope;
 use super::inputs::{Inputs, Term};
 use super::lists::key_condition;
 use super::methods::{Planner, is_text};
-use super::{already_reported, ensure};
+use super::{already_reported, demand};
 use crate::expr::{Expr, Predicate};
 use crate::problem::{Checked, Issue, refuse};
 use crate::types::Proto;
@@ -25,10 +25,10 @@ impl Planner<'_> {
             ("for_each", !read.for_each.is_empty()),
         ];
         for (option, is_set) in unused {
-            ensure!(!is_set, "`{option}` has no effect on a watch", "remove it: a watch takes `entity`, `where` and `filter`", near option);
+            demand!(self, !is_set, "`{option}` has no effect on a watch", "remove it: a watch takes `entity`, `where` and `filter`", near option);
         }
         let shared = entities.iter().filter(|entity| entity.tenancy == Tenancy::Shared).count();
-        ensure!(shared == 0 || shared == entities.len(), "some of the entities are `shared` and some are not", "watch each kind with a method of its own", near "entity");
+        demand!(self, !self.are_complete(&entities) || shared == 0 || shared == entities.len(), "some of the entities are `shared` and some are not", "watch each kind with a method of its own", near "entity");
         let selections: Vec<_> = entities
             .iter()
             .map(|entity| {
@@ -39,10 +39,10 @@ impl Planner<'_> {
         Ok(Operation::Watch(Box::new(Watch {
             table: entities[0].table,
             selections: selections.into_iter().collect::<Option<_>>().ok_or_else(already_reported)?,
-            resume_token: self.conventional("resume_token", "a string", is_text)?,
+            resume_token: self.conventional("resume_token", "a string", is_text),
             start_time: self.conventional("start_time", "a google.protobuf.Timestamp", |field| {
                 field.scalar().is_some_and(|scalar| scalar.proto == Proto::Timestamp)
-            })?,
+            }),
             fields: ChangeFields::default(),
         })))
     }
@@ -53,6 +53,9 @@ impl Planner<'_> {
         let filter = self.filter(scope, &read.filter);
         let (inputs, mut terms) =
             (Inputs::new(scope, entity, "")?, self.terms(scope, entity, together, &read.r#where)?);
+        if self.compiler.has_lost_key(entity, None) {
+            return Err(already_reported());
+        }
         let mut fields = entity.key.fields.clone();
         if let Tenancy::Owned(tenant) = entity.tenancy
             && !fields.contains(&tenant)

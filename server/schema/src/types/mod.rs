@@ -95,6 +95,11 @@ impl ScopeSet {
         needed.0 & !self.0 == 0
     }
 
+    /// `all` is the schema's `field_scopes`.
+    pub fn names(self, all: &[Text]) -> impl Iterator<Item = &Text> {
+        all.iter().enumerate().filter(move |(bit, _)| self.covers(Self(1 << bit))).map(|(_, name)| name)
+    }
+
     pub fn first_lacking(self, needed: Self, names: &[Text]) -> Option<&Text> {
         names.get((needed.0 & !self.0).trailing_zeros() as usize)
     }

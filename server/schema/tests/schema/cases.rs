@@ -67,3 +67,19 @@ fn a_problem_prints_its_line_with_a_mark_under_the_cause() {
     assert_eq!(lines[4].find('^'), lines[3].find("{di}"), "{printed}");
     assert_eq!(lines[5], "  hint: did you mean `id`?");
 }
+
+/// Placing each of these took a pass over the file, in the compiler and again here.
+#[test]
+fn of_thousands_of_problems_a_hundred_are_printed() {
+    for (declaration, cause) in [
+        ("message M# { Nope x = 1; }", "'Nope' is not defined"),
+        ("message M# { string x = ; }", "expected"),
+        ("service S# { rpc M(N) returns (N); }", "has no operation"),
+    ] {
+        let many = String::from_iter((0..3000).map(|at| declaration.replace('#', &at.to_string())));
+        let problems = crate::compile(&format!("message N {{}} {many}")).unwrap_err();
+        let printed = problems.to_string();
+        assert!(problems.0.len() <= 101 && printed.len() < 50_000, "{cause}");
+        assert!(printed.starts_with("the schema has more than 100 problems") && printed.contains(cause), "{printed}");
+    }
+}

@@ -39,31 +39,38 @@ fn mangled_expressions_compile_or_are_refused() {
         ("query", "where", "id >= :id AND begins_with( id , 'a' )"),
         ("update", "apply", "SET tags = list_append( tags , [ :id ] ) , at = $now + 1 ADD n 1 REMOVE counts['a']"),
     ];
-    let (mut random, mut methods) = (Rng::with_seed(1), String::new());
-    for number in 0..1500 {
+    let mut random = Rng::with_seed(1);
+    let method = |number| {
         let (verb, option, text) = pick(&mut random, &sound);
         let text = mutated(&mut random, text, words).join(" ");
-        methods += &format!(
+        format!(
             "rpc M{number}(A) returns (A) {{ option (leadkey.v1.pattern).{verb} = \
              {{ entity: \"A\" {option}: \"{text}\" }}; }}\n"
-        );
-    }
+        )
+    };
     let entity = r#"option (leadkey.v1.entity) = { key: { partition: "{$tenant}" sort: "{id}" } };"#;
-    let problems = compile(&format!("message A {{ {entity} {FIELDS} }} service S {{ {methods} }}")).unwrap_err();
-    assert!((300..1450).contains(&problems.0.len()), "{}", problems.0.len());
+    let schema = |methods| format!("message A {{ {entity} {FIELDS} }} service S {{ {methods} }}");
+    let problems = problems_in((0..1500).map(method).collect(), schema);
+    assert!((300..1450).contains(&problems), "{problems}");
+}
+
+/// A few at a time, as a schema's problems are counted only up to a hundred.
+fn problems_in(declarations: Vec<String>, schema: impl Fn(String) -> String) -> usize {
+    let failures = declarations.chunks(75).filter_map(|some| compile(&schema(some.concat())).err());
+    failures.map(|problems| problems.0.len()).sum()
 }
 
 #[test]
 fn mangled_templates_compile_or_are_refused() {
     let words = "{ } | : # é id n at tags $tenant $shard escaped lower desc pad pad:99 plain or_empty {n} {id}";
-    let (mut random, mut entities) = (Rng::with_seed(2), String::new());
+    let (mut random, mut entities) = (Rng::with_seed(2), Vec::new());
     for number in 0..400 {
         let sort = mutated(&mut random, "A # { id | escaped } # { n | pad : 4 | desc } { at }", words).concat();
         let key = format!(r#"key: {{ partition: "{number}#{{$tenant}}" sort: "{sort}" }}"#);
-        entities += &format!("message A{number} {{ option (leadkey.v1.entity) = {{ {key} }}; {FIELDS} }}\n");
+        entities.push(format!("message A{number} {{ option (leadkey.v1.entity) = {{ {key} }}; {FIELDS} }}\n"));
     }
-    let problems = compile(&entities).unwrap_err();
-    assert!((100..390).contains(&problems.0.len()), "{}", problems.0.len());
+    let problems = problems_in(entities, |entities| entities);
+    assert!((100..390).contains(&problems), "{problems}");
 }
 
 #[test]

@@ -1,0 +1,91 @@
+//! What a step may change, and the scopes that its changes need.
+
+use leadkey_store::{Segment, Text};
+
+use super::ensure;
+use super::expressions::Scope;
+use super::methods::Planner;
+use crate::expr::{Expr, Place};
+use crate::problem::Checked;
+use crate::types::{Role, Type};
+use crate::{Entity, Step, Verb};
+
+impl Planner<'_> {
+    /// Refuses changes that no call may make, and notes the scopes that every call needs.
+    pub fn check_changes(&mut self, step: &Step, entity: &Entity, scope: Scope<'_>) -> Checked<()> {
+        let entity_name = &entity.name;
+        let removes_item = step.verb == Verb::Delete && entity.delete_time.is_none();
+        ensure!(
+            step.apply.is_empty() || (step.verb.writes() && !removes_item),
+            "there is no item left for `apply` to change",
+            "remove `apply`"
+        );
+        let mut needed = if step.verb == Verb::Get {
+            self.access.field_scopes
+        } else {
+            self.access.field_scopes | step.condition.read_scopes()
+        };
+        step.leaves(&mut |leaf| {
+            if let Expr::Step(_, place) = leaf {
+                needed = scope.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes);
+            }
+        });
+        for clause in &step.apply {
+            let target = &clause.target;
+            self.recover(self.check_target(step.verb, entity, target));
+            let Some(operand) = clause.operand() else { continue };
+            operand.leaves(&mut |leaf| match leaf {
+                // A value that the caller chooses is the caller's write; the schema's own literals are not.
+                Expr::Request(_) | Expr::Each(_) => {
+                    needed = scope.deep_scopes(target, |field| field.write_scopes, needed | target.write_scopes)
+                }
+                Expr::Field(place) if place.path != target.path => {
+                    needed = scope.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes)
+                }
+                _ => {}
+            });
+        }
+        self.access.field_scopes = needed;
+        for template in entity.indexes.iter().flat_map(|key| key.templates()).filter(|_| step.verb.writes()) {
+            let attribute = &template.attribute;
+            let owner = entity.fields.iter().position(|field| field.attribute == attribute);
+            ensure!(
+                owner.is_none() || owner == template.whole().and_then(|slot| slot.field),
+                "`{entity_name}` cannot be written: `{attribute}` is both a field's attribute and an index key with other text",
+                "make the field `key_only`, or the template just that field",
+            );
+        }
+        Ok(())
+    }
+
+    fn check_target(&self, verb: Verb, entity: &Entity, target: &Place) -> Checked<()> {
+        let name = &target.name;
+        ensure!(
+            matches!(entity.fields[target.field].role, Role::None | Role::ExpireTime),
+            "`{name}` is filled by Leadkey",
+            "take it out of `apply`"
+        );
+        ensure!(
+            !entity.key.fields.contains(&target.field),
+            "`{name}` is in the table key, which never changes",
+            "delete the item and create another, in one transaction"
+        );
+        ensure!(
+            verb == Verb::Create || !self.touches_immutable(entity, target),
+            "`{name}` is immutable, or holds a field that is",
+            "set it in a `create`"
+        );
+        Ok(())
+    }
+
+    fn touches_immutable(&self, entity: &Entity, target: &Place) -> bool {
+        let messages = &self.compiler.schema.messages;
+        let top = &entity.fields[target.field];
+        let on_path = |attribute: &Text| target.path.nested.contains(&Segment::Name(attribute.clone()));
+        let replaced_whole = matches!(target.ty, Type::Message(_))
+            && messages.fields_inside(&target.ty).iter().any(|field| field.immutable);
+        top.immutable
+            || replaced_whole
+            || messages.fields_inside(&top.ty).iter().any(|field| field.immutable && on_path(&field.attribute))
+    }
+}
