@@ -200,3 +200,13 @@ fn a_mistake_in_the_traffic_is_named() {
     folder.write("traffic.toml", "methods.GetProduct.per_second = 1");
     folder.run("cost traffic.toml shop.proto").failed(&["add `[entities.Product]`"]);
 }
+
+#[test]
+fn all_that_the_traffic_lacks_is_named_at_once_and_only_once() {
+    let traffic =
+        "entities.Product.count = 5\n[methods]\nGetProduct.per_day = 1\nListOrders = {}\nShipOrder.per_day = 1";
+    let folder = Folder::with(&[("shop.proto", SHOP), ("traffic.toml", traffic)]);
+    let causes = ["Product: give the `size`", "add `[entities.Order]`", "how many `items`", "either `per_second`"];
+    assert_eq!(folder.run("cost traffic.toml shop.proto").failed(&causes).lines().count(), causes.len());
+    folder.run("cost shop.proto traffic.toml").failed(&["the traffic file comes first"]);
+}

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Error, Result, anyhow};
-use leadkey_design::cost::{self, Collection, Settings, Traffic};
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use leadkey_design::cost::{self, Collection, Mistake, Settings, Traffic};
 
 use super::print;
 use crate::config::{Backend, read_toml};
@@ -23,6 +23,11 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { traffic: path, schema, json }: Arguments) -> Result<()> {
+    ensure!(
+        path.extension().is_none_or(|extension| extension != "proto"),
+        "the traffic file comes first: leadkey cost TRAFFIC.toml {}",
+        path.display()
+    );
     let traffic: Traffic = read_toml(&path)?;
     let Project { config, schema, .. } = schema.read()?;
     let schema = Arc::into_inner(schema).context("the schema is in use")?;
@@ -38,16 +43,17 @@ pub async fn run(Arguments { traffic: path, schema, json }: Arguments) -> Result
         invalidates_cache: config.feed.invalidate_cache,
         collection,
     };
-    let bill = cost::estimate(schema, &traffic, settings)
-        .await
-        .map_err(|error| anyhow!("{}: {}", path.display(), describe(error)))?;
+    let bill = cost::estimate(schema, &traffic, settings).await.map_err(|mistakes| {
+        let lines = mistakes.into_iter().map(|mistake| format!("{}: {}", path.display(), describe(mistake)));
+        anyhow!(Vec::from_iter(lines).join("\n       "))
+    })?;
     if json { print(serde_json::to_string_pretty(&bill)?) } else { print(bill) }
 }
 
-fn describe(error: cost::Error) -> String {
-    match error {
-        cost::Error::Invalid(problem) => problem,
-        cost::Error::Unknown { section, name, known } => match nearest(&name, known.iter().map(String::as_str)) {
+fn describe(mistake: Mistake) -> String {
+    match mistake {
+        Mistake::Invalid(problem) => problem,
+        Mistake::Unknown { section, name, known } => match nearest(&name, known.iter().map(String::as_str)) {
             Some(near) => format!("{section}: there is no `{name}`; did you mean `{near}`?"),
             None => {
                 format!("{section}: there is no `{name}`; choose from: {}", known[..known.len().min(20)].join(", "))

@@ -1,9 +1,9 @@
 //! The monthly bill for a schema under some traffic.
 
 mod bill;
+mod checker;
 mod ledger;
 mod objects;
-mod plan;
 mod prices;
 mod print;
 mod reads;
@@ -37,13 +37,13 @@ const ITEM_OVERHEAD_BYTES: usize = 100;
 
 type Typicals = HashMap<EntityId, typical::Typical>;
 
-/// What is wrong with a traffic file.
-pub enum Error {
+/// Something that is wrong with a traffic file.
+pub enum Mistake {
     Unknown { section: String, name: String, known: Vec<String> },
     Invalid(String),
 }
 
-impl From<String> for Error {
+impl From<String> for Mistake {
     fn from(problem: String) -> Self {
         Self::Invalid(problem)
     }
@@ -88,19 +88,15 @@ fn stored_bytes(item: &Item) -> usize {
     item.size() + ITEM_OVERHEAD_BYTES
 }
 
-pub async fn estimate(mut schema: Schema, traffic: &Traffic, settings: Settings<'_>) -> Result<Bill, Error> {
-    if traffic.peak.0 < 1.0 || traffic.utilisation.0 == 0.0 {
-        return Err("`peak` is at least 1, and `utilisation` is above 0".to_owned().into());
-    }
-    if traffic.methods.is_empty() {
-        return Err("it lists no method: add `[methods.NAME]` with `per_second` for each".to_owned().into());
-    }
-    let typicals = Arc::new(plan::typicals(&schema, traffic)?);
+pub async fn estimate(mut schema: Schema, traffic: &Traffic, settings: Settings<'_>) -> Result<Bill, Vec<Mistake>> {
+    let mut checker = checker::Checker::new(traffic);
+    let typicals = Arc::new(checker.typicals(&schema));
     writes::relax(&mut schema);
     let schema = Arc::new(schema);
-    let rehearsal = Rehearsal::new(schema.clone(), typicals.clone())?;
+    let methods = checker.methods(&schema, &typicals);
+    let rehearsal = Rehearsal::new(schema.clone(), typicals.clone()).map_err(|problem| vec![problem.into()])?;
     let mut ledger = Ledger::new(&schema, traffic, traffic.prices.over(settings.prices));
-    for (method, calls, rate) in plan::methods(&schema, traffic, &typicals)? {
+    for (method, calls, rate) in methods {
         let reads = Reads { schema: &schema, typicals: &typicals, method, calls };
         let usage = match &method.operation {
             Operation::Get(_) => reads.gets(method.operation.steps(), false),
@@ -124,10 +120,13 @@ pub async fn estimate(mut schema: Schema, traffic: &Traffic, settings: Settings<
             }
             _ => Ok(usage),
         };
-        let usage =
-            usage.and_then(within_cap).map_err(|problem| format!("methods.{}: {problem}", method.descriptor.name()))?;
-        let objects = Requests::of(&schema, method, calls, &typicals, &usage.returned);
-        ledger.add(method, &usage, objects, rate, calls.cache_hits.map_or(0.0, |share| share.0));
+        match usage.and_then(within_cap) {
+            Ok(usage) => {
+                let objects = Requests::of(&schema, method, calls, &typicals, &usage.returned);
+                ledger.add(method, &usage, objects, rate, calls.cache_hits.map_or(0.0, |share| share.0));
+            }
+            Err(problem) => checker.note(format!("methods.{}: {problem}", method.descriptor.name())),
+        }
     }
-    Ok(ledger.close(&typicals, &settings))
+    if checker.mistakes.is_empty() { Ok(ledger.close(&typicals, &settings)) } else { Err(checker.mistakes) }
 }

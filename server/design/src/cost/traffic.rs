@@ -27,18 +27,16 @@ impl Default for Traffic {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Items {
-    /// As DynamoDB counts it: names, values and keys.
-    pub size: Size,
+    /// As DynamoDB counts it: names, values and keys. Its absence is reported with the other mistakes.
+    pub size: Option<Size>,
     /// How many are stored.
     pub count: Option<Amount>,
     /// The sizes of some fields. The others share what is left.
-    #[serde(default)]
     pub fields: BTreeMap<String, Size>,
     /// For sparse indexes, the share of the items that each stores.
-    #[serde(default)]
     pub indexed: BTreeMap<String, Share>,
 }
 
