@@ -11,7 +11,8 @@ pub mod warnings;
 use std::collections::HashSet;
 
 pub use finding::{Finding, Level};
-use leadkey_schema::{Method, Schema};
+use leadkey_schema::types::Role;
+use leadkey_schema::{Entity, Method, Schema};
 
 /// Names as a message lists them.
 fn listed<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
@@ -27,4 +28,12 @@ fn methods_by_entity(schema: &Schema) -> Vec<Vec<&Method>> {
             .for_each(|entity| methods[entity.0].push(method));
     }
     methods
+}
+
+/// Whether every item has a value of the field to put in a key.
+fn is_always_set(entity: &Entity, at: usize) -> bool {
+    let field = &entity.fields[at];
+    entity.key.fields.contains(&at)
+        || !matches!(field.role, Role::None | Role::ExpireTime | Role::DeleteTime)
+        || (!field.presence && field.scalar().is_some_and(|scalar| scalar.has_zero()))
 }

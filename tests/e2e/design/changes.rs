@@ -11,6 +11,9 @@ use super::{Folder, list, parsed, text};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Case {
+    /// Edits that both schemas have.
+    #[serde(default)]
+    given: Vec<String>,
     edits: Vec<String>,
     #[serde(default)]
     finds: BTreeSet<String>,
@@ -34,7 +37,8 @@ fn edited(deployed: &str, edits: &[String]) -> String {
 }
 
 /// What is wrong with the verdict on a case.
-fn fault(deployed: &str, Case { edits, finds, says }: &Case) -> Option<String> {
+fn fault(deployed: &str, Case { given, edits, finds, says }: &Case) -> Option<String> {
+    let deployed = &edited(deployed, given);
     let edited = edited(deployed, edits);
     let folder = Folder::with(&[("deployed.proto", deployed), ("new.proto", &edited)]);
     let output = folder.run("check new.proto --against deployed.proto --json");
@@ -89,7 +93,8 @@ async fn after_a_change_that_passes_old_stubs_get_the_same_answers_from_old_item
     let requests = reads.map(encoded);
     let before = answers(&sidecar, &requests).await;
     assert!(before.iter().all(|answer| answer.as_ref().is_ok_and(|bytes| !bytes.is_empty())), "{before:?}");
-    for (name, case) in cases().iter().filter(|(_, case)| case.finds.iter().all(|name| name == "behaviour")) {
+    let passes = |case: &Case| case.given.is_empty() && case.finds.iter().all(|name| name == "behaviour");
+    for (name, case) in cases().iter().filter(|(_, case)| passes(case)) {
         sidecar.write("schema.proto", edited(&deployed, &case.edits));
         sidecar.reload().await.unwrap();
         assert_eq!(answers(&sidecar, &requests).await, before, "{name}");
@@ -150,4 +155,23 @@ fn tables_are_compared_by_their_deployed_names() {
     folder.run("check --config leadkey.toml --against old/leadkey.toml").ok();
     folder.write("leadkey.toml", config("memos = 'prod-memos'"));
     folder.run("check --config leadkey.toml --against old/leadkey.toml").failed(&["are in table `prod-notes`"]);
+}
+
+#[test]
+fn receipts_that_are_left_behind_are_noticed() {
+    let config = |table: &str| format!("schema.files = ['crm.proto']\ntables.leadkey_receipts = '{table}'");
+    let folder = Folder::with(&[("crm.proto", &fixture("deployed.proto"))]);
+    folder.write("old.toml", config("old-receipts"));
+    folder.write("new.toml", config("new-receipts"));
+    folder.run("check --config new.toml --against old.toml").failed(&["the receipts are in `old-receipts`"]);
+}
+
+/// Each level of nesting doubled the memory that comparing took.
+#[test]
+fn a_long_sum_is_compared() {
+    let sum = format!("'WON', score = {}", [":points"; 60].join(" + "));
+    let schema = fixture("deployed.proto").replace("'WON' ADD score :points", &sum);
+    let deployment = Setup::new(Backend::Engine).schema(&schema).file("old.proto", &schema).capped().write();
+    let old = deployment.path("old.proto");
+    assert!(deployment.run(&["check", "--against", old.to_str().unwrap()]).ok().contains("safe to roll out"));
 }

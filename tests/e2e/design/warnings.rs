@@ -53,3 +53,21 @@ fn an_unsound_schema_gives_its_problems_as_json() {
     let verdict = parsed(&folder.run("check --config absent.toml --json").stdout);
     assert!(text(&verdict, "error").contains("absent.toml"));
 }
+
+#[test]
+fn a_hint_proposes_no_more_included_attributes_than_an_index_may_have() {
+    for (count, hint) in [(20, "or include those too"), (21, "or leave out `include`")] {
+        let fields = String::from_iter((1..=count).map(|at| format!("string f{at} = {};", at + 1)));
+        let schema = format!(
+            r#"syntax = "proto3"; import "leadkey/v1/options.proto";
+            option (leadkey.v1.table) = {{ name: "app" partition_key: "PK" index: {{ name: "Wide" partition_key: "W" include: "f1" }} }};
+            message A {{
+              option (leadkey.v1.entity) = {{ key: {{ partition: "{{$tenant}}#{{id}}" }} index: {{ name: "Wide" partition: "{{$tenant}}#{{id}}" }} }};
+              string id = 1 [(leadkey.v1.field).key_only = true]; {fields}
+            }}
+            service S {{ rpc Find(A) returns (A) {{ option (leadkey.v1.pattern) = {{ query: {{ entity: "A" index: "Wide" }} }}; }} }}"#
+        );
+        let printed = Folder::with(&[("app.proto", &schema)]).run("check app.proto").stderr;
+        assert!(printed.contains(hint), "{printed}");
+    }
+}

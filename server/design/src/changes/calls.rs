@@ -1,9 +1,11 @@
 //! Whether an old caller's request still does the same thing.
 
+use leadkey_schema::template::Slot;
 use leadkey_schema::{List, Method, Operation, Search, Selection, Watch};
 
 use super::terms::{Reader, Term};
 use super::{BEHAVIOUR, BREAKS, Comparison, Kind};
+use crate::is_always_set;
 
 /// One method, before and after.
 pub(super) struct Calls<'a> {
@@ -98,7 +100,20 @@ impl<'a> Calls<'a> {
                 }
             }
         }
+        for is in now.iter().filter(|is| pairs.iter().all(|(_, kept)| kept.entity != is.entity)) {
+            let what = format!("now also reads `{}`", self.comparison.new.schema[is.entity].name);
+            self.note(BEHAVIOUR, "entity", what, "old callers cannot read those items, and must skip them");
+        }
         pairs
+    }
+
+    /// An index holds only the items that have each field of its key.
+    fn membership(&mut self, before: (Option<usize>, &Selection), now: (Option<usize>, &Selection)) {
+        let (old, new) = self.readers();
+        let (before, now) = (needed(old, before.0, before.1), needed(new, now.0, now.1));
+        if let Some(term) = now.iter().find(|term| !term.is_among(&before)) {
+            self.breaks("index", format!("now leaves out the items that have no `{}`", term.shown));
+        }
     }
 
     fn watch(&mut self, before: &'a Watch, now: &'a Watch) {
@@ -113,6 +128,7 @@ impl<'a> Calls<'a> {
         for (was, is) in self.selections(std::slice::from_ref(&before.selection), std::slice::from_ref(&now.selection))
         {
             self.choice(&selected(old, Some(before.index), was), &selected(new, Some(now.index), is));
+            self.membership((Some(before.index), was), (Some(now.index), is));
         }
         let measure = |reader: Reader<'a>, search: &Search| {
             let vector = reader.schema().table_of(&reader.schema()[search.selection.entity]).indexes[search.index]
@@ -134,23 +150,15 @@ impl<'a> Calls<'a> {
             list.index.map(|at| &reader.schema().tables[list.table].definition.indexes[at].name)
         };
         let has_moved = index_name(old, before) != index_name(new, now);
-        // The sort field that decides the order, and its direction.
-        let order = |reader: Reader<'a>, list: &List, selection: &Selection| {
-            let entity = &reader.schema()[selection.entity];
-            let slots = entity.key_in(list.index)?.sort.iter().flat_map(|template| &template.slots);
-            let (slot, field) =
-                slots.filter_map(|slot| Some((slot, slot.field?))).find(|(_, field)| !selection.fixes(*field))?;
-            Some((reader.field(Some(entity), field), slot.descending != list.descending))
-        };
         for (was, is) in self.selections(&before.selections, &now.selections) {
             self.choice(&selected(old, before.index, was), &selected(new, now.index, is));
-            let is_reordered = match (order(old, before, was), order(new, now, is)) {
+            if has_moved {
+                self.membership((before.index, was), (now.index, is));
+            }
+            let is_reordered = match has_moved {
                 _ if before.scan => false,
-                (Some((was, was_reversed)), Some((is, is_reversed))) if has_moved => {
-                    !was.implies(&is) || was_reversed != is_reversed
-                }
-                (Some(_), None) if has_moved => true,
-                _ => before.descending != now.descending,
+                true => !order(new, now, is).starts_with(&order(old, before, was)),
+                false => before.descending != now.descending,
             };
             if is_reordered {
                 self.breaks("pattern", "now gives its items in another order".into());
@@ -185,4 +193,21 @@ fn selected(reader: Reader<'_>, index: Option<usize>, selection: &Selection) -> 
     let (reader, when) = (reader.item(entity).filtering(), entity.key_in(index).map(|key| &key.when));
     let tests = [&selection.sort, &selection.filter].into_iter().chain(when).flat_map(|test| reader.terms(test));
     reader.bindings(&selection.partition).into_iter().chain(tests).collect()
+}
+
+/// The fields that an item may lack, and must have to be in the index, beyond those that the call gives.
+fn needed(reader: Reader<'_>, index: Option<usize>, selection: &Selection) -> Vec<Term> {
+    let entity = &reader.schema()[selection.entity];
+    let slots = entity.key_in(index).into_iter().flat_map(|key| key.slots()).filter(|slot| !slot.or_empty);
+    let fields = slots.filter_map(|slot| slot.field).filter(|at| !is_always_set(entity, *at) && !selection.fixes(*at));
+    fields.map(|at| reader.field(Some(entity), at)).collect()
+}
+
+/// Each sort field that decides the order, with how it is written and whether it is reversed.
+fn order(reader: Reader<'_>, list: &List, selection: &Selection) -> Vec<(String, [bool; 3])> {
+    let entity = &reader.schema()[selection.entity];
+    let slots = entity.key_in(list.index).into_iter().flat_map(|key| &key.sort).flat_map(|template| &template.slots);
+    let open = slots.filter_map(|slot| Some((slot, slot.field?))).filter(|(_, at)| !selection.fixes(*at));
+    let form = |slot: &Slot| [slot.sorts(), slot.lower, slot.descending != list.descending];
+    open.map(|(slot, at)| (reader.field(Some(entity), at).identity(), form(slot))).collect()
 }

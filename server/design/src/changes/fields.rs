@@ -148,6 +148,10 @@ impl<'a> Comparison<'a> {
             let message = format!("{name} was `{}`, and an `update_mask` with that name is now refused", was.name);
             self.report(BREAKS, pair.at(), message, "a mask holds field names: keep the name");
         }
+        if was.presence && !is.presence && is.ty == was.ty && !used.returned_by.is_empty() {
+            let message = format!("{name} is no longer `optional`, so callers take a zero or empty one for none");
+            self.report(BREAKS, pair.at(), message, "keep it `optional`");
+        }
         self.guards(pair, used);
         let (old, new) = (self.old.schema, self.new.schema);
         let Some((old_id, id)) = was.ty.message().zip(is.ty.message()).filter(|ids| seen.insert(*ids)) else { return };
@@ -185,9 +189,15 @@ impl<'a> Comparison<'a> {
                     format!("{} is no longer offloaded, so a value that does not fit an item is refused", pair.name());
                 self.report(BREAKS, pair.at(), message, "keep `offload_above`");
             }
-            (was, Some(is)) if is.offload_above.is_some() && was.is_none_or(|was| was.offload_above.is_none()) => {
+            (None, Some(is)) if is.compress || is.offload_above.is_some() => {
                 let message =
-                    format!("{} is now offloaded, which older sidecars and direct readers cannot follow", pair.name());
+                    format!("{} is now packed, which older sidecars cannot read during the rollout", pair.name());
+                let hint =
+                    "first roll out `large` with its `max_size` alone, and then add `compress` or `offload_above`";
+                self.report(BREAKS, pair.at(), message, hint);
+            }
+            (Some(was), Some(is)) if is.offload_above.is_some() && was.offload_above.is_none() => {
+                let message = format!("{} is now offloaded, which direct readers cannot follow", pair.name());
                 self.report(
                     BEHAVIOUR,
                     pair.at(),

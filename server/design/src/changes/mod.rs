@@ -52,6 +52,11 @@ pub fn compare(old: Version<'_>, new: Version<'_>) -> Vec<Finding> {
     findings
 }
 
+/// Whether `leadkey backfill` has something to do for it.
+pub fn needs_backfill(finding: &Finding) -> bool {
+    [BACKFILL, STALE_INDEX].contains(&(finding.level, finding.name))
+}
+
 type Kind = (Level, &'static str);
 
 /// Stored items or values can no longer be found or read.
@@ -106,12 +111,7 @@ impl Version<'_> {
     }
 
     fn scopes(&self, set: ScopeSet) -> impl Iterator<Item = &Text> {
-        self.schema
-            .field_scopes
-            .iter()
-            .enumerate()
-            .filter(move |(bit, _)| set.covers(ScopeSet(1 << bit)))
-            .map(|(_, scope)| scope)
+        set.names(&self.schema.field_scopes)
     }
 }
 

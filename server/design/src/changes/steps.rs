@@ -10,10 +10,12 @@ use super::{BEHAVIOUR, BREAKS};
 impl<'a> Calls<'a> {
     pub fn steps(&mut self, before: &'a [Step], now: &'a [Step]) {
         let (old, new) = self.readers();
-        let mut unmatched = Vec::from_iter(now);
+        // `places` has, for each old step, its place among the new.
+        let (mut unmatched, mut places) = (Vec::from_iter(0..now.len()), Vec::new());
         for was in before {
             let entity = self.comparison.successors[was.entity.0];
-            let is_alike = |is: &&Step| {
+            let is_alike = |at: &usize| {
+                let is = &now[*at];
                 Some(is.entity) == entity
                     && (is.verb == was.verb
                         || is.verb == Verb::Update { upsert: true } && matches!(was.verb, Verb::Update { .. }))
@@ -22,9 +24,12 @@ impl<'a> Calls<'a> {
                 reader.item(&reader.schema()[step.entity]).each(step.for_each.as_ref()).bindings(&step.key)
             };
             let has_its_key =
-                |is: &&'a Step| is_alike(is) && keys(new, is).iter().all(|term| term.is_among(&keys(old, was)));
+                |at: &usize| is_alike(at) && keys(new, &now[*at]).iter().all(|term| term.is_among(&keys(old, was)));
             match unmatched.iter().position(has_its_key).or_else(|| unmatched.iter().position(is_alike)) {
-                Some(at) => self.step(was, unmatched.remove(at)),
+                Some(at) => {
+                    self.step(was, &now[unmatched[at]]);
+                    places.push(unmatched.remove(at));
+                }
                 None => {
                     return self.breaks(
                         "pattern",
@@ -33,13 +38,14 @@ impl<'a> Calls<'a> {
                 }
             }
         }
-        for step in unmatched {
+        let is_sent = |step: &Step| {
+            step.for_each.as_ref().is_none_or(|list| new.value(&Expr::Request(list.clone())).new_input.is_none())
+        };
+        // A step over a list that old callers do not send is not taken for them.
+        self.outcomes(&places, |at| is_sent(&now[at]));
+        for step in unmatched.into_iter().map(|at| &now[at]).filter(|step| is_sent(step)) {
             let entity = &new.schema()[step.entity];
             let reader = new.item(entity).each(step.for_each.as_ref());
-            // A step over a list that old callers do not send is not taken for them.
-            if step.for_each.as_ref().is_some_and(|list| new.value(&Expr::Request(list.clone())).new_input.is_some()) {
-                continue;
-            }
             let mut terms = reader.bindings(&step.key);
             terms.extend(step.apply.iter().map(|clause| reader.clause(clause)));
             let what = format!("now also {} `{}`", does(step.verb), entity.name);
@@ -51,6 +57,23 @@ impl<'a> Calls<'a> {
                     self.note(BEHAVIOUR, "pattern", what, "each call costs more")
                 }
                 None => self.breaks("pattern", format!("{what}, and fails where that does")),
+            }
+        }
+    }
+
+    /// Whether each part of the response still tells of the steps that it did, in their order.
+    fn outcomes(&mut self, places: &[usize], is_taken: impl Fn(usize) -> bool) {
+        let (was, is) = (&self.was.response, &self.is.response);
+        let statuses = (0..self.is.operation.steps().len()).filter(|at| is_taken(*at));
+        if was.statuses.is_some() && !statuses.take(places.len()).eq(places.iter().copied()) {
+            self.breaks("pattern", "now gives its statuses in another order".into());
+        }
+        for before in &was.outputs {
+            let now = is.outputs.iter().find(|now| (now.number, now.member) == (before.number, before.member));
+            let steps = now.map(|now| now.steps.iter().copied().filter(|at| is_taken(*at)));
+            if steps.is_some_and(|steps| !steps.eq(before.steps.iter().map(|at| places[*at]))) {
+                let name = &self.comparison.old.schema[before.entity].name;
+                self.breaks("returns", format!("now returns the `{name}` of other steps, or in another order"));
             }
         }
     }

@@ -1,9 +1,9 @@
 //! Tables and the definitions of their indexes.
 
-use leadkey_schema::RECEIPTS_TABLE;
+use leadkey_schema::{Operation, RECEIPTS_TABLE};
 use leadkey_store::{IndexDefinition, KeySchema, Projection, TableDefinition};
 
-use super::{APPLY, At, BEHAVIOUR, Comparison, FIXED, ORPHANS};
+use super::{APPLY, At, BEHAVIOUR, Comparison, FIXED, ORPHANS, Version};
 use crate::listed;
 use crate::site::Site;
 
@@ -39,13 +39,20 @@ impl Comparison<'_> {
             let at = At::New(Site::table(new.schema, name));
             self.report(APPLY, at, format!("table `{name}` is now watched, so needs its stream"), RUN_APPLY);
         }
-        let has_receipts = |tables: Vec<TableDefinition>| tables.iter().any(|table| table.name == RECEIPTS_TABLE);
-        if let Some(write) =
-            new.schema.methods.iter().find(|it| matches!(it.operation, leadkey_schema::Operation::Write(_)))
-            && !has_receipts(old.schema.table_definitions())
-        {
-            let message = format!("the schema's first write needs the table `{RECEIPTS_TABLE}`");
-            self.report(APPLY, At::New(Site::method(write)), message, RUN_APPLY);
+        self.receipts();
+    }
+
+    fn receipts(&mut self) {
+        let first_write = |version: Version<'_>| {
+            version.schema.methods.iter().find(|it| matches!(it.operation, Operation::Write(_))).map(Site::method)
+        };
+        let Some(at) = first_write(self.new).map(At::New) else { return };
+        let [was, is] = [self.old, self.new].map(|version| version.names.pattern(RECEIPTS_TABLE));
+        if first_write(self.old).is_none() {
+            self.report(APPLY, at, format!("the schema's first write needs the table `{RECEIPTS_TABLE}`"), RUN_APPLY);
+        } else if was != is {
+            let message = format!("the receipts are in `{was}`, so a write that is repeated would be applied again");
+            self.report(ORPHANS, at, message, format!("map `{RECEIPTS_TABLE}` to it under [tables]"));
         }
     }
 
@@ -68,6 +75,16 @@ impl Comparison<'_> {
                             "{message}, so DynamoDB will delete each `{entity}` whose `{ttl}` is a time that has passed"
                         );
                         self.report(ORPHANS, at(), message, "give expiry an attribute of its own");
+                    }
+                    None if before.is_some() => {
+                        let hint =
+                            "keep the attribute; or turn TTL off yourself, wait an hour, and run `leadkey table apply`";
+                        self.report(
+                            FIXED,
+                            at(),
+                            format!("{message}, and a deployed table's TTL attribute cannot change"),
+                            hint,
+                        );
                     }
                     None => self.report(APPLY, at(), message, RUN_APPLY),
                 }

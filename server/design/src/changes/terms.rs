@@ -3,6 +3,8 @@
 //! A request field is known by its number and a stored one by its old name, so renaming changes nothing. A request
 //! field that old callers do not have is unset.
 
+use std::collections::BTreeSet;
+
 use leadkey_schema::expr::{Clause, Edit, Expr, Operator, Place, Predicate};
 use leadkey_schema::types::Field;
 use leadkey_schema::{Binding, Entity, Method, Schema};
@@ -32,6 +34,11 @@ impl Term {
         Self { choices: vec![text.clone()], shown: text, new_input: None }
     }
 
+    /// Its choices as one text. Lengths keep them apart, where quoting would double in size at each level of nesting.
+    pub fn identity(&self) -> String {
+        self.choices.iter().map(|choice| format!("{}:{choice}", choice.len())).collect()
+    }
+
     /// Fills each `{}` of the pattern with a part.
     fn of(pattern: &str, parts: &[Self]) -> Self {
         let fill = |text: &dyn Fn(&Self) -> String| {
@@ -39,7 +46,7 @@ impl Term {
             String::from_iter(pattern.split("{}").zip(texts).map(|(literal, text)| format!("{literal}{text}")))
         };
         Self {
-            choices: vec![fill(&|part| format!("{:?}", part.choices))],
+            choices: vec![fill(&|part| format!("[{}]", part.identity()))],
             shown: fill(&|part| part.shown.clone()),
             new_input: parts.iter().find_map(|part| part.new_input.clone()),
         }
@@ -63,11 +70,21 @@ pub(super) struct Reader<'a> {
     entity: Option<&'a Entity>,
     each: Option<&'a Place>,
     drops_unset: bool,
+    /// Off inside the key of a step that is referred to, so that a chain of steps is followed once.
+    tells_steps_apart: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn old(comparison: &'a Comparison<'a>, methods: Option<(&'a Method, &'a Method)>) -> Self {
-        Self { comparison, is_new: false, methods, entity: None, each: None, drops_unset: false }
+        Self {
+            comparison,
+            is_new: false,
+            methods,
+            entity: None,
+            each: None,
+            drops_unset: false,
+            tells_steps_apart: true,
+        }
     }
 
     pub fn new(comparison: &'a Comparison<'a>, methods: Option<(&'a Method, &'a Method)>) -> Self {
@@ -188,13 +205,7 @@ impl<'a> Reader<'a> {
             Expr::Constant(Value::Bool(truth)) => Term::plain(truth.to_string()),
             Expr::Constant(other) => Term::plain(format!("{other:?}")),
             Expr::Field(place) => self.stored(self.entity, place),
-            Expr::Step(step, place) => {
-                let entity = self
-                    .method()
-                    .and_then(|it| it.operation.steps().get(*step))
-                    .map(|step| &self.schema()[step.entity]);
-                Term::of("@{}", &[self.stored(entity, place)])
-            }
+            Expr::Step(step, place) => self.of_step(*step, place),
             Expr::Request(place) | Expr::Each(place) => Term {
                 choices: vec![format!(":{:?}", self.numbers(value))],
                 shown: if matches!(value, Expr::Each(_)) { place.name.to_string() } else { format!(":{}", place.name) },
@@ -215,12 +226,27 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// A step is known by its item, as its name and its place may change.
+    fn of_step(&self, at: usize, place: &Place) -> Term {
+        let Some(step) = self.method().and_then(|it| it.operation.steps().get(at)) else { return Term::default() };
+        let entity = &self.schema()[step.entity];
+        let key = Self { entity: Some(entity), tells_steps_apart: false, ..*self }.bindings(&step.key);
+        let key = BTreeSet::from_iter(key.iter().filter(|_| self.tells_steps_apart).map(Term::identity));
+        let became = if self.is_new { Some(entity.id) } else { self.comparison.successors[entity.id.0] };
+        let field = self.stored(Some(entity), place);
+        Term {
+            choices: vec![format!("@{became:?}{}{}", String::from_iter(key), field.identity())],
+            shown: format!("@{}.{}", step.name, field.shown),
+            new_input: None,
+        }
+    }
+
     fn stored(&self, entity: Option<&Entity>, place: &Place) -> Term {
         let field = self.field(entity, place.field);
         match place.path.nested.is_empty() {
             true => field,
             false => Term {
-                choices: vec![format!("{:?}{:?}", field.choices, place.path.nested)],
+                choices: vec![format!("{}{:?}", field.identity(), place.path.nested)],
                 shown: place.name.to_string(),
                 new_input: None,
             },

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use leadkey_schema::types::{Role, Type};
 use leadkey_schema::{Entity, Method, Operation, Verb};
-use leadkey_store::limits::INCLUDED_IN_ONE_INDEX;
-use leadkey_store::{IndexDefinition, Projection, Text};
+use leadkey_store::limits::{INCLUDED_ATTRIBUTES, INCLUDED_IN_ONE_INDEX};
+use leadkey_store::{IndexDefinition, Projection, TableDefinition, Text};
 
 use super::{Review, UNUSED_INDEX, WIDE_PROJECTION};
 use crate::listed;
@@ -69,14 +69,15 @@ impl<'a> Review<'a> {
                 && index.vector.as_ref().is_none_or(|it| it.attribute != *name)
         };
         let unread = BTreeSet::from_iter(needed.iter().filter(is_omitted).cloned());
+        let room = room_to_include(table, index);
         match &index.projection {
             Projection::All if needed.is_empty() => Some((
                 "copies whole items, though its keys hold all that its readers return".into(),
                 "add `keys_only: true`".into(),
             )),
-            Projection::All if !unread.is_empty() && needed.len() - unread.len() <= INCLUDED_IN_ONE_INDEX => {
+            Projection::All if !unread.is_empty() && needed.len() - unread.len() <= room => {
                 let message = format!("copies {}, which every method that reads it omits", listed(&unread));
-                let kept = Vec::from_iter(needed.difference(&unread).map(|name| format!("\"{name}\"")));
+                let kept = Vec::from_iter(needed.difference(&unread).map(|name| format!("{:?}", name.as_str())));
                 Some((
                     message,
                     if kept.is_empty() {
@@ -112,7 +113,11 @@ impl<'a> Review<'a> {
                             "lacks {}, so every read fetches from the table, and what it includes is never used",
                             listed(&missing)
                         );
-                        (message, "use `keys_only: true`, or include those too and spare the fetch".into())
+                        let other = match included.len() + missing.len() <= room {
+                            true => "include those too",
+                            false => "leave out `include`",
+                        };
+                        (message, format!("use `keys_only: true`, or {other} and spare the fetch"))
                     });
                 }
                 let is_stored =
@@ -134,6 +139,13 @@ impl<'a> Review<'a> {
             _ => ty.kind() == Some(leadkey_store::Kind::B),
         }
     }
+}
+
+/// How many attributes the index may `include`, beside those that the table's other indexes do.
+fn room_to_include(table: &TableDefinition, index: &IndexDefinition) -> usize {
+    let included = |it: &IndexDefinition| if let Projection::Include(names) = &it.projection { names.len() } else { 0 };
+    let by_others: usize = table.indexes.iter().filter(|other| other.name != index.name).map(included).sum();
+    INCLUDED_IN_ONE_INDEX.min(INCLUDED_ATTRIBUTES.saturating_sub(by_others))
 }
 
 /// Whether the method neither returns the field nor tests it.

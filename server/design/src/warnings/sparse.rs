@@ -1,10 +1,10 @@
 //! Indexes that hold less than their readers expect.
 
 use leadkey_schema::expr::{Edit, Expr};
-use leadkey_schema::types::Role;
 use leadkey_schema::{Entity, Key, Method, Step};
 
 use super::{ACCIDENTALLY_SPARSE, Review};
+use crate::is_always_set;
 use crate::site::Site;
 
 impl Review<'_> {
@@ -77,13 +77,6 @@ impl Review<'_> {
         };
         named.contains(&field) || self.writers(entity).iter().any(sets_both)
     }
-}
-
-fn is_always_set(entity: &Entity, at: usize) -> bool {
-    let field = &entity.fields[at];
-    entity.key.fields.contains(&at)
-        || !matches!(field.role, Role::None | Role::ExpireTime | Role::DeleteTime)
-        || (!field.presence && field.scalar().is_some_and(|scalar| scalar.has_zero()))
 }
 
 /// Whether the step gives the field a value, whatever the request holds.
