@@ -42,6 +42,7 @@ impl Project {
         ensure!(!schema.methods.is_empty(), "the schema has no method to serve");
         let names = TableNames::new(&schema, &config.tables).map_err(Error::msg)?;
         check_budgets(&config, &schema)?;
+        check_tiers(&config)?;
         check_engine(&config, &schema, &names)?;
         if config.store.is_some() {
             Place::of(&config)?.check(&schema)?;
@@ -150,4 +151,20 @@ fn check_budgets(config: &Config, schema: &Schema) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A tier that nothing selects would cap nobody, and a misspelt one would leave its workload with the default budget.
+fn check_tiers(Config { auth, budget, .. }: &Config) -> Result<()> {
+    let given = Vec::from_iter(auth.issuers.iter().flat_map(|it| &it.workloads).filter_map(|it| it.tier.as_ref()));
+    if let Some(tier) = given.iter().find(|tier| !budget.tiers.contains_key(**tier)) {
+        bail!("a workload has the tier `{tier}`, and there is no [budget.tiers.{tier}]");
+    }
+    // Only `serve` needs issuers, and it asks for them itself.
+    let takes_any = auth.issuers.is_empty() || auth.issuers.iter().any(|issuer| issuer.tier_claim.is_some());
+    match budget.tiers.keys().find(|tier| !takes_any && !given.contains(tier)) {
+        Some(tier) => {
+            bail!("nothing selects [budget.tiers.{tier}]: give an issuer a `tier_claim`, or a workload this `tier`")
+        }
+        None => Ok(()),
+    }
 }

@@ -35,10 +35,8 @@ async fn tiers_overrides_and_shadow_mode_each_apply_to_their_tenants() {
     let [two, four, six] = [2, 4, 6].map(allowance);
     let config =
         format!("[budget]\ntenant = {two}\ntiers.gold = {four}\noverrides = {{ vip = {six}, trial.shadow = true }}");
-    let deployment = Setup::shop(Backend::Engine).config(&config).deploy();
-    let config = std::fs::read_to_string(deployment.path("leadkey.toml")).unwrap();
-    deployment.write("leadkey.toml", config.replace("tenant_claim =", "tier_claim = 'plan'\ntenant_claim ="));
-    let shop = Sidecar::start(deployment).await;
+    let setup = Setup::shop(Backend::Engine).env("LEADKEY_AUTH__ISSUERS__0__TIER_CLAIM", "plan");
+    let shop = setup.config(&config).start().await;
     for (tenant, plan, units) in [("acme", "free", 2), ("globex", "gold", 4), ("vip", "gold", 6)] {
         let caller = shop.caller(json!({"tenant_id": tenant, "plan": plan, "scope": "catalog.write"}));
         assert_eq!(allowed(&caller).await.0, units);

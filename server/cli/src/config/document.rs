@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use crate::suggest::nearest;
+use super::wording::reword;
 
 const PREFIX: &str = "LEADKEY_";
 const SEPARATOR: &str = "__";
@@ -163,18 +163,4 @@ fn respan<'a>(value: DeValue<'a>, span: &Range<usize>) -> Spanned<DeValue<'a>> {
         scalar => scalar,
     };
     Spanned::new(span.clone(), value)
-}
-
-/// Puts serde's words in a configuration's terms, and suggests the near name for an unknown one.
-fn reword(message: &str) -> String {
-    let message =
-        message.replacen("unknown field `", "unknown key `", 1).replacen("missing field `", "missing key `", 1);
-    let message =
-        message.replacen("unknown variant `", "unknown value `", 1).replacen("expected f64", "expected a number", 1);
-    let mut names = message.split('`').skip(1).step_by(2);
-    let near = names.next().filter(|_| message.starts_with("unknown ")).and_then(|wrong| nearest(wrong, names));
-    match (near, message.split_once(", expected")) {
-        (Some(near), Some((unknown, _))) => format!("{unknown}; did you mean `{near}`?"),
-        _ => message,
-    }
 }

@@ -2,6 +2,7 @@
 
 mod document;
 mod sections;
+mod wording;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,53 @@
+//! Serde's errors, in the terms of someone who writes TOML.
+
+use crate::suggest::nearest;
+
+/// Also suggests the near name for an unknown one.
+pub fn reword(message: &str) -> String {
+    let mismatch = ["invalid type: ", "invalid value: "].into_iter().find_map(|start| message.strip_prefix(start));
+    if let Some((found, wanted)) = mismatch.and_then(|rest| rest.rsplit_once(", expected ")) {
+        return format!("expected {}, found {}", kind(wanted), value(found));
+    }
+    if message.starts_with("wanted ") {
+        return "expected a name in quotes".into();
+    }
+    let message =
+        [("unknown field", "unknown key"), ("missing field", "missing key"), ("unknown variant", "unknown value")]
+            .into_iter()
+            .find_map(|(serdes, ours)| Some(format!("{ours}{}", message.strip_prefix(serdes)?)))
+            .unwrap_or_else(|| message.into());
+    let mut names = message.split('`').skip(1).step_by(2);
+    let near = names.next().filter(|_| message.starts_with("unknown ")).and_then(|wrong| nearest(wrong, names));
+    match (near, message.split_once(", expected")) {
+        (Some(near), Some((unknown, _))) => format!("{unknown}; did you mean `{near}`?"),
+        _ => message,
+    }
+}
+
+fn kind(rust: &str) -> String {
+    let (least, number) = rust.strip_prefix("a nonzero ").map_or((0, rust), |number| (1, number));
+    let up_to = |most: u32| format!("a whole number from {least} to {most}");
+    match number {
+        "u8" => up_to(u8::MAX.into()),
+        "u16" => up_to(u16::MAX.into()),
+        "u32" => up_to(u32::MAX),
+        "u64" | "usize" => format!("a whole number from {least} up"),
+        "f32" | "f64" => "a number".into(),
+        "a boolean" => "true or false".into(),
+        "a string" | "path string" => "text in quotes".into(),
+        "a sequence" => "a list in brackets".into(),
+        _ if rust == "a map" || rust.starts_with("struct ") => "a table of keys".into(),
+        _ => rust.into(),
+    }
+}
+
+fn value(found: &str) -> &str {
+    match found {
+        "sequence" => "a list",
+        "map" => "a table of keys",
+        _ => ["string ", "integer ", "floating point ", "boolean "]
+            .into_iter()
+            .find_map(|kind| found.strip_prefix(kind))
+            .unwrap_or(found),
+    }
+}
