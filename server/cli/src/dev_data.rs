@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use anyhow::Result;
 use leadkey_admin::{Job, Repaired, Upkeep};
 use leadkey_design::Level;
-use leadkey_design::changes::{Version, compare};
+use leadkey_design::changes::{Version, compare, needs_backfill};
 use leadkey_gateway::Gateway;
 
 use crate::objects::offloaded;
@@ -13,14 +13,14 @@ use crate::progress::note;
 use crate::project::Project;
 use crate::wiring::Wiring;
 
-/// Says what a save has broken, such as a key that no longer finds its items, and fills the indexes that it added.
+/// Says what a save has broken, such as a key that no longer finds its items, and fills the indexes that it changed.
 pub async fn follow(old: &Gateway, new: &Project, wiring: &Wiring) -> Result<()> {
     let old = Version { schema: old.schema(), names: &old.parts().tables };
     let findings = compare(old, Version { schema: &new.schema, names: &new.names });
     for finding in findings.iter().filter(|finding| finding.level == Level::Error) {
         note(format!("this save would not be safe to roll out: {}", finding.problem.message));
     }
-    if findings.iter().any(|finding| finding.level == Level::Step) { backfill(new, wiring).await } else { Ok(()) }
+    if findings.iter().any(needs_backfill) { backfill(new, wiring).await } else { Ok(()) }
 }
 
 pub async fn backfill(project: &Project, wiring: &Wiring) -> Result<()> {

@@ -77,7 +77,7 @@ async fn a_saved_schema_is_reloaded_and_a_broken_one_changes_nothing() {
 }
 
 #[tokio::test]
-async fn an_added_index_is_filled_and_a_changed_key_is_pointed_out() {
+async fn added_and_changed_indexes_are_filled_and_a_changed_key_is_pointed_out() {
     let schema = |indexes: &[&str]| {
         let each = |text: &str| String::from_iter(indexes.iter().map(|name| text.replace("NAME", name)));
         let declared = each(r#"index: { name: "NAME" partition_key: "NAME" }"#);
@@ -114,8 +114,17 @@ async fn an_added_index_is_filled_and_a_changed_key_is_pointed_out() {
     fs::write(&file, schema(&["First", "Second"])).unwrap();
     let mut dev = Dev::start(&arguments).await;
     assert!(dev.run(&["call", "Second", r#"{"finder": "amy"}"#]).ok().contains("hat"));
+    fs::write(&file, schema(&["First", "Second"]).replace("#{finder}", "#BY#{finder}")).unwrap();
+    dev.wait_for("reloaded").await;
+    assert!(dev.run(&["call", "Second", r#"{"finder": "amy"}"#]).ok().contains("hat"));
     fs::write(&file, schema(&["First", "Second"]).replace("#THING#", "#ITEM#")).unwrap();
-    dev.wait_for("would not be safe to roll out").await;
+    dev.wait_for("can no longer be found").await;
+    assert!(dev.printed().contains("would not be safe to roll out"));
+
+    let items = folder.path().join("items.json");
+    fs::write(&items, r#"{"PK": {"S": "T#acme#ITEM#map"}, "finder": {"S": "bo"}}"#).unwrap();
+    let dev = Dev::start(&[arguments[0], "--load", &format!("lost={}", items.display())]).await;
+    assert!(dev.run(&["call", "First", r#"{"finder": "bo"}"#]).ok().contains("map"));
 }
 
 #[tokio::test]

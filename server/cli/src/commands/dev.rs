@@ -65,12 +65,12 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let (reloader, project) = Reloader::new(move |stamps| wanted.project(folder.clone(), stamps))?;
     let prepare = async |project: &Project, wiring: &Wiring| {
         wiring.budgets.hot_keys.count_every_request();
-        // The schema may have been edited since the data was written.
-        if arguments.data.is_some() {
-            crate::dev_data::backfill(project, wiring).await?;
-        }
         for (table, file) in &arguments.loads {
             project.load_items(&wiring.backend, table, None, file).await?;
+        }
+        // An unchanged schema is no reason to skip it: `load`, `restore` or `serve` may have written the data since.
+        if arguments.data.is_some() || !arguments.loads.is_empty() {
+            crate::dev_data::backfill(project, wiring).await?;
         }
         Ok(())
     };
