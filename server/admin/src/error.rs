@@ -23,6 +23,10 @@ pub enum Error {
     Objects(#[from] leadkey_large::Error),
     #[error("everything is copied but {count} large values, which cannot be read. The first: {first}")]
     ObjectsLeftOut { count: u64, first: String },
+    #[error(
+        "table `{0}` has an attribute with `{{{{resolve:` in its name, which CloudFormation would replace with a parameter or a secret"
+    )]
+    DynamicReference(leadkey_store::Text),
     #[error("cannot resume from {}: {problem}", path.display())]
     BadCheckpoint { path: PathBuf, problem: &'static str },
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Read;
 use std::num::NonZeroU32;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use leadkey_admin::{Job, Limits, Rate};
@@ -60,6 +61,36 @@ async fn a_killed_load_goes_on_from_its_checkpoint_unless_its_file_has_changed()
     club.write("members.json", legacy_members(MEMBERS + 1).to_string());
     club.run(&[&load[..], &["--resume"]].concat()).failed(&["has changed since the load began"]);
     assert_eq!(json_of(&club, &load).summary["usage"]["write_units"], (MEMBERS + 1) as f64);
+}
+
+/// The resumed load skipped the items that the first had put, although the table might have been emptied since.
+#[tokio::test]
+async fn a_load_that_starts_over_is_not_resumed_from_an_earlier_one() {
+    let club = club(Backend::Engine).deploy();
+    let file = club.write("members.json", legacy_members(MEMBERS).to_string());
+    let load = ["load", "--table", "club", file.to_str().unwrap()];
+    interrupt(&club, &load, &["--write-units-per-second", "10"]).await;
+    let aside = club.path("aside.json");
+    fs::rename(&file, &aside).unwrap();
+    club.run(&load).failed(&["cannot read"]);
+    fs::rename(&aside, &file).unwrap();
+    assert_eq!(json_of(&club, &[&load[..], &["--resume"]].concat()).summary["usage"]["resumed"], false);
+}
+
+#[test]
+fn only_its_owner_can_open_an_export_or_a_sample() {
+    let club = club(Backend::Engine).seed("club", legacy_members(2)).deploy();
+    for (command, name) in [
+        (&["export", "--table", "club", "--to"][..], "table"),
+        (&["tenant", "export", "acme", "--to"], "tenant"),
+        (&["import", "--table", "club", "--items"], "sample"),
+    ] {
+        let folder = club.path(name);
+        fs::create_dir(&folder).unwrap();
+        club.run(&[command, &[folder.to_str().unwrap()]].concat()).ok();
+        let modes = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().metadata().unwrap().mode() & 0o077);
+        assert_eq!(modes.max(), Some(0), "{name}");
+    }
 }
 
 #[tokio::test]

@@ -90,6 +90,15 @@ fn each_replica_in_a_template_has_its_own_key_and_protections() {
 }
 
 #[test]
+fn a_name_that_cloudformation_would_replace_with_a_secret_is_refused() {
+    let index = r#"index: { name: "odd" partition_key: "{{resolve:secretsmanager:key}}" } ttl_attribute:"#;
+    let deployment = Setup::new(Backend::Dynoxide).schema(&with_vectors().replace("ttl_attribute:", index)).write();
+    for format in ["cloudformation", "terraform"] {
+        deployment.run(&["table", format]).failed(&["table `club`", "`{{resolve:`"]);
+    }
+}
+
+#[test]
 #[ignore = "needs cfn-lint"]
 fn cfn_lint_accepts_the_templates_but_for_the_attributes_of_a_vector_index() {
     let deployments = deployments();

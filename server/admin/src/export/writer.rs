@@ -1,7 +1,8 @@
 //! The files of one export. The writer holds none open, so it can be saved in a checkpoint.
 
-use std::fs::{self, File};
+use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -56,9 +57,10 @@ impl Writer {
 
     /// Each page goes into a file of its own, the same one every time.
     pub async fn append(&mut self, job: &Job<'_>, table: &Text, root: &Path, pages: &[Vec<Item>]) -> Result<()> {
-        self.copied.copy(job, Direction::Export, (table, &root.join(&self.key)), pages.iter().flatten()).await?;
+        // Items are as stored, with the fields that scopes guard.
         let folder = root.join(&self.key).join(DATA);
-        fs::create_dir_all(&folder).map_err(Error::unwritable(&folder))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(Error::unwritable(&folder))?;
+        self.copied.copy(job, Direction::Export, (table, &root.join(&self.key)), pages.iter().flatten()).await?;
         self.files.resize(pages.len(), Default::default());
         for (at, ((file, count), items)) in self.files.iter_mut().zip(pages).enumerate() {
             if !items.is_empty() {

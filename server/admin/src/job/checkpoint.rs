@@ -48,6 +48,10 @@ impl Checkpoint {
                     .map_err(|_| bad("it is not a checkpoint; remove it, or name another file"))?,
             ),
         };
+        // At once, or a run that stops before its first checkpoint would be resumed from the earlier run's.
+        if found.is_some() && !resume {
+            std::fs::remove_file(&path).map_err(Error::unwritable(&path))?;
+        }
         let found = found.filter(|_| resume);
         if found.as_ref().is_some_and(|found| found.leadkey_job != job) {
             return Err(bad("the command, its backend or the schema was different; leave out --resume to start over"));

@@ -118,7 +118,7 @@ impl<'a> Examiner<'a> {
         encoded.map_err(|fault| fault.to_string())?;
         for index in stored.entity.indexes.iter().filter_map(|key| self.table.indexes.get(key.index?)) {
             if let Some(vector) = &index.vector
-                && record.get(&vector.attribute).is_some_and(|value| vector.floats(value).is_none())
+                && record.get(&vector.attribute).is_some_and(|value| !vector.accepts(value))
             {
                 let (attribute, dimensions) = (&vector.attribute, vector.dimensions);
                 return Err(format!("`{attribute}` is not the {dimensions} floats that index `{}` takes", index.name));

@@ -1,6 +1,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::num::NonZeroU32;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
@@ -69,7 +70,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         save_items(folder, &draft, &samples)?;
     }
     if let Some(path) = &arguments.to {
-        create(path, &draft.schema)?;
+        create(path, &draft.schema, 0o666)?;
     }
     if arguments.json {
         return print(serde_json::to_string_pretty(&draft)?);
@@ -105,7 +106,7 @@ fn save_items(folder: &Path, draft: &Draft, samples: &[Sample]) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     for (path, sample) in paths.iter().zip(samples) {
         let lines = sample.items.iter().map(|item| serde_json::to_string(item).map(|line| line + "\n"));
-        create(path, &lines.collect::<Result<String, _>>()?)?;
+        create(path, &lines.collect::<Result<String, _>>()?, 0o600)?;
     }
     Ok(())
 }
@@ -115,7 +116,8 @@ fn check_is_new(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn create(path: &Path, text: &str) -> Result<()> {
-    let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+fn create(path: &Path, text: &str, mode: u32) -> Result<()> {
+    let file = File::options().write(true).create_new(true).mode(mode).open(path);
+    let written = file.and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))
 }

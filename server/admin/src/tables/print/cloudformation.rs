@@ -5,14 +5,14 @@ use leadkey_store::{IndexDefinition, KeySchema, Vector};
 use serde_json::{Map, Value, json};
 
 use super::{Blueprint, key_roles, projection_parts};
-use crate::Wanted;
+use crate::{Error, Result, Wanted};
 
 /// `region` is that of the stack, where it is known.
-pub fn cloudformation(tables: &[Wanted], region: Option<&str>) -> Value {
+pub fn cloudformation(tables: &[Wanted], region: Option<&str>) -> Result<Value> {
     template(tables.iter().map(|table| Blueprint::new(table, region)))
 }
 
-pub(super) fn template<'a>(tables: impl IntoIterator<Item = Blueprint<'a>>) -> Value {
+pub(super) fn template<'a>(tables: impl IntoIterator<Item = Blueprint<'a>>) -> Result<Value> {
     let resources = tables.into_iter().map(|table| {
         let (kind, own) =
             if table.is_replicated() { ("GlobalTable", replicated(&table)) } else { ("Table", regional(&table)) };
@@ -22,13 +22,17 @@ pub(super) fn template<'a>(tables: impl IntoIterator<Item = Blueprint<'a>>) -> V
             "UpdateReplacePolicy": "Retain",
             "Properties": merged([shape(&table), own]),
         });
-        (table.identifier(), resource)
+        // CloudFormation has no way to escape it.
+        if resource.to_string().contains("{{resolve:") {
+            return Err(Error::DynamicReference(table.definition.name.clone()));
+        }
+        Ok((table.identifier(), resource))
     });
-    pruned(json!({
+    Ok(pruned(json!({
         "AWSTemplateFormatVersion": "2010-09-09",
         "Description": "The tables of a Leadkey schema, from `leadkey table cloudformation`",
-        "Resources": Map::from_iter(resources),
-    }))
+        "Resources": resources.collect::<Result<Map<_, _>>>()?,
+    })))
 }
 
 /// What the two kinds of resource spell alike.

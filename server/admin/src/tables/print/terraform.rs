@@ -5,20 +5,20 @@ use leadkey_store::settings::{Throughput, Units};
 
 use super::hcl::{Block, literal, quoted};
 use super::{Blueprint, cloudformation, key_roles, projection_parts};
-use crate::Wanted;
+use crate::{Result, Wanted};
 
 const HEADING: &str =
     "# The tables of a Leadkey schema, from `leadkey table terraform`. For the AWS provider 6.46 or later.\n";
 const WHY_A_STACK: &str = "# `aws_dynamodb_table` has no vector indexes, so CloudFormation holds this table.\n";
 
-pub fn terraform(tables: &[Wanted], region: Option<&str>) -> String {
+pub fn terraform(tables: &[Wanted], region: Option<&str>) -> Result<String> {
     let resources = tables.iter().map(|table| Blueprint::new(table, region)).map(|table| {
-        match table.definition.indexes.iter().any(|index| index.vector.is_some()) {
-            true => format!("\n{WHY_A_STACK}{}", stack(table)),
+        Ok(match table.definition.indexes.iter().any(|index| index.vector.is_some()) {
+            true => format!("\n{WHY_A_STACK}{}", stack(table)?),
             false => format!("\n{}", dynamodb_table(&table)),
-        }
+        })
     });
-    HEADING.to_owned() + &String::from_iter(resources)
+    [Ok(HEADING.to_owned())].into_iter().chain(resources).collect()
 }
 
 fn resource(kind: &str, table: &Blueprint<'_>, name: &str) -> Block {
@@ -29,10 +29,10 @@ fn resource(kind: &str, table: &Blueprint<'_>, name: &str) -> Block {
     block.text("region", table.home.filter(|_| table.is_replicated()))
 }
 
-fn stack(table: Blueprint<'_>) -> Block {
+fn stack(table: Blueprint<'_>) -> Result<Block> {
     let resource = resource("aws_cloudformation_stack", &table, &table.identifier());
-    let template = literal(&format!("{:#}", cloudformation::template([table]))).replace('\n', "\n    ");
-    resource.set("template_body", Some(format!("<<-TEMPLATE\n    {template}\n  TEMPLATE")))
+    let template = literal(&format!("{:#}", cloudformation::template([table])?)).replace('\n', "\n    ");
+    Ok(resource.set("template_body", Some(format!("<<-TEMPLATE\n    {template}\n  TEMPLATE"))))
 }
 
 fn dynamodb_table(table: &Blueprint<'_>) -> Block {
