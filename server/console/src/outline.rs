@@ -9,13 +9,12 @@ use serde_json::{Value, json};
 
 pub fn of(schema: &Schema) -> Value {
     let outliner = Outliner { schema, comments: Comments::of(schema) };
-    let entities = || schema.entities.iter().filter_map(|entity| Some((entity, outliner.descriptor(entity)?)));
     let inputs = schema.methods.iter().map(|method| method.descriptor.input());
     json!({
         "tables": Vec::from_iter(schema.tables.iter().map(|table| &table.definition)),
-        "entities": Vec::from_iter(entities().map(|(entity, message)| outliner.entity(entity, &message))),
+        "entities": Vec::from_iter(schema.entities.iter().map(|entity| outliner.entity(entity))),
         "methods": Vec::from_iter(schema.methods.iter().map(|method| outliner.method(method))),
-        "messages": outliner.messages(inputs.chain(entities().map(|(_, message)| message)).collect()),
+        "messages": outliner.messages(inputs.chain(schema.entities.iter().map(|entity| entity.descriptor.clone())).collect()),
         "scopes": schema.scopes(),
     })
 }
@@ -26,12 +25,8 @@ struct Outliner<'a> {
 }
 
 impl Outliner<'_> {
-    fn descriptor(&self, entity: &Entity) -> Option<MessageDescriptor> {
-        self.schema.pool.get_message_by_name(&self.schema.messages[entity.message].full_name)
-    }
-
-    fn entity(&self, entity: &Entity, message: &MessageDescriptor) -> Value {
-        let table = self.schema.table_of(entity);
+    fn entity(&self, entity: &Entity) -> Value {
+        let (table, message) = (self.schema.table_of(entity), &entity.descriptor);
         let key = |key: &Key| {
             let templates = key.templates().map(|it| json!({"attribute": it.attribute, "source": it.source}));
             json!({"index": key.index.map(|at| &table.indexes[at].name), "templates": Vec::from_iter(templates)})
@@ -49,7 +44,7 @@ impl Outliner<'_> {
 
     fn method(&self, method: &Method) -> Value {
         let (schema, descriptor) = (self.schema, &method.descriptor);
-        let entities = method.operation.entities().into_iter().map(|id| &schema.messages[schema[id].message].full_name);
+        let entities = method.operation.entities().into_iter().map(|id| schema[id].descriptor.full_name());
         let writes = if let Operation::Write(writes) = &method.operation { Some(writes) } else { None };
         json!({
             "name": method.name,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use leadkey_gateway::budget::Allowances;
 use leadkey_gateway::identity::Caller;
-use leadkey_schema::types::{ScopeSet, Type};
+use leadkey_schema::types::Type;
 use leadkey_schema::{Entity, Method, Operation, Schema, Tenancy};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -61,9 +61,7 @@ fn tenancy(method: &Method, entity: &Entity) -> String {
 fn hidden_fields(schema: &Schema, method: &Method, caller: &Caller) -> Vec<String> {
     let returned = method.response.outputs.iter().map(|output| Type::Message(schema[output.entity].message));
     let hidden = returned.flat_map(|ty| schema.messages.fields_inside(&ty)).filter_map(|field| {
-        let needed =
-            schema.field_scopes.iter().enumerate().filter(|(bit, _)| field.read_scopes.covers(ScopeSet(1 << bit)));
-        let lacking = needed.map(|(_, scope)| scope).find(|scope| !caller.has_scope(scope))?;
+        let lacking = field.read_scopes.names(&schema.field_scopes).find(|scope| !caller.has_scope(scope))?;
         Some(format!("`{}` is left out, as the caller lacks `{lacking}`", field.name))
     });
     BTreeSet::from_iter(hidden).into_iter().collect()
