@@ -154,6 +154,12 @@ async fn the_policy_for_commands_allows_what_they_send() {
     let (used, allowed) = (used(&club), allowed(&policy(&club, &["--for", "commands"])));
     assert_eq!(Vec::from_iter(used.difference(&allowed)), [""; 0]);
     assert!(used.contains("ConditionCheckItem club") && !allowed.iter().any(|it| it.starts_with("DeleteTable")));
+
+    club.write("schema.proto", include_str!("club.proto").replace(r#"unique: "email""#, ""));
+    let later = self::allowed(&policy(&club, &["--for", "commands"]));
+    for action in ["DescribeTable", "DescribeTimeToLive", "Scan", "DeleteItem"] {
+        assert!(later.contains(&format!("{action} club_uniques")), "{action}");
+    }
 }
 
 #[test]

@@ -97,6 +97,19 @@ async fn an_item_that_names_the_tenant_and_fits_no_entity_is_left_and_fails_the_
     assert_eq!(items(&club, "club").await, sorted(kept));
 }
 
+/// Each marker holds the key of its item, and stayed once the schema no longer named its table.
+#[tokio::test]
+async fn the_markers_of_a_field_that_is_no_longer_unique_are_erased_too() {
+    let members = ["acme", "globex"].map(|tenant| member(tenant, "1", json!({"email": "a"})));
+    let stranger = json!({"id": {"S": "acme#1"}, "note": {"S": "not a marker"}});
+    let club = club(Backend::Dynoxide).seed("club", json!(members)).seed("club_uniques", json!([stranger])).deploy();
+    club.run(&["backfill"]).ok();
+    club.write("schema.proto", include_str!("club.proto").replace(r#"unique: "email""#, ""));
+    club.run(&ERASE).ok();
+    let left = items(&club, "club_uniques").await;
+    assert!(left.len() == 2 && left.contains(&stranger) && json!(left).to_string().contains("globex"), "{left:?}");
+}
+
 #[test]
 fn a_tenant_is_never_called_erased_from_tables_that_cannot_be_read() {
     let club = club(Backend::Engine).write();

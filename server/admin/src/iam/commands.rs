@@ -31,11 +31,18 @@ impl Iam<'_> {
                 }
             }
         }
-        for (table, uniques) in
-            self.schema.tables.iter().filter_map(|it| Some((&it.definition.name, it.uniques.as_ref()?)))
-        {
-            allowed.dynamodb(&["GetItem", "BatchGetItem", "ConditionCheckItem"], self.table(table));
-            allowed.dynamodb(&["GetItem", "BatchGetItem", "PutItem"], self.table(uniques));
+        for table in &self.schema.tables {
+            let arn = || self.table(&table.definition.name);
+            match &table.uniques {
+                Some(uniques) => {
+                    allowed.dynamodb(&["GetItem", "BatchGetItem", "ConditionCheckItem"], arn());
+                    allowed.dynamodb(&["GetItem", "BatchGetItem", "PutItem"], self.table(uniques));
+                }
+                // `tenant` looks for the markers of an earlier schema.
+                None => {
+                    allowed.dynamodb(&["DescribeTable", "DescribeTimeToLive", "Scan", "DeleteItem"], arn() + "_uniques")
+                }
+            }
         }
     }
 }

@@ -6,35 +6,26 @@
 mod census;
 mod erase;
 mod export;
+mod tables;
 
 use std::num::NonZeroU32;
 
 use leadkey_gateway::TableNames;
 use leadkey_gateway::upkeep::{Stored, housekeeping_owner, receipt_table};
 use leadkey_schema::Schema;
-use leadkey_store::{Item, TableAdmin, TableDefinition, Text, Value};
+use leadkey_store::{Item, TableAdmin, Text, Value};
 
 pub use self::census::{Census, TableCensus};
 pub use self::erase::Erased;
+use self::tables::{Holds, Table};
 use crate::job::Sweep;
-use crate::{Error, Job, Result};
+use crate::{Job, Result};
 
 pub struct Tenant<'a> {
     schema: &'a Schema,
     name: &'a str,
     tables: Vec<Table>,
     segments: NonZeroU32,
-}
-
-struct Table {
-    /// Its name in the schema.
-    name: Text,
-    /// As deployed.
-    definition: TableDefinition,
-    /// Among the schema's tables; `None` for receipts and unique markers.
-    declared: Option<usize>,
-    /// Whether the tenant has it to itself.
-    is_own: bool,
 }
 
 enum Ownership<'a> {
@@ -46,30 +37,13 @@ enum Ownership<'a> {
 }
 
 impl<'a> Tenant<'a> {
-    /// A table of the tenant's own that was never created is left out.
     pub async fn find(
         admin: &dyn TableAdmin,
         (schema, names): (&'a Schema, &TableNames),
         name: &'a str,
         segments: NonZeroU32,
     ) -> Result<Self> {
-        let mut tables = Vec::new();
-        for table in schema.table_definitions() {
-            // A tenant whose id gives no table name has never been served from one.
-            let Ok(deployed) = names.deployed(&table.name, Some(name)) else { continue };
-            let is_own = names.is_per_tenant(&table.name);
-            let described = admin.describe_table(&deployed).await.and_then(|described| match described {
-                None if !is_own => Err(leadkey_store::Error::NoSuchTable(deployed.clone())),
-                described => Ok(described),
-            });
-            if let Some(definition) = described.map_err(Error::store(format_args!("describe table `{deployed}`")))? {
-                // Under another key no item would be recognized, and the tenant would seem to have none.
-                crate::tables::check_key(&table, &definition)?;
-                let declared = schema.tables.iter().position(|declared| declared.definition.name == table.name);
-                tables.push(Table { name: table.name, definition, declared, is_own });
-            }
-        }
-        Ok(Self { schema, name, tables, segments })
+        Ok(Self { schema, name, tables: tables::find(admin, schema, names, name).await?, segments })
     }
 
     /// The deployed names of the tables that can hold the tenant's items.
@@ -100,12 +74,25 @@ impl<'a> Tenant<'a> {
     }
 
     fn ownership<'i>(&'i self, table: &Table, item: &'i Item) -> Ownership<'i> {
-        let Some(declared) = table.declared else {
-            // Another deployment's tenant of this name may be somebody else.
-            let is_here = receipt_table(item).is_none_or(|its| self.tables.iter().any(|it| it.definition.name == its));
-            let is_theirs = is_here && (table.is_own || housekeeping_owner(item) == Some(self.name));
-            return if is_theirs { Ownership::Theirs(None) } else { Ownership::Others };
+        let is_theirs = match table.holds {
+            Holds::Entities(declared) => return self.ownership_among(declared, table, item),
+            Holds::Housekeeping => {
+                // Another deployment's tenant of this name may be somebody else.
+                let is_here =
+                    receipt_table(item).is_none_or(|its| self.tables.iter().any(|it| it.definition.name == its));
+                is_here && (table.is_own || housekeeping_owner(item) == Some(self.name))
+            }
+            // Only its name says that the table is Leadkey's, so the item must look like a marker: an id and a key.
+            Holds::FormerMarkers => {
+                let mut others = item.iter().filter(|(name, _)| !table.definition.key.has(name));
+                matches!((others.next(), others.next()), (Some((_, Value::M(_))), None))
+                    && housekeeping_owner(item) == Some(self.name)
+            }
         };
+        if is_theirs { Ownership::Theirs(None) } else { Ownership::Others }
+    }
+
+    fn ownership_among<'i>(&'i self, declared: usize, table: &Table, item: &'i Item) -> Ownership<'i> {
         match Stored::identify(self.schema, declared, item) {
             Some(stored) if stored.belongs_to(self.name) => Ownership::Theirs(Some(stored)),
             Some(stored) if table.is_own && stored.owner().is_some() => Ownership::Doubtful,
