@@ -3,7 +3,7 @@
 import pytest
 from driver import method_of
 from scripted import hang, refuse, reply
-from shop_calls import COMPARE, GET, LIST, ORDER, RESTOCK
+from shop_calls import COMPARE, GET, LIST, ORDER, RESTOCK, SEARCH
 
 NOT_APPLIED = [
     ("ABORTED", "CONFLICT"),
@@ -69,7 +69,7 @@ def test_a_write_in_doubt_is_resent_only_with_its_key(client, server, doubt):
     assert rest == [made, "mine", "mine", None]
 
 
-@pytest.mark.parametrize("read", [GET, LIST, COMPARE], ids=method_of)
+@pytest.mark.parametrize("read", [GET, LIST, COMPARE, SEARCH], ids=method_of)
 def test_a_read_is_resent_after_a_broken_transport(client, server, read):
     server.answers = [refuse("UNAVAILABLE"), reply()]
     assert "response" in client.call(read)
@@ -96,8 +96,8 @@ def test_a_deadline_leaves_a_write_in_doubt_but_not_a_read(client, server):
     server.answers = [hang]
     client.must("connect", address=server.address, timeout_ms=200)
     client.must("caller", token="t")
-    read, write = client.call(GET), client.call(ORDER)
-    assert (read.code, read.reason) == ("4", "")
+    read, search, write = client.call(GET), client.call(SEARCH), client.call(ORDER)
+    assert (read.code, read.reason) == (search.code, search.reason) == ("4", "")
     assert (write.code, write.reason) == ("4", "OUTCOME_UNKNOWN")
 
 

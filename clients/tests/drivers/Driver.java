@@ -189,6 +189,8 @@ final class Driver {
       case "PlaceOrder" -> bind(ShopBlockingStub::placeOrder, ShopOuterClass.PlaceOrderRequest.parseFrom(bytes));
       case "Attach" -> bind((shop, request) -> AuditGrpc.newBlockingStub(shop.getChannel()).attach(request),
           ShopOuterClass.AttachRequest.parseFrom(bytes));
+      case "FindPhotos" -> bind((shop, request) -> AuditGrpc.newBlockingStub(shop.getChannel()).findPhotos(request),
+          ShopOuterClass.FindPhotosRequest.parseFrom(bytes));
       default -> bind((shop, request) -> AuditGrpc.newBlockingStub(shop.getChannel()).compare(request),
           ShopOuterClass.CompareRequest.parseFrom(bytes));
     };

@@ -87,6 +87,8 @@ func (c command) method() send {
 		return bind(shopv1.NewAuditClient, shopv1.AuditClient.Compare, parse(c, &shopv1.CompareRequest{}))
 	case "Attach":
 		return bind(shopv1.NewAuditClient, shopv1.AuditClient.Attach, parse(c, &shopv1.AttachRequest{}))
+	case "FindPhotos":
+		return bind(shopv1.NewAuditClient, shopv1.AuditClient.FindPhotos, parse(c, &shopv1.FindPhotosRequest{}))
 	case "Restock":
 		request := parse(c, &shopv1.RestockRequest{})
 		if c.Has("unencodable") {
