@@ -14,5 +14,6 @@ COPY --from=build --chown=65532:65532 /empty /tmp
 USER 65532:65532
 WORKDIR /etc/leadkey/config
 ENV PATH=/usr/local/bin
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["leadkey", "health"]
 ENTRYPOINT ["leadkey"]
 CMD ["serve"]

@@ -24,6 +24,7 @@ services:
   tables:
     <<: *leadkey
     command: [table, apply]
+    healthcheck: { disable: true }
 
   leadkey:
     <<: *leadkey
@@ -33,6 +34,7 @@ services:
     secrets: [secret]
     # This machine alone: there is no TLS.
     ports: ["127.0.0.1:7070:7070"]
+    healthcheck: { test: [CMD, leadkey, health], interval: 10s, timeout: 5s, start_period: 30s }
     restart: unless-stopped
     # Longer than the drain.
     stop_grace_period: 30s

@@ -159,10 +159,10 @@ spec:
           resources:
             limits:
               cpu: "1"
-              memory: 256Mi
+              memory: 384Mi
             requests:
               cpu: 100m
-              memory: 256Mi
+              memory: 384Mi
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

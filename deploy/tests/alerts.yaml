@@ -19,6 +19,8 @@ tests:
       - { series: 'leadkey_reload_failing{job="leadkey"}', values: 0x60 }
       - { series: 'leadkey_fleet_link_up{job="leadkey"}', values: 1x60 }
       - { series: 'leadkey_engine_writable{job="leadkey"}', values: 1x60 }
+      - { series: 'leadkey_feed_readers{job="leadkey", table="shop"}', values: 1x60 }
+      - { series: 'leadkey_feed_behind_seconds{job="leadkey", table="shop"}', values: 30x60 }
     promql_expr_test:
       - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -31,6 +33,9 @@ tests:
       - { series: 'leadkey_jwks_failures_total{job="leadkey"}', values: 1x4 9x55 }
       - { series: 'leadkey_reload_failing{job="leadkey"}', values: 0x10 1x2 0x40 }
       - { series: 'up{job="leadkey"}', values: 1x10 0x2 1x40 }
+      - { series: 'leadkey_feed_failures_total{job="leadkey", table="shop"}', values: 1x4 1+60x3 181x50 }
+      - { series: 'leadkey_feed_readers{job="leadkey", table="shop"}', values: 1x60 }
+      - { series: 'leadkey_feed_behind_seconds{job="leadkey", table="shop"}', values: 0x10 300x2 0x40 }
     promql_expr_test:
       - { expr: *firing, eval_time: 13m, exp_samples: [] }
       - { expr: *firing, eval_time: 16m, exp_samples: [] }
@@ -132,6 +137,22 @@ tests:
       - { series: 'leadkey_fleet_link_up{job="leadkey"}', values: 0x60 }
     promql_expr_test:
       - { expr: *firing, eval_time: 6m, exp_samples: [{ labels: '{alertname="LeadkeyFleetLinkDown"}', value: 1 }] }
+
+  - name: changes that cannot be read
+    interval: 1m
+    input_series:
+      - { series: 'leadkey_feed_failures_total{job="leadkey", table="shop"}', values: 1+60x60 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 15m, exp_samples: [{ labels: '{alertname="LeadkeyFeedFailing"}', value: 1 }] }
+
+  - name: a reader that is stuck, and then is no longer wanted
+    interval: 1m
+    input_series:
+      - { series: 'leadkey_feed_readers{job="leadkey", table="shop"}', values: 1x15 0x40 }
+      - { series: 'leadkey_feed_behind_seconds{job="leadkey", table="shop"}', values: 0+60x15 900x40 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 10m, exp_samples: [{ labels: '{alertname="LeadkeyFeedBehind"}', value: 1 }] }
+      - { expr: *firing, eval_time: 20m, exp_samples: [] }
 
   - name: a full disk
     interval: 1m

@@ -5,7 +5,7 @@ import os
 
 import pytest
 from conftest import serving
-from image import Container
+from image import Container, instruction
 from keys import Authority, Issuer
 from programs import DEPLOY, Failed, run
 from werkzeug import Request, Response
@@ -44,10 +44,16 @@ def test_composes_services_create_the_tables_and_serve(image, tmp_path):
         issuer, services = Issuer(url, "shop"), compose(ISSUER=url)
         tables, leadkey = services["tables"], services["leadkey"]
         image.run(tables["command"], *view(tables))
+        _, *check = leadkey["healthcheck"]["test"]
+        assert check == json.loads(instruction("HEALTHCHECK").split("CMD")[1])
+        assert check[:1] == json.loads(instruction("ENTRYPOINT"))
+        with pytest.raises(Failed, match="no sidecar answers"):
+            image.run(check[1:], *view(leadkey))
         server = Container(image, leadkey["command"], *view(leadkey))
         try:
+            assert server.wait_until(lambda: image.run(check[1:], *view(leadkey))).strip() == "ready"
             create = ["call", "CreateProduct", '{"product": {"sku": "A1"}}', "--token", issuer.token()]
-            assert "A1" in server.wait_until(lambda: image.run(create))
+            assert "A1" in image.run(create)
         finally:
             assert server.stop() == 0
 

@@ -18,6 +18,8 @@ RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule
 DASHBOARD = json.loads((CHART / "monitoring/dashboard.json").read_text())
 PROMETHEUS = "127.0.0.1:9090"
 NOBODY = "127.0.0.1:9"
+# So that a cached read starts a reader of changes.
+FEED = {"invalidate_cache": True}
 
 
 def test_promtool_accepts_the_alerts_and_each_fires_when_it_should():
@@ -87,6 +89,7 @@ def exercise_engine(pod):
     pod.call("ListOrders", {"customer_id": "ann"})
     refused(pod, "BAD_STORED_ITEM", "GetProduct", {"sku": "A1"})
     eventually(lambda: query("leadkey_engine_writable"))
+    eventually(lambda: query("leadkey_feed_behind_seconds and leadkey_feed_readers > 0"))
 
 
 def test_every_panel_has_data_and_every_alert_reads_real_series(launch, local, aws, tmp_path):
@@ -97,6 +100,7 @@ def test_every_panel_has_data_and_every_alert_reads_real_series(launch, local, a
     issuers = [ISSUER.settings | trusted, {"issuer": f"http://{NOBODY}/", "audience": "notes"} | trusted]
     troubled = {
         "auth": {"issuers": issuers},
+        "feed": FEED,
         "fleet": {"url": f"redis://{NOBODY}"},
         "tracing": {"endpoint": f"http://{NOBODY}", "sample_ratio": 1},
         "limits": {"message_bytes": 1000},
@@ -112,7 +116,7 @@ def test_every_panel_has_data_and_every_alert_reads_real_series(launch, local, a
         exercise_dynamodb(pod, aws)
         let_prometheus_catch_up()
         pod.running.stop()
-        shop = local({"shop.proto": SHOP.read_text()}, {"schema": {"files": ["shop.proto"]}})
+        shop = local({"shop.proto": SHOP.read_text()}, {"schema": {"files": ["shop.proto"]}, "feed": FEED})
         exercise_engine(launch(render("embedded", shop)))
         let_prometheus_catch_up()
         check_panels()

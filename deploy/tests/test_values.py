@@ -90,11 +90,11 @@ def test_pods_are_replaced_only_for_settings_that_do_not_reload():
 @pytest.mark.parametrize(
     ("example", "values", "memory"),
     [
-        ("shared", {}, ["256Mi", "256Mi"]),
-        ("shared", {"config": {"cache": {"max_mb": 1024}}}, ["2176Mi", "2176Mi"]),
-        ("shared", {"config": {"limits": {"bytes_in_flight": 16 << 20}}}, ["208Mi", "208Mi"]),
-        ("shared", {"files": {"big.proto": "bytes a = 1 [(leadkey.v1.field).large = {}];"}}, ["768Mi", "768Mi"]),
-        ("embedded", {}, ["768Mi", "768Mi"]),
+        ("shared", {}, ["384Mi", "384Mi"]),
+        ("shared", {"config": {"cache": {"max_mb": 1024}}}, ["2304Mi", "2304Mi"]),
+        ("shared", {"config": {"limits": {"bytes_in_flight": 16 << 20}}}, ["336Mi", "336Mi"]),
+        ("shared", {"files": {"big.proto": "bytes a = 1 [(leadkey.v1.field).large = {}];"}}, ["896Mi", "896Mi"]),
+        ("embedded", {}, ["896Mi", "896Mi"]),
         ("shared", {"resources": {"limits": {"memory": "1Gi"}}}, ["1Gi", "1Gi"]),
         ("shared", {"resources": {"requests": {"memory": "1Gi"}}}, ["1Gi", "1Gi"]),
         ("shared", {"resources": {"requests": {"memory": "1Gi"}, "limits": {"memory": "2Gi"}}}, ["1Gi", "2Gi"]),

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use crate::aws_environment;
 
-/// For [`leadkey_under`]: 1 GB of memory and a minute of CPU time.
-pub const CAPS: &[&str] = &["-d 1048576", "-t 60"];
+/// For [`leadkey_under`]: 1 GB of memory, a minute of CPU time, and the common soft limit on open files.
+pub const CAPS: &[&str] = &["-d 1048576", "-t 60", "-S -n 1024"];
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 
 /// Killed when dropped, and when the test process dies without dropping it.
 pub struct Process {
@@ -54,6 +54,12 @@ impl Drop for Process {
 pub fn process_counter(pid: u32, file: &str, name: &str) -> u64 {
     let text = std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
     text.split_whitespace().skip_while(|word| *word != name).nth(1).unwrap().parse().unwrap()
+}
+
+/// Raises this process's limit on open files as far as it goes.
+pub fn allow_all_files() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
 }
 
 /// Variables that point every AWS client of a child at `endpoint`, and away from real credentials.

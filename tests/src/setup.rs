@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use toml::{Table, toml};
 use tonic::transport::ClientTlsConfig;
 
-use crate::{CAPS, Endpoint, Issuer, Output, Proxy, Sidecar, aws_environment, leadkey_under, repository, run};
+use crate::{CAPS, Endpoint, Issuer, Output, Proxy, Sidecar, Sts, aws_environment, leadkey_under, repository, run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Backend {
@@ -36,7 +36,8 @@ pub struct Deployment {
     endpoint: Option<Endpoint>,
     proxy: Option<Proxy>,
     environment: Vec<(String, String)>,
-    capped: bool,
+    /// Arguments of `ulimit`.
+    ulimits: Vec<&'static str>,
     pub(crate) client_tls: Option<ClientTlsConfig>,
 }
 
@@ -65,7 +66,7 @@ impl Setup {
             endpoint,
             proxy,
             environment: vec![],
-            capped: false,
+            ulimits: vec![],
             client_tls: None,
         };
         deployment.write("jwks.json", deployment.issuer.jwks());
@@ -126,9 +127,20 @@ impl Setup {
     }
 
     /// Has the system end any of its commands that passes [`CAPS`].
-    pub fn capped(mut self) -> Self {
-        self.deployment.capped = true;
+    pub fn capped(self) -> Self {
+        self.under(CAPS)
+    }
+
+    /// Runs its commands under these arguments of `ulimit` too.
+    pub fn under(mut self, ulimits: &[&'static str]) -> Self {
+        self.deployment.ulimits.extend(ulimits);
         self
+    }
+
+    /// Has each tenant's requests signed by a session from `sts`.
+    pub fn tenant_role(self, sts: &Sts) -> Self {
+        self.config("backend.tenant_role = 'arn:aws:iam::123456789012:role/tenant'")
+            .env("AWS_ENDPOINT_URL_STS", &sts.url())
     }
 
     /// How the harness connects, where the configuration turns TLS on.
@@ -207,7 +219,7 @@ impl Deployment {
 
     /// `leadkey ARGUMENTS --config leadkey.toml`, from another folder.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = leadkey_under(if self.capped { CAPS } else { &[] });
+        let mut command = leadkey_under(&self.ulimits);
         command.envs(self.url().map(aws_environment).into_iter().flatten()).envs(self.environment.iter().cloned());
         command.env("XDG_STATE_HOME", self.path("state"));
         command.args(arguments).arg("--config").arg(self.path("leadkey.toml"));

@@ -109,6 +109,23 @@ groups:
           summary: "{{ $labels.instance }} has lost the fleet link"
           description: Budgets keep their last shares, caps miss the others' spend, and cached answers last to `max_age`.
 
+      - alert: LeadkeyFeedFailing
+        expr: increase(leadkey_feed_failures_total[2m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to get the changes of {{ $labels.table }}"
+          description: Watches are late or refused. The log entry `the table's changes cannot be read` has the cause.
+
+      # The gauge keeps its last value once nobody wants the changes, so only a sidecar that is reading counts.
+      - alert: LeadkeyFeedBehind
+        expr: leadkey_feed_behind_seconds > 60 and leadkey_feed_readers > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The changes of {{ $labels.table }} are read {{ $value | humanizeDuration }} late"
+          description: Watches are as late. Look for more than two readers of the stream, or a sidecar that lacks CPU.
+
       - alert: LeadkeySpendNotSaved
         expr: increase(leadkey_budget_save_failures_total[2m]) > 0
         for: 5m

@@ -95,14 +95,14 @@ AWS_WEB_IDENTITY_TOKEN_FILE: /etc/leadkey/aws/token
 {{- end }}
 {{- end }}
 
-{{/* The process, its requests and large values in flight, and twice the bounds of the cache and the engine. */}}
+{{/* The process, its responses, requests and large values in flight, and twice the bounds of the cache and the engine. */}}
 {{- define "leadkey.memory" -}}
 {{- $cache := dig "cache" "max_mb" 64 .Values.config }}
 {{- $engine := ternary (dig "backend" "memory_mb" 256 .Values.config) 0 (eq (include "leadkey.embedded" .) "true") }}
 {{- $requests := div (dig "limits" "bytes_in_flight" 67108864 .Values.config) 1048576 }}
 {{- $hasLarge := regexMatch `\blarge\s*[=:.{]` (values .Values.files | join " ") }}
 {{- $large := ternary (dig "large" "in_flight_mb" 128 .Values.config) 0 $hasLarge }}
-{{- add 64 $requests (mul 4 $large) (mul 2 (add $cache $engine)) }}Mi
+{{- add 64 128 $requests (mul 4 $large) (mul 2 (add $cache $engine)) }}Mi
 {{- end }}
 
 {{- define "leadkey.volumes" -}}

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use leadkey_gateway::file::{ITEMS_MB, read_text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -101,7 +102,7 @@ pub fn locate(path: &Path) -> Result<PathBuf> {
 
 /// The JSON values of a file, one after another.
 fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
-    let text = fs::read_to_string(path).map_err(|cause| Error::Unreadable { path: path.into(), cause })?;
+    let text = read_text(path, ITEMS_MB).map_err(|cause| Error::Unreadable { path: path.into(), cause })?;
     let values = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
     values
         .collect::<serde_json::Result<_>>()

@@ -24,6 +24,8 @@ use crate::config::Listen;
 use crate::wiring::Wiring;
 
 const CONNECTIONS: usize = 128;
+/// Of a request's line and headers. It leaves room for the largest token.
+const HEAD_BYTES: usize = 64 << 10;
 /// Closes a connection that is silent for this long.
 const IDLE_TIME: Duration = Duration::from_secs(10);
 
@@ -82,7 +84,7 @@ async fn accept(listener: TcpListener, routes: Router) {
             continue;
         };
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(HEAD_BYTES);
         connections.spawn(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone())));
     }
 }

@@ -65,8 +65,8 @@ pub fn remaining_copies(config: &Config) -> Result<String> {
             let until = SystemTime::now().checked_add(settings.history.min(Duration::from_hours(24 * 365 * 1000)));
             let until = format_rfc3339_seconds(until.context("backend.history is too long")?);
             format!(
-                "The engine's change log holds the erased items until {until}. Backups taken before then hold \
-                 them until you delete those."
+                "The engine's change log holds the erased items until {until}, and its files until they are \
+                 compacted, which has no set time. Backups taken before {until} hold them until you delete those."
             )
         }
         config::Backend::DynamoDb(_) => "Streams hold the erased items for 24 hours, point-in-time recovery for up to \

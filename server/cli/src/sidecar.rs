@@ -43,7 +43,7 @@ impl Sidecar {
         prepare(&project, &wiring).await?;
 
         let mut config = project.config;
-        descriptors::fit(&mut config.limits);
+        descriptors::fit(&mut config);
         let listen = &config.listen;
         let setting = if dev.is_some() { "--listen chooses another" } else { "listen.grpc" };
         let dev_tokens = dev.map(commands::dev::signer);

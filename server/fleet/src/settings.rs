@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
+use leadkey_gateway::file::{SETTINGS_MB, read_text};
 use redis::{Client, IntoConnectionInfo};
 use serde::Deserialize;
 
@@ -40,7 +41,7 @@ impl Settings {
         let mut info = self.url.as_str().into_connection_info().map_err(explain)?;
         if let Some(file) = &self.password_file {
             let file = base.join(file);
-            let text = std::fs::read_to_string(&file)
+            let text = read_text(&file, SETTINGS_MB)
                 .map_err(|error| format!("fleet.password_file: cannot read {}: {error}", file.display()))?;
             let login = info.redis_settings().clone().set_password(text.trim_start_matches('\u{feff}').trim());
             info = info.set_redis_settings(login);

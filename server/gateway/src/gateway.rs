@@ -13,7 +13,7 @@ use crate::budget::{Allowances, Budgets};
 use crate::decoded::DecodedValues;
 use crate::feed::{FeedSource, Feeds};
 use crate::identity::{Caller, Identity};
-use crate::large::{LargeValues, Share};
+use crate::large::{LargeValues, Room, Share};
 use crate::permit::{check_method_scopes, time_allowed};
 use crate::route::Route;
 use crate::write::Turns;
@@ -46,6 +46,7 @@ pub struct Gateway {
     pub(crate) definitions: Vec<TableDefinition>,
     pub(crate) turns: Turns,
     pub(crate) decoded: DecodedValues,
+    pub(crate) responses: Arc<Room>,
     pub(crate) feeds: Option<Arc<Feeds>>,
     by_path: HashMap<String, MethodId, foldhash::fast::RandomState>,
 }
@@ -64,6 +65,7 @@ impl Gateway {
             definitions: parts.schema.table_definitions(),
             turns: Turns::default(),
             decoded: DecodedValues::default(),
+            responses: read::room::for_responses(),
             feeds: Feeds::new(&parts),
             by_path: methods
                 .iter()

@@ -9,6 +9,7 @@ mod call;
 mod decoded;
 mod error;
 pub mod feed;
+pub mod file;
 mod gateway;
 mod grants;
 mod handle;

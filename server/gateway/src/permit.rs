@@ -37,6 +37,8 @@ pub(crate) struct Permit {
     /// By the handles that have closed. A batch opens one for each write.
     pub used: Mutex<Used>,
     share: OnceLock<Arc<Share>>,
+    /// Of a read whose response is large enough to count.
+    pub response_room: Mutex<Option<Arc<Share>>>,
     _values: Option<OwnedSemaphorePermit>,
 }
 
@@ -72,6 +74,7 @@ impl Permit {
             now: now(),
             deadline: began + time_allowed(call),
             share: call.share.clone().map_or_else(OnceLock::new, OnceLock::from),
+            response_room: Mutex::default(),
             used: Mutex::default(),
             caller,
         };
@@ -90,8 +93,8 @@ impl Permit {
 
     /// Adds what the call has used.
     pub fn billed(&self, mut reply: Reply) -> Reply {
-        if let (Some(share), Ok(response)) = (self.share.get(), &mut reply.result) {
-            *response = Bytes::from_owner(Held(std::mem::take(response), share.clone()));
+        for share in [self.share.get().cloned(), self.response_room.lock().take()].into_iter().flatten() {
+            reply.result = reply.result.map(|response| Bytes::from_owner(Held(response, share)));
         }
         let used = *self.used.lock();
         Reply { read_units: used.read, write_units: used.write, ..reply }

@@ -11,6 +11,7 @@ use metrics::{Counter, Histogram, counter, histogram};
 
 use crate::Reply;
 use crate::budget::{Budgets, MethodBudget, Shape};
+use crate::read::room::Expected;
 
 pub(crate) struct Route {
     name: Text,
@@ -23,6 +24,7 @@ pub(crate) struct Route {
     pub returns_large: bool,
     /// What values for large fields may add to the request's size.
     pub large_request_bytes: usize,
+    pub response_bytes: Expected,
     /// Zero until an item has been read.
     item_bytes: AtomicUsize,
     /// Registered on the first call, so that a large schema starts quickly and exports only what is used.
@@ -64,6 +66,7 @@ impl Route {
                 .any(|field| field.read_scopes != ScopeSet::NONE),
             returns_large: method.response.outputs.iter().any(|it| schema[it.entity].large_fields().next().is_some()),
             large_request_bytes: crate::large::request_bytes(schema, method),
+            response_bytes: Expected::of(&method.operation),
             item_bytes: AtomicUsize::new(0),
             metrics: OnceLock::new(),
         }

@@ -68,7 +68,7 @@ fn bound_to(context: &[u8]) -> Aad<&[u8]> {
 }
 
 fn read_key(file: &Path) -> Result<LessSafeKey, String> {
-    let bytes = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    let bytes = crate::file::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     // Replicas must agree on a text secret however an editor saved it. Raw random bytes are all significant.
     let secret = str::from_utf8(&bytes).map_or(&bytes[..], |text| without_bom(text).trim().as_bytes());
     if secret.len() < MIN_SECRET_BYTES {

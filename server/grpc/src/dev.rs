@@ -42,7 +42,7 @@ impl Server {
 
 pub(crate) async fn serve(signer: &Signer, server: &Server, request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let token = unary::Messages::new(server, body).only(&head.headers).await.and_then(|json| {
+    let token = unary::Messages::new(server, &head.headers, body).only(&head.headers).await.and_then(|json| {
         let wanted = serde_json::from_slice(&json).map_err(|error| error.to_string());
         wanted
             .and_then(|wanted| signer(&server.gateway(), wanted))

@@ -14,7 +14,8 @@ use leadkey_gateway::{Call, Error, Gateway, MethodId, Reason, Reply};
 use tokio::time::{Instant, timeout};
 
 use crate::codec::PREFIX_BYTES;
-use crate::limits::{Count, CountedBody};
+use crate::counted::CountedBody;
+use crate::limits::Count;
 use crate::unary::{Messages, RECEIVE_TIME, discard, refusal};
 use crate::{Server, metadata};
 
@@ -69,9 +70,8 @@ async fn receive<'a>(
     };
     // A request that has room of its own does not crowd out those of other tenants and methods.
     let count = if call.share.is_some() { &Count::default() } else { &server.request_bytes };
-    let body = CountedBody::new(body, count, limits.bytes_in_flight.get()).starting_with(start);
-    // A second message is refused, so must not be given memory either.
-    let mut messages = Messages::of(body, length, RECEIVE_TIME + Duration::from_secs(length as u64 >> 20));
+    let body = CountedBody::new(headers, body, count, limits.bytes_in_flight.get(), length).starting_with(start);
+    let mut messages = Messages::of(body, RECEIVE_TIME + Duration::from_secs(length as u64 >> 20));
     call.body = messages.only(headers).await.map_err(refusal)?;
     call.timeout = call.timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
     Ok((call, messages))

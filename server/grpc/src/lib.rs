@@ -8,6 +8,7 @@ mod batched;
 pub mod client;
 mod codec;
 mod connection;
+mod counted;
 pub mod dev;
 mod health;
 mod large;

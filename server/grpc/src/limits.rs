@@ -1,21 +1,14 @@
 //! What keeps a server's memory bounded, and the counting that enforces it.
 
 use std::num::NonZeroUsize;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
-use hyper::body::{Body, Frame, Incoming};
 use leadkey_gateway::{Error, Reason};
 use serde::Deserialize;
-use tonic::Status;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
-/// Requests up to this size are bounded by their number alone, so that large ones cannot crowd them out.
-const UNCOUNTED_BYTES: usize = 16 << 10;
 
 /// The `[limits]` section.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -67,14 +60,14 @@ impl Count {
         share.grow_to(1, limit).then_some(share)
     }
 
-    fn share(&self) -> Share {
+    pub(crate) fn share(&self) -> Share {
         Share { count: self.0.clone(), held: 0 }
     }
 }
 
 impl Share {
     /// Whether the count is still within its limit. A lone share always is, so that no request is too large to wait for.
-    fn grow_to(&mut self, amount: usize, limit: usize) -> bool {
+    pub(crate) fn grow_to(&mut self, amount: usize, limit: usize) -> bool {
         let more = amount - std::mem::replace(&mut self.held, amount);
         self.count.fetch_add(more, Relaxed) + more <= limit.max(amount)
     }
@@ -85,43 +78,5 @@ impl Drop for Share {
         if self.held > 0 {
             self.count.fetch_sub(self.held, Relaxed);
         }
-    }
-}
-
-/// A request's body, counted as it arrives. Past the limit it fails as unavailable.
-pub(crate) struct CountedBody {
-    /// What was read of it beforehand.
-    start: Option<Bytes>,
-    body: Incoming,
-    received: usize,
-    share: Share,
-    limit: usize,
-}
-
-impl CountedBody {
-    pub(crate) fn new(body: Incoming, count: &Count, limit: usize) -> Self {
-        Self { start: None, body, received: 0, share: count.share(), limit }
-    }
-
-    pub(crate) fn starting_with(self, start: Bytes) -> Self {
-        Self { received: start.len(), start: Some(start), ..self }
-    }
-}
-
-impl Body for CountedBody {
-    type Data = Bytes;
-    type Error = Status;
-
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        let Self { start, body, received, share, limit } = self.get_mut();
-        if let Some(start) = start.take() {
-            return Poll::Ready(Some(Ok(Frame::data(start))));
-        }
-        Poll::Ready(ready!(Pin::new(body).poll_frame(context)).map(|frame| {
-            let frame = frame.map_err(|error| Status::from_error(error.into()))?;
-            *received += frame.data_ref().map_or(0, Bytes::len);
-            let fits = *received <= UNCOUNTED_BYTES || share.grow_to(*received, *limit);
-            if fits { Ok(frame) } else { Err(Status::unavailable("")) }
-        }))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use http::{HeaderMap, Request, Response};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use leadkey_gateway::{Error, Gateway, Reason};
 use tokio_util::sync::CancellationToken;
@@ -13,6 +14,9 @@ use tonic::body::Body;
 use crate::limits::{Count, Limits, overloaded};
 use crate::trace::Tracer;
 use crate::{Tls, dev, health, reflection, streaming, unary};
+
+/// Over all connections: a watch of its health, and reflection.
+const BUILT_IN_CALLS_A_CONNECTION: usize = 2;
 
 pub struct Options {
     pub limits: Limits,
@@ -28,6 +32,7 @@ pub struct Server {
     pub(crate) tls: ArcSwapOption<Tls>,
     pub(crate) draining: CancellationToken,
     calls: Count,
+    built_in_calls: Count,
     pub(crate) streams: Count,
     pub(crate) request_bytes: Count,
 }
@@ -35,8 +40,8 @@ pub struct Server {
 impl Server {
     pub fn new(gateway: Arc<Gateway>, tls: Option<Tls>, options: Options) -> Arc<Self> {
         let (gateway, tls) = (ArcSwap::new(gateway), ArcSwapOption::from_pointee(tls));
-        let (draining, calls, streams, request_bytes) = Default::default();
-        Arc::new(Self { options, gateway, tls, draining, calls, streams, request_bytes })
+        let (draining, calls, built_in_calls, streams, request_bytes) = Default::default();
+        Arc::new(Self { options, gateway, tls, draining, calls, built_in_calls, streams, request_bytes })
     }
 
     pub fn gateway(&self) -> Arc<Gateway> {
@@ -82,7 +87,20 @@ impl Server {
         }
     }
 
+    /// These are counted apart, so that an overloaded server still answers its health checks.
     async fn route_built_in(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        let limit = self.options.limits.connections.get().saturating_mul(BUILT_IN_CALLS_A_CONNECTION);
+        let Some(place) = self.built_in_calls.take_one(limit) else {
+            return refuse(request, overloaded("connections")).await;
+        };
+        let holding = move |error| {
+            let _held = &place;
+            error
+        };
+        self.serve_built_in(request).await.map(|body| Body::new(body.map_err(holding)))
+    }
+
+    async fn serve_built_in(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         let path = request.uri().path();
         if path.starts_with(health::PREFIX) {
             health::serve(self, request).await

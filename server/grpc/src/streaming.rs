@@ -29,7 +29,7 @@ pub(crate) async fn call(
     };
     let (head, body) = request.into_parts();
     let span = server.options.tracer.as_ref().and_then(|tracer| tracer.start(&head.headers));
-    let (reply, stream) = match Messages::new(server, body).call(&head.headers).await {
+    let (reply, stream) = match Messages::new(server, &head.headers, body).call(&head.headers).await {
         Ok(call) => gateway.watch(method, call).await,
         Err(error) => (unary::refusal(error), None),
     };

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leadkey_gateway::file;
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
@@ -49,7 +50,7 @@ impl Tls {
             let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
             Ok(builder
                 .with_client_cert_verifier(clients)
-                .with_single_cert(chain, PrivateKeyDer::from_pem_file(path)?)?)
+                .with_single_cert(chain, PrivateKeyDer::from_pem_slice(&file::read(path)?)?)?)
         })?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Self(Arc::new(config).into()))
@@ -61,6 +62,6 @@ fn using<T>(path: &Path, role: &'static str, read: impl FnOnce(&Path) -> Result<
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Cause> {
-    let found = CertificateDer::pem_file_iter(path)?.collect::<Result<Vec<_>, _>>()?;
+    let found = CertificateDer::pem_slice_iter(&file::read(path)?).collect::<Result<Vec<_>, _>>()?;
     if found.is_empty() { Err("it holds no PEM certificate".into()) } else { Ok(found) }
 }

@@ -8,16 +8,20 @@ use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
 use leadkey_gateway::{Call, Error, Gateway, MethodId, Reason, Reply, Result};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tonic::body::Body;
 use tonic::{Code, Streaming};
 
 use crate::codec::{PREFIX_BYTES, Raw};
-use crate::limits::{CountedBody, Share, overloaded};
+use crate::counted::CountedBody;
+use crate::limits::{Share, overloaded};
 use crate::{Server, large, metadata};
 
 /// A caller who stops half way through a request gives up its place after this long.
 pub(crate) const RECEIVE_TIME: Duration = Duration::from_secs(10);
+/// Refused requests count toward no other limit. Beyond this many, only what has already arrived is read.
+const DISCARDS_AT_ONCE: usize = 4096;
 /// Up to this size, copying a message behind its prefix costs less than a frame of its own.
 const COPIED_BYTES: usize = 8 << 10;
 const UNCOMPRESSED: u8 = 0;
@@ -36,7 +40,7 @@ pub(crate) async fn call(
         // Boxed, so that other calls do not carry its state.
         Box::pin(large::call(server, gateway, method, &head.headers, body)).await
     } else {
-        let mut incoming = Messages::new(server, body);
+        let mut incoming = Messages::new(server, &head.headers, body);
         match incoming.call(&head.headers).await {
             Ok(call) => gateway.call(method, call).await,
             Err(error) => refusal(error),
@@ -58,13 +62,14 @@ pub(crate) struct Messages {
 }
 
 impl Messages {
-    pub(crate) fn new(server: &Server, body: Incoming) -> Self {
+    pub(crate) fn new(server: &Server, headers: &HeaderMap, body: Incoming) -> Self {
         let limits = &server.options.limits;
-        let body = CountedBody::new(body, &server.request_bytes, limits.bytes_in_flight.get());
-        Self::of(body, limits.message_bytes.get(), RECEIVE_TIME)
+        let (limit, longest) = (limits.bytes_in_flight.get(), limits.message_bytes.get());
+        Self::of(CountedBody::new(headers, body, &server.request_bytes, limit, longest), RECEIVE_TIME)
     }
 
-    pub(crate) fn of(body: CountedBody, limit: usize, time: Duration) -> Self {
+    pub(crate) fn of(body: CountedBody, time: Duration) -> Self {
+        let limit = body.longest;
         Self { messages: Streaming::new_request(Raw(TYPICAL_REQUEST_BYTES), body, None, Some(limit)), limit, time }
     }
 
@@ -76,10 +81,12 @@ impl Messages {
     pub(crate) async fn only(&mut self, headers: &HeaderMap) -> Result<Bytes> {
         let Self { messages, limit, time } = self;
         let bad = |cause: String| Error::new(Reason::BadRequest, cause);
+        let not_one = || bad("a request holds exactly one message".into());
         let two = async { Ok::<_, tonic::Status>((messages.message().await?, messages.message().await?)) };
         match timeout(*time, two).await {
             Ok(Ok((Some(message), None))) => Ok(message),
-            Ok(Ok(_)) => Err(bad("a request holds exactly one message".into())),
+            Ok(Ok(_)) => Err(not_one()),
+            Ok(Err(status)) if status.code() == Code::AlreadyExists => Err(not_one()),
             Ok(Err(status)) if status.code() == Code::OutOfRange => {
                 Err(bad(format!("the request is larger than the limit of {limit} bytes (limits.message_bytes)")))
             }
@@ -96,7 +103,10 @@ impl Messages {
 /// Reads to the end of a request that is being refused. Otherwise its stream is reset, and many resets close the
 /// connection under the caller's other calls.
 pub(crate) async fn discard(mut body: Incoming) {
-    let _ = timeout(RECEIVE_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    static PLACES: Semaphore = Semaphore::const_new(DISCARDS_AT_ONCE);
+    let place = PLACES.try_acquire();
+    let time = if place.is_ok() { RECEIVE_TIME } else { Duration::ZERO };
+    let _ = timeout(time, async { while let Some(Ok(_)) = body.frame().await {} }).await;
 }
 
 /// A refusal that the gateway never sees, and so cannot count.

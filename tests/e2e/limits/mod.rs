@@ -1,22 +1,29 @@
 //! The limits of `docs/limits.md`, each tried at its edge and far beyond it, under a cap on memory and CPU time.
 
+mod commands;
 mod counters;
+mod key_sets;
 mod lists;
 mod numbers;
 mod requests;
 mod schemas;
+mod stalls;
+mod tables;
+mod writes;
 
 use leadkey_tests::{Backend, Caller, Setup, Sidecar};
 use prost::encoding::{bytes, string};
 use serde_json::{Value, json};
 
+const SCHEMA: &str = include_str!("limits.proto");
+const MB: usize = 1 << 20;
 const AMPLE_BUDGET: &str = "
 budget.tenant = { read_units_per_second = 1e9, write_units_per_second = 1e9 }
 budget.call.max_read_units = 1e9
 ";
 
 fn setup(backend: Backend) -> Setup {
-    let setup = Setup::new(backend).schema_file("tests/e2e/limits/limits.proto").config(AMPLE_BUDGET).capped();
+    let setup = Setup::new(backend).schema(SCHEMA).config(AMPLE_BUDGET).capped();
     // The engine's own buffers would take half of the cap.
     if backend == Backend::Engine { setup.config("backend.memory_mb = 32") } else { setup }
 }
@@ -25,6 +32,10 @@ async fn serve(backend: Backend) -> (Sidecar, Caller) {
     let sidecar = setup(backend).start().await;
     let ann = sidecar.user("acme", "ann").with("grpc-timeout", "60S");
     (sidecar, ann)
+}
+
+async fn serving(schema: &str) -> Sidecar {
+    setup(Backend::Engine).file("schema.proto", schema).start().await
 }
 
 /// A request for the box `1` on the shelf `s`, with these fields too.

@@ -41,7 +41,7 @@ fn files_settings_and_arguments_refuse_it() {
     deployment.run(&["load", "--table", "app", &items]).failed(&["outside the range"]);
     deployment.run(&["load", "--table", "app", "--write-units-per-second", huge, &items]).failed(&[huge]);
 
-    let schema = include_str!("limits.proto").replace("price > :least", &format!("price BETWEEN :least AND {huge}"));
+    let schema = SCHEMA.replace("price > :least", &format!("price BETWEEN :least AND {huge}"));
     Setup::new(Backend::Engine).schema(&schema).capped().write().run(&["check"]).failed(&["outside the range"]);
 
     for (key, value) in

@@ -6,8 +6,6 @@ use prost::encoding::encode_varint;
 
 use super::*;
 
-const MB: usize = 1 << 20;
-
 /// A `Node` with this many levels of value, the last of them its leaf.
 fn tree(levels: usize) -> Vec<u8> {
     let mut backwards = Vec::from(*b"x\x01\x2a");

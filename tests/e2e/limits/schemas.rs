@@ -4,21 +4,19 @@ use leadkey_tests::Output;
 
 use super::*;
 
-const SCHEMA: &str = include_str!("limits.proto");
-
-fn check(schema: &str) -> Output {
+pub fn check(schema: &str) -> Output {
     Setup::new(Backend::Engine).schema(schema).capped().write().run(&["check"])
 }
 
 /// Finds the edge at `most`, and the same refusal at `far`.
 #[track_caller]
-fn assert_limit(most: usize, far: usize, cause: &str, check: impl Fn(usize) -> Output) {
+pub fn assert_limit(most: usize, far: usize, cause: &str, check: impl Fn(usize) -> Output) {
     check(most).ok();
     check(most + 1).failed(&[cause]);
     check(far).failed(&[cause]);
 }
 
-fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
+pub fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
     String::from_iter((0..count).map(|at| line(at) + "\n"))
 }
 
@@ -84,4 +82,34 @@ fn a_page_limit_and_a_cache_have_a_greatest_value() {
     assert_limit(86_400, 1 << 50, "up to a day", |seconds| {
         check(&SCHEMA.replace(r#""1s""#, &format!(r#""{seconds}s""#)))
     });
+}
+
+#[test]
+fn it_has_so_many_methods_fields_and_scopes() {
+    let get = |at| {
+        format!(r#"rpc G{at}(Key) returns (Box) {{ option (leadkey.v1.pattern) = {{ get: {{ entity: "Box" }} }}; }}"#)
+    };
+    assert_limit(5000, 7000, "more than 5000 methods", |count| {
+        check(&format!("{SCHEMA} service More {{ {} }}", lines(count - SCHEMA.matches("rpc ").count(), get)))
+    });
+    assert_limit(2000, 20_000, "more than 2000 fields", |count| {
+        check(&with_fields(count - 8, |at| format!("string f{at} = {};", 20_000 + at)))
+    });
+    assert_limit(64, 1000, "more than 64 different scopes", |count| {
+        check(&with_fields(count, |at| {
+            format!(r#"string f{at} = {} [(leadkey.v1.field).read_scopes = "s{at}"];"#, 9 + at)
+        }))
+    });
+}
+
+/// The schema, with more fields in `Box`.
+pub fn with_fields(count: usize, field: impl Fn(usize) -> String) -> String {
+    SCHEMA.replace("Node tree = 4;", &format!("Node tree = 4; {}", lines(count, field)))
+}
+
+#[test]
+fn the_large_fields_of_an_entity_have_60_megabytes() {
+    let large =
+        |at| format!(r#"bytes f{at} = {} [(leadkey.v1.field).large = {{ max_size: "1MB" compress: true }}];"#, 9 + at);
+    assert_limit(60, 1500, "more than 60MB together", |count| check(&with_fields(count, large)));
 }

@@ -57,3 +57,20 @@ async fn a_drain_that_runs_out_of_time_says_what_it_left() {
         "shutdown.timeout ended the drain with 1 calls and 1 writes unfinished"
     );
 }
+
+#[tokio::test]
+async fn health_succeeds_only_while_the_configured_sidecar_is_ready() {
+    let mut shop = Setup::shop(Backend::Proxied).config("listen.probes = '127.0.0.1:0'").start().await;
+    let (admin, probes) = (shop.listening("admin").to_owned(), shop.listening("probes").to_owned());
+    shop.reconfigure(&format!("listen.probes = '{}'", probes.replace("127.0.0.1", "0.0.0.0")));
+    assert_eq!(shop.run(&["health"]).ok(), "ready\n");
+    shop.run(&["health", "--address", shop.listening("grpc")]).failed(&["no sidecar answers"]);
+
+    let (gate, call) = held_write(&shop).await;
+    begin_drain(&mut shop).await;
+    shop.run(&["health"]).failed(&[&probes, "not ready: draining"]);
+    shop.write("leadkey.toml", "broken");
+    shop.run(&["health", "--address", &admin]).failed(&[&admin, "draining"]);
+    gate.open().await;
+    call.await.unwrap().ok();
+}

@@ -71,6 +71,6 @@ async fn connections_never_take_every_file_descriptor() {
     let start = async |limit: &str| {
         Dev::spawn(leadkey_under(&[limit]).args(["dev", "--listen", "127.0.0.1:0"])).await.printed()
     };
-    assert!(start("-n 200").await.contains("lowers limits.connections open_files=200 connections=100"));
+    assert!(start("-n 200").await.contains("lowers limits.connections open_files=200 connections=50"));
     assert!(!start("-S -n 200").await.contains("open_files=200"));
 }

@@ -39,7 +39,7 @@ impl Checkpoint {
     /// Without `resume`, or where there is no such file, the job starts from the beginning.
     pub fn open(path: PathBuf, job: String, resume: bool) -> Result<Self> {
         let bad = |problem| Error::BadCheckpoint { path: path.clone(), problem };
-        let found = match std::fs::read(&path) {
+        let found = match leadkey_gateway::file::read(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => None,
             Err(cause) => return Err(Error::Unreadable { path, cause }),
             // Also when starting over: the path may be a mistake, and the file someone's data.

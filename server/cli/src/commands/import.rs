@@ -54,7 +54,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     arguments.to.iter().try_for_each(|path| check_is_new(path))?;
     let samples = match &arguments.model {
         Some(path) => {
-            let text = config::read_text(path)?;
+            let text = config::read_text(path, leadkey_gateway::file::ITEMS_MB)?;
             workbench::read(text.trim_start_matches('\u{feff}'))
                 .map_err(|problem| anyhow!("{}: {problem}", path.display()))?
         }

@@ -7,6 +7,7 @@ mod cost;
 pub mod dev;
 mod explain;
 mod export;
+mod health;
 mod import;
 mod load;
 mod objects;
@@ -31,6 +32,8 @@ pub enum Command {
     Dev(dev::Arguments),
     /// Serve a configuration until SIGTERM
     Serve(serve::Arguments),
+    /// Ask whether the sidecar on this machine is ready, and exit 0 if it is
+    Health(health::Arguments),
     /// Report the problems in a schema, and what a change to it would break
     Check(check::Arguments),
     /// Show a call's keys, DynamoDB requests, policy and units, without making it
@@ -81,6 +84,7 @@ impl Command {
         match self {
             Self::Dev(arguments) => dev::run(arguments).await,
             Self::Serve(arguments) => serve::run(arguments).await,
+            Self::Health(arguments) => health::run(arguments).await,
             Self::Check(arguments) => check::run(arguments),
             Self::Explain(arguments) => explain::run(arguments).await,
             Self::Cost(arguments) => cost::run(arguments).await,

@@ -1,6 +1,7 @@
 //! The arguments that name one call, for `call` and `explain`.
 
 use anyhow::{Context, Result, bail};
+use leadkey_gateway::file;
 use leadkey_grpc::client;
 use prost_reflect::MethodDescriptor;
 
@@ -26,7 +27,10 @@ fn parse_header(text: &str) -> Result<(String, String)> {
 
 impl Arguments {
     pub fn json(&self) -> Result<String> {
-        Ok(if self.request == "-" { std::io::read_to_string(std::io::stdin())? } else { self.request.clone() })
+        if self.request != "-" {
+            return Ok(self.request.clone());
+        }
+        file::text_from(std::io::stdin(), file::ITEMS_MB).context("cannot read the request from standard input")
     }
 
     pub fn method(&self, methods: Vec<MethodDescriptor>) -> Result<MethodDescriptor> {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use document::{Document, Problem};
-use leadkey_gateway::{budget, cache, feed, identity};
+use leadkey_gateway::{budget, cache, feed, file, identity};
 use leadkey_grpc::{Address, Limits};
 use leadkey_schema::Schema;
 pub use sections::{Backend, DEFAULT_ADMIN, DEFAULT_GRPC, Listen};
@@ -81,7 +81,7 @@ impl ConfigFile {
     /// For a command that runs before there is one.
     pub fn read_without_schema(&self) -> Result<Config> {
         let path = self.path();
-        let text = if self.exists() { read_text(path)? } else { String::new() };
+        let text = if self.exists() { read_text(path, file::SETTINGS_MB)? } else { String::new() };
         let mut config =
             Document::new(&path.display().to_string(), &text).with_environment()?.interpret(Config::interpret)?;
         config.resolve_paths(path.parent().unwrap_or(path));
@@ -92,11 +92,11 @@ impl ConfigFile {
 /// A TOML file other than the configuration, with errors in the same form.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let interpret = |root: DeTable<'_>| document::read(Spanned::new(0..0, DeValue::Table(root)));
-    Document::new(&path.display().to_string(), &read_text(path)?).interpret(interpret)
+    Document::new(&path.display().to_string(), &read_text(path, file::SETTINGS_MB)?).interpret(interpret)
 }
 
-pub fn read_text(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+pub fn read_text(path: &Path, most_mb: u64) -> Result<String> {
+    file::read_text(path, most_mb).with_context(|| format!("cannot read {}", path.display()))
 }
 
 impl Config {

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::policy::session_policy;
 use crate::Settings;
 use crate::error::explain;
+use crate::places::Places;
 
 /// The longest that a role assumed from another role can last.
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -33,6 +34,8 @@ pub type Grants = Box<dyn Fn(&str) -> Vec<Grant> + Send + Sync>;
 pub struct TenantRole {
     arn: String,
     sts: aws_sdk_sts::Client,
+    /// Apart from DynamoDB's, so that a stall of STS does not hold up the tenants who have a session.
+    places: Places,
 }
 
 impl TenantRole {
@@ -46,10 +49,12 @@ impl TenantRole {
         let config = aws_sdk_sts::config::Builder::from(environment)
             .retry_config(RetryConfig::disabled())
             .timeout_config(TimeoutConfig::builder().operation_timeout(settings.request_timeout).build());
-        Ok(Some(Self { arn, sts: aws_sdk_sts::Client::from_conf(config.build()) }))
+        Ok(Some(Self { arn, sts: aws_sdk_sts::Client::from_conf(config.build()), places: Places::new(settings) }))
     }
 
     async fn assume(&self, tenant: &str, grants: &[Grant]) -> Result<Credentials> {
+        let stalled = |_| Error::Unavailable("`backend.connections` requests to STS are under way".into());
+        let _place = self.places.take().await.map_err(stalled)?;
         let request = self.sts.assume_role().role_arn(&self.arn).role_session_name(session_name(tenant));
         let request = request.policy(session_policy(grants)?).duration_seconds(LIFETIME.as_secs() as i32);
         let answer = request.send().await.map_err(|error| {
@@ -169,7 +174,11 @@ mod tests {
                 socket.write_all(answer.as_bytes()).await.unwrap();
             }
         });
-        let role = TenantRole { arn: "role".into(), sts: aws_sdk_sts::Client::from_conf(config.build()) };
+        let role = TenantRole {
+            arn: "role".into(),
+            sts: aws_sdk_sts::Client::from_conf(config.build()),
+            places: Places::new(&Settings::default()),
+        };
         Sessions::new(role, Box::new(|_| Vec::new()))
     }
 

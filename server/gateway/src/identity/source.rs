@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::jwks::{self, SigningKey};
 use super::{IssuerSettings, without_bom};
+use crate::file;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
@@ -137,8 +138,10 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-async fn read(file: &Path) -> Result<String, String> {
-    tokio::fs::read_to_string(file).await.map_err(|error| unreadable(file, &error))
+async fn read(path: &Path) -> Result<String, String> {
+    let owned = path.to_owned();
+    let text = tokio::task::spawn_blocking(move || file::read_text(&owned, file::SETTINGS_MB)).await;
+    text.unwrap_or_else(|error| Err(error.into())).map_err(|error| unreadable(path, &error))
 }
 
 fn unreadable(file: &Path, error: &std::io::Error) -> String {

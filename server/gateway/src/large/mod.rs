@@ -13,6 +13,7 @@ use leadkey_schema::{Entity, EntityId, Fault, Method, Operation, Schema, Step};
 use leadkey_store::Item;
 
 pub(crate) use self::opener::{Opener, Unreadable, Wanted};
+pub(crate) use self::room::Contents;
 pub use self::room::{Room, Share, UNCOUNTED_BYTES, WAITING_REQUESTS};
 use crate::handle::log_failure;
 use crate::permit::Permit;

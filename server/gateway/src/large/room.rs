@@ -1,4 +1,4 @@
-//! Bounds the bytes of large values that calls hold at once: those of all tenants, and each tenant's.
+//! Bounds the bytes of large values, or of responses, that calls hold at once: those of all tenants, and each tenant's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +29,27 @@ const SHARED_TIME: Duration = Duration::from_mins(1);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 const KB: usize = 1024;
 
+/// What a room is for.
+pub(crate) struct Contents {
+    pub name: &'static str,
+    pub gauge: &'static str,
+    /// The names of the limit on all tenants, and of that on each.
+    pub limits: [&'static str; 2],
+    pub uncounted_bytes: usize,
+    /// In the line of all tenants. Each has half as many.
+    pub places: usize,
+}
+
+const LARGE_VALUES: Contents = Contents {
+    name: "large values",
+    gauge: "leadkey_large_bytes_in_flight",
+    limits: ["large.in_flight_mb", "large.tenant_in_flight_mb"],
+    uncounted_bytes: UNCOUNTED_BYTES,
+    places: PLACES,
+};
+
 pub struct Room {
+    contents: &'static Contents,
     all: Arc<Lane>,
     tenant_bytes: usize,
     /// Only those with a call that holds or awaits room.
@@ -68,8 +88,12 @@ impl Default for Room {
 
 impl Room {
     pub fn new(settings: &Settings) -> Self {
-        let (bytes, tenant_bytes) = settings.bytes_in_flight();
-        Self { all: Lane::new("large.in_flight_mb", bytes, PLACES), tenant_bytes, tenants: Default::default() }
+        Self::of(&LARGE_VALUES, settings.bytes_in_flight())
+    }
+
+    pub(crate) fn of(contents: &'static Contents, (bytes, tenant_bytes): (usize, usize)) -> Self {
+        let all = Lane::new(contents.limits[0], bytes, contents.places);
+        Self { contents, all, tenant_bytes, tenants: Default::default() }
     }
 
     pub(crate) fn share(self: &Arc<Self>, tenant: Option<&str>) -> Arc<Share> {
@@ -77,7 +101,7 @@ impl Room {
     }
 
     fn lane(&self, tenant: &Text) -> Arc<Lane> {
-        let new = || Lane::new("large.tenant_in_flight_mb", self.tenant_bytes, PLACES / 2);
+        let new = || Lane::new(self.contents.limits[1], self.tenant_bytes, self.contents.places / 2);
         self.tenants.lock().entry(tenant.clone()).or_insert_with(new).clone()
     }
 }
@@ -87,14 +111,14 @@ impl Lane {
         Arc::new(Self { setting, free: Arc::new(Semaphore::new(bytes / KB)), places: Semaphore::new(places) })
     }
 
-    fn full(&self) -> Error {
-        let message = format!("too many large values are in flight ({})", self.setting);
+    fn full(&self, contents: &Contents) -> Error {
+        let message = format!("too many {} are in flight ({})", contents.name, self.setting);
         Error::new(Reason::Overloaded, message).with_metadata("limit", self.setting).with_retry_after(RETRY_AFTER)
     }
 }
 
 impl Share {
-    /// Makes room for values that are about to be opened.
+    /// Makes room for what is about to be opened or read.
     pub(crate) async fn grow(&self, bytes: usize, deadline: Instant) -> Result<()> {
         self.take(bytes, 1, deadline).await
     }
@@ -105,14 +129,14 @@ impl Share {
     }
 
     async fn take(&self, bytes: usize, places: u32, deadline: Instant) -> Result<()> {
-        let mut held = self.held.lock().await;
+        let (mut held, contents) = (self.held.lock().await, self.room.contents);
         let total = held.bytes + bytes;
         if total > CALL_MB << 20 {
             return Err(Error::new(Reason::BadRequest, format!("the call's large values would pass {CALL_MB} MB")));
         }
         // A call that is larger than its tenant's share takes all of it, so that none is too large to wait for.
         let more_kb = total.min(self.room.tenant_bytes).div_ceil(KB) - held.counted_kb;
-        if total > UNCOUNTED_BYTES && more_kb > 0 {
+        if total > contents.uncounted_bytes && more_kb > 0 {
             let lanes = [held.lane.get_or_insert_with(|| self.room.lane(&self.tenant)).clone(), self.room.all.clone()];
             let (mut permits, mut line) = (Vec::new(), Vec::new());
             for lane in &lanes {
@@ -122,13 +146,13 @@ impl Share {
                 }
                 // Calls that held room and waited for more could wait for each other.
                 if held.counted_kb > 0 {
-                    return Err(lane.full());
+                    return Err(lane.full(contents));
                 }
                 for lane in &lanes[line.len()..] {
-                    line.push(lane.places.try_acquire_many(places).map_err(|_| lane.full())?);
+                    line.push(lane.places.try_acquire_many(places).map_err(|_| lane.full(contents))?);
                 }
                 let permit = timeout_at(deadline, lane.free.clone().acquire_many_owned(more_kb as u32)).await;
-                permits.push(permit.ok().and_then(std::result::Result::ok).ok_or_else(|| lane.full())?);
+                permits.push(permit.ok().and_then(std::result::Result::ok).ok_or_else(|| lane.full(contents))?);
             }
             let shared = permits.pop();
             held.holders.push(AbortOnDropHandle::new(tokio::spawn(async move {
@@ -137,7 +161,7 @@ impl Share {
             })));
             held.permits.extend(permits);
             held.counted_kb += more_kb;
-            gauge!("leadkey_large_bytes_in_flight").increment((more_kb * KB) as f64);
+            gauge!(contents.gauge).increment((more_kb * KB) as f64);
         }
         held.bytes = total;
         Ok(())
@@ -147,7 +171,7 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         let Held { counted_kb, lane: Some(lane), permits, .. } = std::mem::take(self.held.get_mut()) else { return };
-        gauge!("leadkey_large_bytes_in_flight").decrement((counted_kb * KB) as f64);
+        gauge!(self.room.contents.gauge).decrement((counted_kb * KB) as f64);
         drop((permits, lane));
         let mut tenants = self.room.tenants.lock();
         if tenants.get(&self.tenant).is_some_and(|lane| Arc::strong_count(lane) == 1) {

@@ -20,10 +20,10 @@ pub(super) async fn read(permit: &Permit, request: &[u8], caching: Caching, olde
     }
     // Boxed, so that a hit does not carry the state of a read.
     let reply = Box::pin(fill(permit, &key, caching, oldest_wanted)).await?;
-    let backend_failed = reply
-        .result
-        .as_ref()
-        .is_err_and(|error| matches!(error.reason(), Reason::BackendUnavailable | Reason::Throttled));
+    // A backend that stalls also fills the lines in which reads wait.
+    let backend_failed = reply.result.as_ref().is_err_and(|error| {
+        matches!(error.reason(), Reason::BackendUnavailable | Reason::Throttled | Reason::Overloaded)
+    });
     let oldest = caching.lifetime().min(oldest_wanted);
     Ok(match backend_failed.then(|| cache.find(&key, oldest, crate::permit::now())).flatten() {
         Some(entry) => served(&entry, Source::Stale),

@@ -4,6 +4,7 @@ mod cached;
 mod cursor;
 mod get;
 mod list;
+pub(crate) mod room;
 mod search;
 mod selection;
 mod stream;
@@ -17,13 +18,14 @@ use leadkey_store::{IndexDefinition, Item, Number, Text};
 
 use self::get::Gets;
 use self::list::Listing;
+use self::room::Reservation;
 use self::search::Searching;
 use crate::cache::{Scope, Scopes};
 use crate::handle::{Handle, Range};
 use crate::large::Opener;
 use crate::permit::Permit;
 use crate::respond::Response;
-use crate::{Call, Error, Freshness, Reply, Result, Source, session};
+use crate::{Call, Error, Freshness, Reason, Reply, Result, Source, session};
 
 pub(crate) async fn read(permit: &Permit, call: &Call<'_>) -> Reply {
     permit.billed(try_read(permit, call).await.unwrap_or_else(|refusal| Err(refusal).into()))
@@ -96,7 +98,7 @@ impl<'a> Bound<'a> {
             Operation::List(list) => Self::List(Listing::bind(permit, list)?),
             Operation::Search(search) => Self::Search(Box::new(Searching::bind(permit, search)?)),
             Operation::Write(_) | Operation::Watch(_) => {
-                return Err(Error::new(crate::Reason::BadRequest, "the method is not a read with one response"));
+                return Err(Error::new(Reason::BadRequest, "the method is not a read with one response"));
             }
         })
     }
@@ -136,12 +138,18 @@ impl<'a> Bound<'a> {
 
     async fn answer(self, permit: &Permit, consistent: bool) -> Result<Answer> {
         let (handle, mut answer) = (Handle::open(permit).await?, Answer::default());
-        match self {
-            Self::Gets(gets) => gets.execute(&handle, consistent, &mut answer).await?,
+        let room = Reservation::take(permit).await?;
+        let outcome = match self {
+            Self::Gets(gets) => gets.execute(&handle, consistent, &mut answer).await,
             // Boxed, so that a get does not carry a list's large state.
-            Self::List(listing) => Box::pin(listing.execute(&handle, consistent, &mut answer)).await?,
-            Self::Search(searching) => Box::pin(searching.execute(&handle, &mut answer)).await?,
+            Self::List(listing) => Box::pin(listing.execute(&handle, consistent, &mut answer)).await,
+            Self::Search(searching) => Box::pin(searching.execute(&handle, &mut answer)).await,
+        };
+        // A failure says nothing of the method's sizes, but finding nothing does.
+        if outcome.as_ref().err().is_none_or(|error| error.reason() == Reason::NotFound) {
+            room.settle(permit, answer.response.encoded.len()).await?;
         }
+        outcome?;
         handle.charge_large(answer.response.wanted_bytes, 0);
         Ok(answer)
     }

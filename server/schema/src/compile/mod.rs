@@ -2,6 +2,7 @@
 
 mod apply;
 mod class;
+mod counts;
 mod entities;
 mod expressions;
 mod fields;
@@ -74,6 +75,10 @@ pub(crate) fn schema(sources: Sources) -> Result<Schema, Problems> {
         incomplete: HashSet::new(),
         key_kinds: HashMap::new(),
     };
+    compiler.check_counts(&files);
+    if !compiler.problems.is_empty() {
+        return Err(compiler.problems.into());
+    }
     files.iter().for_each(|file| compiler.add_tables(file));
     compiler.add_entities();
     files.iter().for_each(|file| compiler.add_services(file));

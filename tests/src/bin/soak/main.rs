@@ -23,7 +23,6 @@ use clap::Parser;
 use footprint::Footprint;
 use ledger::{Ledger, Mark};
 use rig::{Doors, Rig};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::{LocalSet, spawn_local};
 use verdict::{Promise, Verdict};
 
@@ -77,8 +76,7 @@ impl Soak {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     // A stalled backend holds a connection for each call.
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    leadkey_tests::allow_all_files();
     let options = Options::parse();
     let expected = if options.sabotage { Promise::ALL.to_vec() } else { Vec::new() };
     let broken = LocalSet::new().run_until(run(options)).await;

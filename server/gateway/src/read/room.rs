@@ -1,0 +1,87 @@
+//! The memory that reads' responses hold, from before their items are read until the transport has sent them.
+//!
+//! A read waits for as much room as its method's responses have lately taken. One that proves far larger cannot wait,
+//! since it already has its memory, so it is refused unless there is room.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use leadkey_schema::Operation;
+use tokio::time::Instant;
+
+use crate::Result;
+use crate::large::{Contents, Room, Share};
+use crate::permit::Permit;
+
+const BYTES: usize = 64 << 20;
+const UNCOUNTED_BYTES: usize = 64 << 10;
+/// What is expected of a method that has yet to answer: a full page.
+const UNTRIED_BYTES: usize = 4 << 20;
+
+const RESPONSES: Contents = Contents {
+    name: "large responses",
+    gauge: "leadkey_response_bytes_in_flight",
+    limits: ["responses", "tenant.responses"],
+    uncounted_bytes: UNCOUNTED_BYTES,
+    // A read that waits holds nothing, and is among the calls in flight.
+    places: 1 << 20,
+};
+
+pub(crate) fn for_responses() -> Arc<Room> {
+    Arc::new(Room::of(&RESPONSES, (BYTES, BYTES / 2)))
+}
+
+/// The size to expect of a method's response, or zero where it is too small to count.
+pub(crate) struct Expected(AtomicUsize);
+
+impl Expected {
+    pub fn of(operation: &Operation) -> Self {
+        let is_one_item = matches!(operation, Operation::Get(step) if step.for_each.is_none());
+        Self(AtomicUsize::new(if is_one_item { 0 } else { UNTRIED_BYTES }))
+    }
+
+    /// Rises at once and falls slowly.
+    fn learn(&self, bytes: usize) {
+        let known = self.0.load(Relaxed);
+        let next = if known == UNTRIED_BYTES { bytes } else { bytes.max(known - known / 8) };
+        let next = if next > UNCOUNTED_BYTES { next } else { 0 };
+        if next != known {
+            self.0.store(next, Relaxed);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reservation {
+    share: Option<Arc<Share>>,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub async fn take(permit: &Permit) -> Result<Self> {
+        let (mut reservation, expected) = (Self::default(), permit.route().response_bytes.0.load(Relaxed));
+        if expected > 0 {
+            // Boxed, so that other calls do not carry its state.
+            Box::pin(reservation.grow_to(permit, expected, permit.deadline)).await?;
+        }
+        Ok(reservation)
+    }
+
+    /// Hands the room to the call's response, which has this many bytes.
+    pub async fn settle(mut self, permit: &Permit, bytes: usize) -> Result<()> {
+        permit.route().response_bytes.learn(bytes);
+        if bytes > UNCOUNTED_BYTES {
+            if bytes > 2 * self.bytes {
+                Box::pin(self.grow_to(permit, bytes, Instant::now())).await?;
+            }
+            *permit.response_room.lock() = self.share;
+        }
+        Ok(())
+    }
+
+    async fn grow_to(&mut self, permit: &Permit, bytes: usize, deadline: Instant) -> Result<()> {
+        let share = self.share.get_or_insert_with(|| permit.gateway.responses.share(permit.tenant()));
+        let bytes = bytes.min(BYTES);
+        share.grow(bytes - std::mem::replace(&mut self.bytes, bytes), deadline).await
+    }
+}
