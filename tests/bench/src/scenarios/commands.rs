@@ -27,11 +27,12 @@ pub async fn run(bench: &Bench) -> Result<Report<'_>> {
             report.row(name, ["200 methods".into(), figure(small), "2,000".into(), figure(large), verdict]);
         }
     }
-    if report.wants("check") {
-        let [small, large] = by_methods(bench, Backend::Engine, |deployment| timed(deployment, &["check"])).await?;
-        report.row("`check`", ["200 methods".into(), figure(small), "2,000".into(), figure(large), String::new()]);
-    }
-    let reviews: [(_, Timer); 2] = [("`check --against`", compare), ("`cost`", price)];
+    let reviews: [(_, Timer); 4] = [
+        ("`check`", |deployment| timed(deployment, &["check"])),
+        ("`check --against`", compare),
+        ("`cost`", price),
+        ("`explain`", |deployment| timed(deployment, &["explain", "CountView", r#"{"folder":"f","id":"a"}"#])),
+    ];
     for (name, time) in reviews {
         if report.wants(name) {
             let [small, large] = by_methods(bench, Backend::Engine, time).await?;
