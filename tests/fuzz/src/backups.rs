@@ -152,3 +152,9 @@ async fn exercise(directory: &Path) -> Option<()> {
 fn no_number_in_a_backup_is_large_enough_to_overflow() {
     seeds().iter().for_each(|seed| run(seed));
 }
+
+#[test]
+fn a_backup_that_lacks_a_change_leaves_no_database() {
+    let log = SOUND.iter().position(|frame| frame.kind == b'L').unwrap() as u8;
+    [0, 2].into_iter().for_each(|part| run(&[0, log, part, 6]));
+}

@@ -30,7 +30,7 @@ pub fn run(bytes: &[u8]) {
     }
     let schema = proto.schema();
     let entity = input.pick(&schema.entities);
-    let descriptor = schema.pool.get_message_by_name(&schema.messages[entity.message].full_name).unwrap();
+    let descriptor = entity.descriptor.clone();
     let codec = Codec { schema, entity, descriptor };
     if mode == 1 { codec.check_request(input) } else { codec.check_stored(input) }
 }

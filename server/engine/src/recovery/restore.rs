@@ -43,7 +43,7 @@ pub fn restore(
         return Err(not_empty());
     }
     let restored = Disk::create(locked, Purpose::Restore, settings).map_err(Into::into).and_then(|mut disk| {
-        copy_rows(frames, &disk, directory, progress)?;
+        copy_rows(frames, &head, &disk, directory, progress)?;
         let head = Head { commit: 0, lineage: fastrand::u64(..), ..head };
         disk.commit(disk.database.batch(), &head).at(directory)?;
         let view = View::load(&disk, settings)?;
@@ -56,12 +56,14 @@ pub fn restore(
 /// Rows come in order, so they are written straight to table files.
 fn copy_rows(
     mut frames: FrameReader<impl Read>,
+    head: &Head,
     disk: &Disk,
     path: &Path,
     mut progress: impl FnMut(u64),
 ) -> Result<()> {
     let mut frame = frames.next_frame()?;
     let sections: [(u8, &Keyspace); 2] = [(kind::DATA, &disk.trees.data), (kind::LOG, &disk.trees.log)];
+    let mut changes = head.first_change..head.next_change;
     for (section, tree) in sections {
         let (mut files, mut last_key) = (tree.start_ingestion().at(path)?, Vec::new());
         while frame.0 == section {
@@ -70,6 +72,9 @@ fn copy_rows(
                 let row = rows.bytes().zip(rows.bytes());
                 let fits = |(key, _): &(&[u8], _)| **key > *last_key && key.len() <= u16::MAX.into();
                 let (key, value) = row.filter(fits).ok_or_else(|| bad("its rows are malformed"))?;
+                if section == kind::LOG && changes.next().is_none_or(|number| key != number.to_be_bytes()) {
+                    return Err(bad("its change log has a gap"));
+                }
                 files.write(key, value).at(path)?;
                 key.clone_into(&mut last_key);
             }
@@ -77,6 +82,9 @@ fn copy_rows(
             frame = frames.next_frame()?;
         }
         files.finish().at(path)?;
+    }
+    if !changes.is_empty() {
+        return Err(bad("its change log is incomplete"));
     }
     let frame = copy_objects(&mut frames, frame, path, &mut progress)?;
     if frame.0 == kind::END { Ok(()) } else { Err(bad("its frames are out of order")) }
