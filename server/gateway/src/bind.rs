@@ -17,13 +17,22 @@ pub(crate) fn record(entity: &Entity, bound: &[Binding], bindings: &Bindings<'_>
         let field = &entity.fields[binding.field];
         let value = match binding.given(field, bindings)? {
             Some(value) => Some(value.into_owned()),
-            None => binding.required(field, bindings)?,
+            None => match binding.required(field, bindings) {
+                Err(_) if may_be_empty(entity, binding.field) => None,
+                value => value?,
+            },
         };
         if let Some(value) = value {
             record.insert(field.attribute.clone(), value);
         }
     }
     Ok(record)
+}
+
+/// A key that holds the field without `or_empty` still refuses it, when it is made.
+fn may_be_empty(entity: &Entity, field: usize) -> bool {
+    let mut slots = entity.indexes.iter().chain([&entity.key]).flat_map(|key| key.slots());
+    slots.any(|slot| slot.field == Some(field) && slot.or_empty)
 }
 
 /// What `$each` is for each of the step's items: a step without `for_each` has one.

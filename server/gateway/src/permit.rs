@@ -131,6 +131,13 @@ impl Permit {
         self.caller.tenant.as_deref()
     }
 
+    /// The deployed table that a list, search or watch reads. Where each tenant has its own, a cross-tenant call must
+    /// say whose, or it would take the caller's for all of them.
+    pub fn listed_table(&self, table: usize, named_tenant: Option<&str>) -> Result<Text> {
+        let own = self.tenant().filter(|_| !self.method().access.cross_tenant || self.caller.acting);
+        self.gateway.parts.tables.deployed(&self.schema().tables[table].definition.name, named_tenant.or(own))
+    }
+
     pub fn bindings(&self) -> Bindings<'_> {
         Bindings {
             request: &self.request,

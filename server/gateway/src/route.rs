@@ -18,8 +18,8 @@ pub(crate) struct Route {
     pub budget: Arc<MethodBudget>,
     /// Whether the caller's token must name a tenant.
     pub needs_tenant: bool,
-    /// Whether the response can hold a field that only some callers may see.
-    pub conceals: bool,
+    /// The fields of the response that only some callers may see, each with its scopes.
+    pub guarded: Vec<(Text, ScopeSet)>,
     /// Whether an entity of the response has large fields.
     pub returns_large: bool,
     /// What values for large fields may add to the request's size.
@@ -61,9 +61,11 @@ impl Route {
             budget: budgets.for_method(shape),
             needs_tenant: !method.access.cross_tenant
                 && entities.iter().any(|entity| schema[*entity].tenancy != Tenancy::Shared),
-            conceals: returned
+            guarded: returned
                 .flat_map(|ty| schema.messages.fields_inside(&ty))
-                .any(|field| field.read_scopes != ScopeSet::NONE),
+                .filter(|field| field.read_scopes != ScopeSet::NONE)
+                .map(|field| (field.name.clone(), field.read_scopes))
+                .collect(),
             returns_large: method.response.outputs.iter().any(|it| schema[it.entity].large_fields().next().is_some()),
             large_request_bytes: crate::large::request_bytes(schema, method),
             response_bytes: Expected::of(&method.operation),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use leadkey_store::{Item, Value};
+use leadkey_store::{Item, Text, Value};
 
 use crate::Entity;
 use crate::expr::Predicate;
@@ -92,6 +92,19 @@ impl Key {
     /// Every attribute of the key.
     pub fn render(&self, entity: &Entity, record: &Item, shard: Option<u32>) -> Result<Item> {
         render(self.templates(), entity, record, shard)
+    }
+
+    /// Whether a record that an index has in the partition of these fields belongs there by its own. Other code may
+    /// have changed a field and left the key.
+    pub fn is_in_partition(&self, entity: &Entity, record: &Item, fields: &Item) -> bool {
+        let differs = |(attribute, value): (&Text, &Value)| record.get(attribute).is_some_and(|own| own != value);
+        if self.index.is_none() || !fields.iter().any(differs) {
+            return true;
+        }
+        let own =
+            fields.clone().into_iter().chain(record.select(fields.iter().map(|(attribute, _)| attribute))).collect();
+        let [own, asked] = [&own, fields].map(|fields| self.render_partition(entity, fields, Some(0)).ok());
+        own == asked
     }
 
     pub fn render_partition(&self, entity: &Entity, record: &Item, shard: Option<u32>) -> Result<Item> {

@@ -81,6 +81,13 @@ impl Address {
         Ok(Self { key: ItemKey { table, key }, entity: None, owner: owner.map(Text::from) })
     }
 
+    /// For a cross-tenant call that has found whose item is here.
+    pub fn found_to_be(&self, owner: Option<&str>) -> Self {
+        let mut address = self.clone();
+        address.owner = address.owner.or_else(|| owner.map(Text::from));
+        address
+    }
+
     pub fn key(&self) -> &ItemKey {
         &self.key
     }

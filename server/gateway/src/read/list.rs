@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::{List, Output};
 use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
-use leadkey_store::{IndexDefinition, Item, Query, TableDefinition, Text, Value};
+use leadkey_store::{IndexDefinition, Item, KeyAttribute, Query, TableDefinition, Text, Value};
 
 use super::Answer;
 use super::cursor::Cursor;
@@ -27,8 +27,11 @@ pub(super) struct Listing<'a> {
     table: &'a TableDefinition,
     index: Option<&'a IndexDefinition>,
     key_names: Vec<&'a Text>,
+    sort: &'a [KeyAttribute],
     selected: Vec<Selected<'a>>,
     streams: Vec<Stream>,
+    /// The last sort key taken from any of several shards. Each resumes at its own last item, which may be earlier.
+    reached: Option<Item>,
     outputs: &'a [Output],
     /// Which outputs that hold one item have it.
     filled: Vec<bool>,
@@ -53,12 +56,12 @@ impl<'a> Listing<'a> {
             .map(|selection| Selected::bind(permit, list, selection))
             .collect::<Result<Vec<_>>>()?;
         let mut streams: Vec<Stream> = ranges(permit, list, &selected)?.into_iter().map(Stream::new).collect();
-        if let Some(token) =
-            permit.given(list.page_token.as_ref()).and_then(Value::as_text).filter(|token| !token.is_empty())
-        {
-            Cursor { permit, list, key_names: &key_names }.restore(token, &mut streams)?;
-        }
+        let sort = &index.map_or(&table.key, |index| &index.key).sort;
+        let token = permit.given(list.page_token.as_ref()).and_then(Value::as_text).filter(|token| !token.is_empty());
+        let restore = |token| Cursor { permit, list, key_names: &key_names, sort }.restore(token, &mut streams);
         Ok(Self {
+            reached: token.map(restore).transpose()?.flatten(),
+            sort,
             room: page_size(permit, list)?,
             is_resumable: response.next_page_token.is_some(),
             filled: vec![false; response.outputs.len()],
@@ -113,7 +116,7 @@ impl<'a> Listing<'a> {
             let Some(at) = self.next_stream() else { break };
             let Some(Row { mut item, outdated }) = self.streams[at].rows.pop_front() else { break };
             self.examined += 1;
-            if !outdated {
+            if self.advance_to(&item) && !outdated {
                 self.offer(permit, &mut item, answer)?;
             }
             self.streams[at].position = Some(item);
@@ -160,14 +163,23 @@ impl<'a> Listing<'a> {
     }
 
     fn next_stream(&self) -> Option<usize> {
-        let sort = &self.index.map_or(&self.table.key, |index| &index.key).sort;
-        let compare = |a: &Item, b: &Item| {
-            let mut orders = sort.iter().filter_map(|key| a.get(&key.name)?.order(b.get(&key.name)?));
-            let order = orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal);
-            if self.list.descending { order.reverse() } else { order }
-        };
         let heads = self.streams.iter().enumerate().filter_map(|(at, stream)| Some((at, &stream.rows.front()?.item)));
-        heads.min_by(|a, b| compare(a.1, b.1)).map(|(at, _)| at)
+        heads.min_by(|a, b| self.compare(a.1, b.1)).map(|(at, _)| at)
+    }
+
+    /// False for an item that was written, since an earlier page, at a place that the list has passed.
+    fn advance_to(&mut self, item: &Item) -> bool {
+        let is_ahead = self.reached.as_ref().is_none_or(|reached| self.compare(item, reached).is_ge());
+        if is_ahead && self.streams.len() > 1 {
+            self.reached = Some(item.select(self.sort.iter().map(|key| &key.name)));
+        }
+        is_ahead
+    }
+
+    fn compare(&self, a: &Item, b: &Item) -> Ordering {
+        let mut orders = self.sort.iter().filter_map(|key| a.get(&key.name)?.order(b.get(&key.name)?));
+        let order = orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal);
+        if self.list.descending { order.reverse() } else { order }
     }
 
     /// Adds the item to the page, if it is wanted and has a place.
@@ -204,7 +216,8 @@ impl<'a> Listing<'a> {
         if let Some(number) =
             permit.method().response.next_page_token.filter(|_| !self.streams.iter().all(Stream::is_finished))
         {
-            let token = Cursor { permit, list: self.list, key_names: &self.key_names }.save(&self.streams);
+            let cursor = Cursor { permit, list: self.list, key_names: &self.key_names, sort: self.sort };
+            let token = cursor.save(&self.streams, self.reached.as_ref());
             write_bytes(number, token.as_bytes(), &mut answer.response.encoded);
         }
         Ok(())

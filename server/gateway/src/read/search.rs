@@ -16,6 +16,8 @@ pub(super) struct Searching<'a> {
     entity: &'a Entity,
     key: &'a Key,
     index: &'a IndexDefinition,
+    /// The record of the partition's fields.
+    partition: Item,
     neighbourhood: Neighbourhood,
     filter: Predicate,
     top_k: u32,
@@ -30,7 +32,7 @@ impl<'a> Searching<'a> {
         let filter = permit.filter(&plan.selection.filter, &bindings)?;
         let top_k = plan.results(permit.count(plan.top_k.as_ref())?);
         let search = leadkey_store::Search {
-            table: permit.gateway.parts.tables.deployed(&table.name, entity.owner(&partition).or(permit.tenant()))?,
+            table: permit.listed_table(entity.table, entity.owner(&partition))?,
             index: index.name.clone(),
             vector: vector(permit, plan, index)?,
             equal: key
@@ -43,7 +45,7 @@ impl<'a> Searching<'a> {
             most_bytes: 0,
         };
         let neighbourhood = Neighbourhood::new(permit, entity, &partition, search)?;
-        Ok(Self { plan, entity, key, index, neighbourhood, filter, top_k })
+        Ok(Self { plan, entity, key, index, partition, neighbourhood, filter, top_k })
     }
 
     pub fn table(&self) -> &Text {
@@ -87,6 +89,7 @@ impl<'a> Searching<'a> {
         let (mut records, hits) = (Vec::new(), rows.len());
         for (Row { mut item, .. }, score) in rows.into_iter().zip(scores).filter(|(row, _)| !row.outdated) {
             if Range::inspect(permit, self.entity, &mut item)?.counted(permit) == Standing::Live
+                && self.key.is_in_partition(self.entity, &item, &self.partition)
                 && self.key.when.holds(&permit.bindings(), &item)?
                 && self.filter.holds(&permit.bindings(), &item)?
             {

@@ -36,7 +36,8 @@ impl<'a> Selected<'a> {
     /// A key range holds more than was asked for, and a direct writer may have left an item in an index.
     pub fn wants(&self, permit: &Permit, record: &Item) -> Result<bool> {
         let holds = |predicate: &Predicate| predicate.holds(&permit.bindings(), record);
-        Ok(holds(&self.sort)? && holds(&self.key.when)? && holds(&self.filter)?)
+        let is_here = self.key.is_in_partition(self.entity, record, &self.partition);
+        Ok(is_here && holds(&self.sort)? && holds(&self.key.when)? && holds(&self.filter)?)
     }
 
     /// One interval for each leading sort attribute: points, and then perhaps a range.
@@ -82,11 +83,7 @@ impl<'a> Selected<'a> {
 pub(super) fn ranges(permit: &Permit, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
     let Some(first) = selected.first() else { return Ok(Vec::new()) };
     let definition = permit.schema().table_of(first.entity);
-    let table = permit
-        .gateway
-        .parts
-        .tables
-        .deployed(&definition.name, first.entity.owner(&first.partition).or(permit.tenant()))?;
+    let table = permit.listed_table(first.entity.table, first.entity.owner(&first.partition))?;
     let index = list.index.map(|index| definition.indexes[index].name.clone());
     if list.scan {
         let (segment, segments) = segment(permit, list)?;

@@ -75,8 +75,7 @@ impl View {
                 watch.selections.first().map(|it| Range::owner(permit, &schema[it.entity]).unwrap_or_default().into())
             }
         };
-        let tenant = named_tenant.as_deref().or(permit.tenant());
-        let table = permit.gateway.parts.tables.deployed(&schema.tables[watch.table].definition.name, tenant)?;
+        let table = permit.listed_table(watch.table, named_tenant.as_deref())?;
         Ok(Self { selected, lane, table })
     }
 

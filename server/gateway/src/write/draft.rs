@@ -125,11 +125,11 @@ impl<'a> Draft<'a> {
     }
 
     pub fn assign(&mut self, field: usize, value: Option<Value>) {
-        let attribute = &self.entity.fields[field].attribute;
+        let (attribute, zero) = (&self.entity.fields[field].attribute, || self.entity.fields[field].stored_default());
         self.touched[field] = Touch::Assigned;
-        // DynamoDB takes no empty index key, and an item without the attribute is simply not in the index.
-        match value.filter(|value| value.size() > 0 || !self.table.indexes.iter().any(|index| index.key.has(attribute)))
-        {
+        // An item without an index's key is not in it. That is right for an empty value, but zero is a value.
+        let is_index_key = self.table.indexes.iter().any(|index| index.key.has(attribute));
+        match if is_index_key { value.or_else(zero).filter(|value| value.size() > 0) } else { value } {
             Some(value) => self.after.insert(attribute.clone(), value),
             None => drop(self.after.remove(attribute)),
         }

@@ -94,8 +94,12 @@ impl Editor<'_, '_> {
         }
         // A create has no old item, so its `apply` reads the values that it was given.
         if step.verb == Verb::Create && !step.apply.is_empty() {
-            let version = self.instance.entity.version.map(|field| &self.instance.entity.fields[field].attribute);
-            self.draft.before = self.draft.after.clone().into_iter().chain(self.draft.before.select(version)).collect();
+            for field in &self.instance.entity.fields {
+                let given = self.draft.after.get(&field.attribute);
+                if let Some(given) = given.filter(|given| Some(*given) != field.stored_default().as_ref()) {
+                    self.draft.before.insert(field.attribute.clone(), given.clone());
+                }
+            }
         }
         step.apply.iter().try_for_each(|clause| self.apply(clause))?;
         if let Some(field) = self.instance.entity.etag {
@@ -105,8 +109,7 @@ impl Editor<'_, '_> {
     }
 
     fn overlay(&self, scopes: ScopeSet) -> Overlay<'_> {
-        let schema = self.permit.schema();
-        Overlay { messages: &schema.messages, scopes, scope_names: &schema.field_scopes }
+        Overlay::new(self.permit.schema(), scopes)
     }
 
     fn fill_new(&mut self) -> Planning<()> {
@@ -148,7 +151,10 @@ impl Editor<'_, '_> {
         }
         let (overlay, stored) = (self.overlay(self.permit.scopes), self.draft.after.get(&field.attribute));
         let value = match path {
-            Some(path) => overlay.named_path(field, path, given, stored)?,
+            Some(path) => {
+                let original = Some(&self.draft.before).filter(|_| !self.draft.is_new());
+                overlay.named_path(field, path, given, stored, original)?
+            }
             None => overlay.field(field, given, stored, unpopulated)?,
         };
         self.set(at, value, self.permit.scopes)
@@ -156,11 +162,20 @@ impl Editor<'_, '_> {
 
     fn apply(&mut self, clause: &Clause) -> Planning<()> {
         let (at, field) = (clause.target.field, &self.instance.entity.fields[clause.target.field]);
+        // What the schema itself sets needs no scope.
+        let scopes = if clause.is_the_callers() { self.permit.scopes } else { ScopeSet::ALL };
+        if self.instance.entity.expire_time == Some(at) && clause.shifts_its_target() {
+            self.draft.know_before(at)?;
+            // Never, moved by any time, is never. Counting from zero would expire the item.
+            if self.instance.entity.expiry(&self.draft.before).is_none() {
+                return Ok(());
+            }
+        }
         let mut reads = clause.reads();
         if field.large.is_some() {
             reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;
             let value = self.packed_outcome(clause)?;
-            return self.set(at, value, ScopeSet::ALL);
+            return self.set(at, value, scopes);
         }
         if self.draft.base == Base::Unread
             && reads.contains(&at)
@@ -176,29 +191,45 @@ impl Editor<'_, '_> {
         reads.extend(is_message.then_some(at));
         reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;
         let mut outcome = clause.outcome(self.bindings, &self.draft.before)?;
+        outcome.take_if(|value| is_unset(value, clause.target.presence));
         if let Some(message) = outcome.as_ref().filter(|_| is_message) {
             let stored = clause.target.get(&self.draft.before);
-            outcome =
-                Some(self.overlay(ScopeSet::ALL).value(&clause.target.ty, message, stored, Unpopulated::Clear)?);
+            outcome = Some(self.overlay(scopes).at(&clause.target).value(
+                &clause.target.ty,
+                message,
+                stored,
+                Unpopulated::Clear,
+            )?);
         }
         let mut value =
             self.draft.after.get(&field.attribute).filter(|_| !clause.target.path.nested.is_empty()).cloned();
+        let sets = outcome.is_some();
         clause.place(outcome, &mut value)?;
-        self.set(at, value, ScopeSet::ALL)
+        if let Some(value) = value.as_mut().filter(|_| sets) {
+            let displaced = self.overlay(scopes).displace_along(&field.ty, &clause.target.path.nested, value);
+            displaced.map_err(|fault| fault.within(&field.name))?;
+        }
+        self.set(at, value, scopes)
     }
 
     /// Assigns a field, and clears the other members of its oneof.
-    fn set(&mut self, at: usize, value: Option<Value>, scopes: ScopeSet) -> Planning<()> {
+    fn set(&mut self, at: usize, mut value: Option<Value>, scopes: ScopeSet) -> Planning<()> {
         let fields = &self.instance.entity.fields;
+        let held = self.draft.after.get(&fields[at].attribute);
+        value.take_if(|value| is_unset(value, fields[at].presence) && Some(&*value) != held);
         if value.as_ref().is_some_and(|value| value.depth() > NESTING) {
             let problem = format!("is nested more than {NESTING} levels deep");
             return Err(Error::bad_request(&fields[at].name, problem).into());
         }
         let is_changed = value.is_some() && value.as_ref() != self.draft.after.get(&fields[at].attribute);
+        // The other members are left alone only for as long as this one is the one that is set.
+        if value.is_some() && !is_changed && !self.displaced(&fields[at]).is_empty() {
+            self.draft.know_before(at)?;
+        }
         for other in self.displaced(&fields[at]).into_iter().filter(|_| is_changed) {
             self.draft.know_before(other)?;
             if let Some(held) = self.draft.after.get(&fields[other].attribute).filter(|_| !self.draft.is_new()) {
-                self.overlay(scopes).named_field(&fields[other], None, Some(held))?;
+                self.overlay(scopes).check_displaceable(&fields[other], held)?;
             }
             self.draft.assign(other, None);
         }
@@ -209,4 +240,9 @@ impl Editor<'_, '_> {
     fn displaced(&self, field: &Field) -> Vec<usize> {
         self.overlay(ScopeSet::ALL).displaced(&self.instance.entity.fields, field).map(|(at, _)| at).collect()
     }
+}
+
+/// Empty text, lists and maps are not stored, unless their field tells them from none.
+fn is_unset(value: &Value, has_presence: bool) -> bool {
+    !has_presence && value.length() == Some(0)
 }

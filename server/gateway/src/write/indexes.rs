@@ -4,7 +4,7 @@ use leadkey_schema::Key;
 use leadkey_schema::expr::Bindings;
 use leadkey_schema::template::Template;
 
-use super::draft::{Base, Draft, Planning};
+use super::draft::{Base, Draft, Halt, Planning};
 use super::instance::{Instance, random_shard};
 use crate::{Error, bind};
 
@@ -44,7 +44,11 @@ impl<'a> Draft<'a> {
             }
             _ => None,
         };
-        let shard = key.shard(self.entity, &self.after).or(kept_shard).or_else(|| random_shard(key, luck));
+        let shard = match key.shard(self.entity, &self.after).or(kept_shard) {
+            // An item that changed shard could be missed, or met twice, by a list that is being paged.
+            None if shards.is_some() && self.base == Base::Unread => return Err(Halt::NeedsRead),
+            shard => shard.or_else(|| random_shard(key, luck)),
+        };
         let mut rendered = key.render(self.entity, &self.after, shard)?;
         for template in key.templates().filter(|template| !self.table.key.has(&template.attribute)) {
             self.index_keys.insert(&template.attribute, rendered.remove(&template.attribute));

@@ -47,10 +47,10 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// An error here is the request's own, whatever is stored.
+    /// An error here ends the call, whereas a refusal may go once the items are read again.
     pub fn plan(mut self, instances: &[Instance<'_>], has_receipt: bool) -> Result<Self> {
-        let alone = instances.len() == 1 && !has_receipt && !self.informed;
         let exports = instances.iter().any(|instance| !instance.step.exports.is_empty());
+        let alone = instances.len() == 1 && !has_receipt && !self.informed && !exports;
         let mut steps = vec![Item::new(); instances.last().filter(|_| exports).map_or(0, |last| last.at + 1)];
         let (mut halted, mut written, mut unique) = (Vec::new(), Vec::new(), Vec::new());
         for instance in instances {

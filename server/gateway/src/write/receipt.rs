@@ -1,9 +1,12 @@
 //! Idempotency receipts: written in the same transaction as the write that they prove.
 
+use std::collections::BTreeMap;
+
 use aws_lc_rs::digest::{self, SHA256};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use leadkey_schema::{RECEIPTS_TABLE, RECEIPTS_TTL, Writes};
+use leadkey_schema::types::Field;
+use leadkey_schema::{Entity, RECEIPTS_TABLE, RECEIPTS_TTL, Writes};
 use leadkey_store::{Change, Comparison, Condition, Item, Path, Text, Value};
 
 use crate::handle::{Action, Address, Handle, Standing};
@@ -14,8 +17,8 @@ use crate::{Error, Reason, Result};
 
 const LIFETIME_SECONDS: i128 = 24 * 60 * 60;
 const MAX_KEY_BYTES: usize = 256;
-/// Leaves room in the receipt's own item.
-const MAX_RESPONSE_BYTES: usize = 390 * 1024;
+/// Leaves room within an item's limit.
+const MAX_RECEIPT_BYTES: usize = 390 * 1024;
 /// A receipt must not cost what packing the values saved.
 const MAX_UNPACKED_RESPONSE_BYTES: usize = 16 * 1024;
 
@@ -23,7 +26,9 @@ const REQUEST: &str = "request";
 const RESPONSE: &str = "response";
 /// The deployed table that was written, which tells whose receipt it is where deployments share their receipts' table.
 const TABLE: &str = "table";
-/// In place of the response: each of its items as step, key and, where it has one, owner.
+/// In place of the response, where it holds a field that the receipts' table is not the place for.
+const SEALED: &str = "sealed";
+/// For a repeat that cannot have the response: each of its items as step, key, owner and [`fingerprint`].
 const ITEMS: &str = "items";
 
 /// Identifies one logical call.
@@ -80,25 +85,32 @@ impl Receipt<'_> {
         &self,
         permit: &Permit,
         response: &[u8],
-        items: impl Iterator<Item = (usize, &'a Address)>,
+        items: impl Iterator<Item = (usize, &'a Address, Option<&'a Item>)>,
     ) -> Action {
         let mut item = self.address.key().key.clone();
         item.insert(REQUEST, Value::S(self.call.request.clone()));
         self.call.table.iter().for_each(|table| item.insert(TABLE, Value::S(table.clone())));
         item.insert(RECEIPTS_TTL, ((permit.now.floor_scaled(0).unwrap_or_default() + LIFETIME_SECONDS) as i64).into());
-        let most = if permit.route().returns_large { MAX_UNPACKED_RESPONSE_BYTES } else { MAX_RESPONSE_BYTES };
-        // A repeat may come with fewer scopes, and the receipts table is not the place for a guarded field.
-        if permit.route().conceals || response.len() > most {
-            let reference = |(step, address): (usize, &Address)| {
-                Value::L(vec![
-                    (step as i64).into(),
-                    Value::M(address.key().key.clone()),
-                    address.owner().map_or(Value::Null, Value::from),
-                ])
+        let most = if permit.route().returns_large { MAX_UNPACKED_RESPONSE_BYTES } else { MAX_RECEIPT_BYTES };
+        let reference = |(step, address, record): (usize, &Address, Option<&Item>)| {
+            let fingerprint =
+                record.zip(address.entity()).map(|(record, id)| fingerprint(&permit.schema()[id], record));
+            Value::L(vec![
+                (step as i64).into(),
+                Value::M(address.key().key.clone()),
+                address.owner().map_or(Value::Null, Value::from),
+                fingerprint.map_or(Value::Null, Value::S),
+            ])
+        };
+        item.insert(ITEMS, Value::L(items.map(reference).collect()));
+        if response.len() <= most {
+            let (name, kept) = match permit.route().guarded.is_empty() {
+                true => (RESPONSE, Value::B(response.to_vec().into())),
+                false => (SEALED, permit.gateway.parts.sealer.seal(&self.context(permit), response).as_str().into()),
             };
-            item.insert(ITEMS, Value::L(items.map(reference).collect()));
-        } else {
-            item.insert(RESPONSE, Value::B(response.to_vec().into()));
+            if item.size() + kept.size() <= MAX_RECEIPT_BYTES {
+                item.insert(name, kept);
+            }
         }
         let expiry = || Path::new(RECEIPTS_TTL);
         let is_free = Condition::Or(vec![
@@ -124,7 +136,13 @@ impl Receipt<'_> {
             .with_field("idempotency-key"))
     }
 
-    /// The first response, or else its items as they are now. One that is gone shows its key alone.
+    /// A sealed response opens only for a caller from whom the same fields are hidden.
+    fn context(&self, permit: &Permit) -> Vec<u8> {
+        canonical(&("receipt", &self.address.key().key, Vec::from_iter(hidden(permit))))
+    }
+
+    /// The first response, or else its items read again. One that has changed since shows its key alone, as the
+    /// caller may have no right to what it has become.
     pub async fn replay(
         &self,
         handle: &Handle<'_>,
@@ -133,22 +151,28 @@ impl Receipt<'_> {
         opener: &mut Opener,
     ) -> Result<Vec<u8>> {
         let permit = handle.permit;
-        let references = match (stored.get(RESPONSE), stored.get(ITEMS)) {
-            (Some(Value::B(response)), _) if !permit.route().conceals => return Ok(response.to_vec()),
+        let first = match (stored.get(RESPONSE), stored.get(SEALED)) {
+            (Some(Value::B(response)), _) if hidden(permit).next().is_none() => Some(response.to_vec()),
+            (_, Some(Value::S(sealed))) => permit.gateway.parts.sealer.open(&self.context(permit), sealed),
+            _ => None,
+        };
+        let references = match (first, stored.get(ITEMS)) {
+            (Some(first), _) => return Ok(first),
             (_, Some(Value::L(references))) => references.as_slice(),
             _ => &[],
         };
         let mut response = Response::default();
         for reference in references {
             let Value::L(parts) = reference else { continue };
-            let [Value::N(at), Value::M(key), owner] = &parts[..] else { continue };
+            let [Value::N(at), Value::M(key), owner, written] = &parts[..] else { continue };
             let Some((at, step)) = at.to_i128().and_then(|at| writes.steps.iter().enumerate().nth(at as usize)) else {
                 continue;
             };
             let entity = &permit.schema()[step.entity];
             let address = Address::with_key(permit, entity, owner.as_text(), key.clone())?;
             let mut record = handle.get(&address, true).await?.unwrap_or_default();
-            if address.inspect(permit, entity, &mut record)? != Standing::Live {
+            let is_live = address.inspect(permit, entity, &mut record).is_ok_and(|it| it == Standing::Live);
+            if !is_live || written.as_text() != Some(&fingerprint(entity, &record)) {
                 record = key.clone();
                 entity.match_key(key).map_or(Ok(()), |recognized| entity.hydrate(&mut record, &recognized))?;
             }
@@ -156,6 +180,20 @@ impl Receipt<'_> {
         }
         response.finish(permit, opener).await
     }
+}
+
+/// The fields of the response that this caller may not see.
+fn hidden(permit: &Permit) -> impl Iterator<Item = &Text> {
+    permit.route().guarded.iter().filter(|(_, scopes)| !permit.scopes.covers(*scopes)).map(|(name, _)| name)
+}
+
+/// Stands for the values of a record's fields.
+fn fingerprint(entity: &Entity, record: &Item) -> Text {
+    let is_set = |(field, value): &(&Field, &Value)| {
+        **value != Value::Null && value.size() > 0 && Some(*value) != field.stored_default().as_ref()
+    };
+    let values = entity.fields.iter().filter_map(|field| Some((field, record.get(&field.attribute)?)));
+    digest(&BTreeMap::from_iter(values.filter(is_set).map(|(field, value)| (&field.attribute, value))))
 }
 
 pub(super) fn digest(values: &impl serde::Serialize) -> Text {

@@ -64,13 +64,14 @@ impl<'a> StepPlanner<'a> {
             Base::Vacant(_) if !step.verb.writes() => Some(Item::new()),
             _ => Some(draft.after.clone()),
         };
+        let address = self.address.found_to_be(entity.owner(&draft.after));
         let (change, conditions) = match draft.base {
             _ if removes => (Change::Delete, draft.into_conditions()),
             _ if !step.verb.writes() => (Change::Check, draft.into_conditions()),
             Base::Vacant(_) => draft.into_put(&self.address.key().key),
             _ => draft.into_update(),
         };
-        Ok(PlannedStep { action: Action { address: self.address.clone(), change, conditions }, record, unique })
+        Ok(PlannedStep { action: Action { address, change, conditions }, record, unique })
     }
 
     /// Opening a value can fail, so it comes before the write, and cannot wait for the item that the store returns.

@@ -10,6 +10,7 @@ use super::packing::Packings;
 use super::plan::{Known, Planner};
 use super::receipt::Receipt;
 use super::{Job, outcome_unknown};
+use crate::Reason::{BadRequest, BadStoredItem};
 use crate::handle::{ATTEMPTS_IN_CONFLICT, Action, Address, Handle, log_failure};
 use crate::permit::Permit;
 use crate::respond::Response;
@@ -78,15 +79,20 @@ impl<'a> Transaction<'a> {
 
     async fn attempts(&mut self) -> Result<Vec<u8>> {
         for attempt in 1..=ATTEMPTS_IN_CONFLICT {
-            let ready = match self.prepare(attempt).await? {
-                Planned::Ready(ready) => ready,
-                Planned::Refused(refusal) => return Box::pin(self.refuse(refusal)).await,
+            let outcome = match self.prepare(attempt).await {
+                Ok(Planned::Ready(ready)) if self.job.validate_only => return self.respond(&ready.records).await,
+                Ok(Planned::Ready(ready)) => self.commit(ready).await,
+                Ok(Planned::Refused(refusal)) => return Box::pin(self.refuse(refusal)).await,
+                Err(error) => Err(error),
             };
-            if self.job.validate_only {
-                return self.respond(&ready.records).await;
-            }
-            if let Some(response) = self.commit(ready).await? {
-                return Ok(response);
+            match outcome {
+                Ok(Some(response)) => return Ok(response),
+                Ok(None) => {}
+                // What was read may be the work of this very call's first attempt.
+                Err(error) if !self.known.is_empty() && matches!(error.reason(), BadRequest | BadStoredItem) => {
+                    return Box::pin(self.refuse(error)).await;
+                }
+                Err(error) => return Err(error),
             }
         }
         Box::pin(self.refuse(self.handle.refusal(StoreError::Conflict))).await
@@ -338,7 +344,7 @@ fn adds_in_place(change: &Change) -> bool {
 fn returned<'r>(
     instances: &'r [Instance<'_>],
     records: &'r [(Address, Option<Item>)],
-) -> impl Iterator<Item = (usize, &'r Address)> {
+) -> impl Iterator<Item = (usize, &'r Address, Option<&'r Item>)> {
     let returned = instances.iter().zip(records).filter(|(instance, _)| instance.step.returned);
-    returned.map(|(instance, (address, _))| (instance.at, address))
+    returned.map(|(instance, (address, record))| (instance.at, address, record.as_ref()))
 }

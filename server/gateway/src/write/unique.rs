@@ -24,13 +24,15 @@ pub(super) struct UniqueChange {
 
 pub(super) fn changes(draft: &mut Draft<'_>, item: &Address, deletes: bool) -> Planning<Vec<UniqueChange>> {
     let (entity, mut changes) = (draft.entity, Vec::new());
+    let renews = !deletes && !entity.unique.is_empty() && moves_expiry(draft)?;
     for field in entity.unique.iter().copied() {
-        if !deletes && !draft.is_touched(field) {
+        if !deletes && !renews && !draft.is_touched(field) {
             continue;
         }
         draft.know_before(field)?;
         let old = if draft.is_new() { None } else { held(draft.entity, field, &draft.before)? };
         let new = if deletes { None } else { held(draft.entity, field, &draft.after)? };
+        let old = old.filter(|old| !renews || Some(old) != new.as_ref());
         let tenant = entity.owner(&draft.after).map(Into::into);
         let change = |value, claims| UniqueChange {
             entity: entity.id,
@@ -46,6 +48,16 @@ pub(super) fn changes(draft: &mut Draft<'_>, item: &Address, deletes: bool) -> P
         }
     }
     Ok(changes)
+}
+
+/// Such a write may land after the old expiry, when another item has taken the values, so it claims them again.
+fn moves_expiry(draft: &mut Draft<'_>) -> Planning<bool> {
+    let entity = draft.entity;
+    let Some(field) = entity.expire_time.filter(|field| !draft.is_new() && draft.is_touched(*field)) else {
+        return Ok(false);
+    };
+    draft.know_before(field)?;
+    Ok(entity.expiry(&draft.before).is_some_and(|old| entity.expiry(&draft.after).is_none_or(|new| new > old)))
 }
 
 pub(super) fn held(entity: &Entity, field: usize, record: &Item) -> Result<Option<Value>> {

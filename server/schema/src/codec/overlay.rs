@@ -6,8 +6,10 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
-use leadkey_store::{Item, Text, Value};
+use leadkey_store::{Item, Segment, Text, Value};
 
+use crate::Schema;
+use crate::expr::Place;
 use crate::fault::{Fault, Result};
 use crate::types::{Field, Json, MessageId, Messages, ScopeSet, Type};
 
@@ -20,13 +22,27 @@ pub enum Unpopulated {
 
 #[derive(Clone, Copy)]
 pub struct Overlay<'a> {
-    pub messages: &'a Messages,
-    pub scopes: ScopeSet,
-    /// As `Schema::field_scopes`.
-    pub scope_names: &'a [Text],
+    messages: &'a Messages,
+    scopes: ScopeSet,
+    scope_names: &'a [Text],
+    /// False inside a field that the caller cannot read. Nothing there is compared with what they sent.
+    sees: bool,
 }
 
-impl Overlay<'_> {
+impl<'s> Overlay<'s> {
+    pub fn new(schema: &'s Schema, scopes: ScopeSet) -> Self {
+        Self { messages: &schema.messages, scopes, scope_names: &schema.field_scopes, sees: true }
+    }
+
+    /// For the value at a place, which may lie inside a hidden field.
+    pub fn at(self, place: &Place) -> Self {
+        self.within(place.read_scopes)
+    }
+
+    fn within(self, read_scopes: ScopeSet) -> Self {
+        Self { sees: self.sees && self.scopes.covers(read_scopes), ..self }
+    }
+
     /// The stored value of a field in an item or message that did not exist before.
     pub fn fresh(self, field: &Field, given: Option<&Value>) -> Result<Option<Value>> {
         let Some(given) = given else { return Ok(field.stored_default()) };
@@ -42,7 +58,7 @@ impl Overlay<'_> {
         stored: Option<&Value>,
         unpopulated: Unpopulated,
     ) -> Result<Option<Value>> {
-        let visible = self.scopes.covers(field.read_scopes);
+        let visible = self.within(field.read_scopes).sees;
         let clears = unpopulated == Unpopulated::Clear && self.may_clear(field);
         if (given.is_none() && !clears) || (visible && self.reads_same(field, given, stored)) {
             return Ok(stored.cloned());
@@ -53,7 +69,7 @@ impl Overlay<'_> {
     /// As [`Self::field`], for a field that the caller named in a mask, and so means to set even to nothing.
     pub fn named_field(self, field: &Field, given: Option<&Value>, stored: Option<&Value>) -> Result<Option<Value>> {
         let changed = self.check_writable(field).and_then(|()| {
-            if self.scopes.covers(field.read_scopes) && self.reads_same(field, given, stored) {
+            if self.within(field.read_scopes).sees && self.reads_same(field, given, stored) {
                 return Ok(stored.cloned());
             }
             self.change(field, given, stored, Unpopulated::Clear)
@@ -62,14 +78,23 @@ impl Overlay<'_> {
     }
 
     /// As [`Self::named_field`], for a mask path that goes on inside the field, through messages and map keys.
+    /// `original` is the item or message that held the field before the write, if there was one.
     pub fn named_path(
         self,
         field: &Field,
         path: &[&str],
         given: Option<&Value>,
         stored: Option<&Value>,
+        original: Option<&Item>,
     ) -> Result<Option<Value>> {
-        let Some((name, rest)) = path.split_first() else { return self.named_field(field, given, stored) };
+        let Some((name, rest)) = path.split_first() else {
+            return if original.is_some() {
+                self.named_field(field, given, stored)
+            } else {
+                self.named_fresh(field, given)
+            };
+        };
+        let inside = self.within(field.read_scopes);
         let entry = |ty: &Type| Field {
             name: (*name).into(),
             attribute: (*name).into(),
@@ -91,21 +116,65 @@ impl Overlay<'_> {
                 .filter(|_| !name.is_empty())
                 .ok_or_else(|| Fault::request("does not hold what the mask names inside it"))?;
             let mut item = as_map(stored).cloned().unwrap_or_default();
-            let value = self.named_path(
-                &child,
-                rest,
-                as_map(given).and_then(|map| map.get(&child.attribute)),
-                item.get(&child.attribute),
-            )?;
-            if value.as_ref() == item.get(&child.attribute) && self.scopes.covers(field.read_scopes) {
+            let given = as_map(given).and_then(|map| map.get(&child.attribute));
+            let value = match (&field.ty, given, rest) {
+                // An entry goes with all that it holds.
+                (Type::Map(..), None, []) => None,
+                _ => {
+                    let original = as_map(original.and_then(|item| item.get(&field.attribute)));
+                    inside.named_path(&child, rest, given, item.get(&child.attribute), original)?
+                }
+            };
+            if value.as_ref() == item.get(&child.attribute) && inside.sees {
                 return Ok(stored.cloned());
             }
-            if field.immutable {
+            if field.immutable && original.is_some() {
                 return Err(Fault::request("is immutable"));
             }
             self.place(siblings, &child, value, &mut item).map(|()| Some(Value::M(item)))
         });
         changed.map_err(|fault| fault.within(&field.name))
+    }
+
+    fn named_fresh(self, field: &Field, given: Option<&Value>) -> Result<Option<Value>> {
+        self.check_writable(field).map_err(|fault| fault.within(&field.name))?;
+        self.fresh(field, given)
+    }
+
+    /// Refuses to drop a member of a oneof that the caller could not clear, or that holds such a field.
+    pub fn check_displaceable(self, member: &Field, held: &Value) -> Result<()> {
+        self.named_field(member, None, Some(held))?;
+        let Some(kept) = self.protected_in(&member.ty, held) else { return Ok(()) };
+        let fault = match self.scopes.first_lacking(kept.read_scopes | kept.write_scopes, self.scope_names) {
+            Some(scope) => {
+                Fault::caller(format_args!("would be replaced, and holds a field that needs the scope `{scope}`"))
+            }
+            None => Fault::request(format_args!("would be replaced, and holds `{}`, which is immutable", kept.name)),
+        };
+        Err(fault.within(&member.name))
+    }
+
+    /// Clears the other members of each oneof that a path has been set through.
+    pub fn displace_along(self, ty: &Type, path: &[Segment], value: &mut Value) -> Result<()> {
+        let Some((segment, rest)) = path.split_first() else { return Ok(()) };
+        let (ty, child) = match (ty, segment, value) {
+            (Type::Message(id), Segment::Name(attribute), Value::M(item)) => {
+                let fields = &self.messages[*id].fields;
+                let Some(field) = fields.iter().find(|field| field.attribute == attribute) else { return Ok(()) };
+                self.displace(fields, field, item)?;
+                (&field.ty, item.get_mut(attribute))
+            }
+            (Type::Map(_, element), Segment::Name(name), Value::M(map)) => (&**element, map.get_mut(name)),
+            (Type::List(element), Segment::Index(at), Value::L(list)) => (&**element, list.get_mut(*at)),
+            _ => return Ok(()),
+        };
+        child.map_or(Ok(()), |child| self.displace_along(ty, rest, child))
+    }
+
+    fn displace(self, fields: &[Field], set: &Field, item: &mut Item) -> Result<()> {
+        let mut removed =
+            self.displaced(fields, set).filter_map(|(_, other)| Some((other, item.remove(&other.attribute)?)));
+        removed.try_for_each(|(other, held)| self.check_displaceable(other, &held))
     }
 
     /// Setting one member of a oneof clears these others.
@@ -115,17 +184,13 @@ impl Overlay<'_> {
     }
 
     /// Puts a field's new value into its message.
-    pub fn place(self, fields: &[Field], field: &Field, value: Option<Value>, item: &mut Item) -> Result<()> {
+    fn place(self, fields: &[Field], field: &Field, value: Option<Value>, item: &mut Item) -> Result<()> {
         let Some(value) = value else {
             item.remove(&field.attribute);
             return Ok(());
         };
         if item.get(&field.attribute) != Some(&value) {
-            for (_, other) in self.displaced(fields, field) {
-                if let Some(held) = item.remove(&other.attribute) {
-                    self.named_field(other, None, Some(&held))?;
-                }
-            }
+            self.displace(fields, field, item)?;
             item.insert(field.attribute.clone(), value);
         }
         Ok(())
@@ -153,26 +218,32 @@ impl Overlay<'_> {
         if field.immutable {
             return Err(Fault::request("is immutable"));
         }
+        let inside = self.within(field.read_scopes);
         match (given, &field.ty, stored) {
-            (Some(given), ..) => self.value(&field.ty, given, stored, unpopulated).map(Some),
-            (None, Type::Message(id), Some(Value::M(held))) if self.holds_protected(*id, held) => {
-                self.message(*id, &Item::new(), Some(held), Unpopulated::Clear).map(|rest| Some(Value::M(rest)))
+            (Some(given), ..) => inside.value(&field.ty, given, stored, unpopulated).map(Some),
+            (None, Type::Message(id), Some(whole @ Value::M(held)))
+                if self.protected_in(&field.ty, whole).is_some() =>
+            {
+                inside.message(*id, &Item::new(), Some(held), Unpopulated::Clear).map(|rest| Some(Value::M(rest)))
             }
             (None, ..) => Ok(field.stored_default()),
         }
     }
 
-    fn holds_protected(self, id: MessageId, item: &Item) -> bool {
-        self.messages[id].fields.iter().any(|field| match (item.get(&field.attribute), &field.ty) {
-            (Some(_), _) if !self.may_clear(field) => true,
-            (Some(Value::M(nested)), Type::Message(id)) => self.holds_protected(*id, nested),
-            _ => false,
+    /// A field, in a message or in those within it, that has a value and that the caller may not clear.
+    fn protected_in(self, ty: &Type, value: &Value) -> Option<&'s Field> {
+        let (Type::Message(id), Value::M(item)) = (ty, value) else { return None };
+        self.messages[*id].fields.iter().find_map(|field| {
+            let held = item.get(&field.attribute)?;
+            if self.may_clear(field) { self.protected_in(&field.ty, held) } else { Some(field) }
         })
     }
 
     /// `given` laid over `stored`, with no check on the field that holds them.
     pub fn value(self, ty: &Type, given: &Value, stored: Option<&Value>, unpopulated: Unpopulated) -> Result<Value> {
         const ANY: &Type = &Type::Json(Json::Value);
+        // A list or map that the caller cannot see is replaced, since matching its elements would tell of them.
+        let stored = stored.filter(|_| self.sees || matches!(ty, Type::Message(_)));
         let stored_map = as_map(stored);
         let stored_list = if let Some(Value::L(list)) = stored { list.as_slice() } else { &[] };
         Ok(match (ty, given) {

@@ -155,11 +155,26 @@ impl Compiler {
         if !(has_all_keys && is_fitted && has_owner) {
             self.incomplete.insert(entity.id);
         }
+        self.checked(&site, self.check_markers_apart(&entity));
         if !entity.unique.is_empty() {
             let table = &mut self.schema.tables[table];
             table.uniques = Some(format!("{}_uniques", table.definition.name).into());
         }
         Ok(entity)
+    }
+
+    /// A unique marker names its entity by the short name.
+    fn check_markers_apart(&self, entity: &Entity) -> Checked<()> {
+        let name = &entity.name;
+        let is_namesake =
+            |other: &Entity| other.table == entity.table && other.name == name && !other.unique.is_empty();
+        ensure!(
+            entity.unique.is_empty() || !self.schema.entities.iter().any(is_namesake),
+            "two entities named `{name}` have unique fields in one table, and would take each other's values",
+            "rename one",
+            near "unique",
+        );
+        Ok(())
     }
 
     /// Whether the entity lacks its key in the table, or in this index, for a problem that is already reported.

@@ -36,8 +36,8 @@ impl<'a> Inputs<'a> {
         Ok(Self { scope, entity, each, whole })
     }
 
-    pub fn has_whole(&self) -> bool {
-        self.whole.is_some()
+    pub fn whole(&self) -> Option<&Expr> {
+        self.whole.as_ref()
     }
 
     /// The field inside the request's own entity.

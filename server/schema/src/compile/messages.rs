@@ -30,8 +30,7 @@ impl Compiler {
             return *id;
         }
         let id = MessageId(self.schema.messages.0.len());
-        let (name, full_name) = (descriptor.name().into(), descriptor.full_name().into());
-        self.schema.messages.0.push(Message { name, full_name, fields: Vec::new() });
+        self.schema.messages.0.push(Message { name: descriptor.name().into(), fields: Vec::new() });
         self.message_ids.insert(descriptor.full_name().into(), id);
         if descriptor.parent_file().syntax() != Syntax::Proto3 {
             let message = format!("`{}` is not in a proto3 file", descriptor.full_name());

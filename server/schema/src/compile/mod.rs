@@ -1,5 +1,6 @@
 //! From descriptors to a [`Schema`]. Each declaration is checked on its own, so that all problems are found at once.
 
+mod addressees;
 mod apply;
 mod class;
 mod counts;

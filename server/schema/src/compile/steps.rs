@@ -68,7 +68,10 @@ impl Planner<'_> {
             (sound.len() == declared.len()).then(|| Vec::from_iter(steps.iter().flat_map(|it| self.operands(it))));
         let mut taken = Vec::new();
         for (at, built) in sound {
-            self.part(in_step(at), |planner| planner.add_values(&mut steps[built], operands.as_deref(), &mut taken));
+            let withheld = self.withheld_from(&steps[built], &steps);
+            self.part(in_step(at), |planner| {
+                planner.add_values(&mut steps[built], withheld, operands.as_deref(), &mut taken)
+            });
         }
         if lost.is_empty() { Ok(steps) } else { Err(already_reported()) }
     }

@@ -5,7 +5,7 @@ use leadkey_store::{Segment, Text};
 use super::ensure;
 use super::expressions::Scope;
 use super::methods::Planner;
-use crate::expr::{Expr, Place};
+use crate::expr::{Expr, Operator, Place};
 use crate::problem::Checked;
 use crate::types::{Role, Type};
 use crate::{Entity, Step, Verb};
@@ -34,12 +34,15 @@ impl Planner<'_> {
             let target = &clause.target;
             self.recover(self.check_target(step.verb, entity, target));
             let Some(operand) = clause.operand() else { continue };
+            // A value that the caller chooses is the caller's write; the schema's own values are not.
+            if clause.is_the_callers() {
+                needed = scope.deep_scopes(target, |field| field.write_scopes, needed | target.write_scopes);
+            }
+            // Whether a sum leaves its field's range tells of the old value, to one who chooses the amount.
+            let is_probed =
+                clause.is_the_callers() && matches!(operand, Expr::Binary(Operator::Plus | Operator::Minus, ..));
             operand.leaves(&mut |leaf| match leaf {
-                // A value that the caller chooses is the caller's write; the schema's own literals are not.
-                Expr::Request(_) | Expr::Each(_) => {
-                    needed = scope.deep_scopes(target, |field| field.write_scopes, needed | target.write_scopes)
-                }
-                Expr::Field(place) if place.path != target.path => {
+                Expr::Field(place) if place.path != target.path || is_probed => {
                     needed = scope.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes)
                 }
                 _ => {}

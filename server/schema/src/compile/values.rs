@@ -1,5 +1,6 @@
 //! What a write takes from its request besides the key: field values, the mask, and the etag or version.
 
+use super::addressees::{Withheld, takes_etag};
 use super::expressions::{Scope, top_level};
 use super::inputs::Inputs;
 use super::methods::Planner;
@@ -23,12 +24,18 @@ impl Planner<'_> {
     }
 
     /// `of_all_steps` is their operands, unless a step has an issue. `taken` is the etags that earlier steps have.
-    pub fn add_values(&mut self, step: &mut Step, of_all_steps: Option<&[Expr]>, taken: &mut Vec<Expr>) -> Checked<()> {
+    pub fn add_values(
+        &mut self,
+        step: &mut Step,
+        withheld: Withheld,
+        of_all_steps: Option<&[Expr]>,
+        taken: &mut Vec<Expr>,
+    ) -> Checked<()> {
         let (entity, for_each) = (&self.compiler.schema[step.entity], step.for_each.clone());
         let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), ..self.scope() };
         let inputs = Inputs::new(scope, entity, &step.name)?;
-        if !matches!(step.verb, Verb::Create | Verb::Get) {
-            self.add_expected(step, entity, &inputs, taken)?;
+        if takes_etag(step) {
+            self.add_expected(step, entity, &inputs, withheld, taken)?;
         }
         match step.verb {
             Verb::Create | Verb::Put => self.add_fields(step, entity, &inputs, &self.operands(step)),
@@ -36,10 +43,14 @@ impl Planner<'_> {
                 // An update must not store a value that was meant for another step's expression.
                 let earlier = self.issues.len();
                 self.add_fields(step, entity, &inputs, of_all_steps.ok_or_else(already_reported)?);
+                let name = &entity.name;
+                if withheld.values && !step.values.is_empty() {
+                    ensure!(!step.apply.is_empty(), "the request's values are for another step's item, so this update of `{name}` gets none", "set its fields with `apply`", near "update");
+                    step.values.clear();
+                }
                 step.update_mask = if step.values.is_empty() { None } else { self.update_mask(step) };
                 let is_filled = |field: &Field| matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime);
                 let changes = entity.fields.iter().any(is_filled) || !step.values.is_empty() || !step.apply.is_empty();
-                let name = &entity.name;
                 ensure!(upsert || changes || self.issues.len() > earlier, "the update of `{name}` changes nothing", "add `apply`, or request fields named like the entity's", near "update");
             }
             _ => {}
@@ -54,6 +65,7 @@ impl Planner<'_> {
         step: &mut Step,
         entity: &Entity,
         inputs: &Inputs<'_>,
+        withheld: Withheld,
         taken: &mut Vec<Expr>,
     ) -> Checked<()> {
         for field in entity.etag.into_iter().chain(entity.version) {
@@ -63,8 +75,10 @@ impl Planner<'_> {
             let alias = (entity.etag == Some(field)).then(|| inputs.by_name("etag")).flatten();
             let named = inputs
                 .by_name(&format!("{}_{name}", step.name))
-                .or_else(|| inputs.by_name(name).or(alias).filter(is_free));
-            let in_whole = inputs.in_whole(field).filter(|source| is_free(source) && Some(source) != named.as_ref());
+                .or_else(|| inputs.by_name(name).or(alias).filter(|source| is_free(source) && !withheld.requests_etag));
+            let in_whole = inputs
+                .in_whole(field)
+                .filter(|source| is_free(source) && !withheld.entitys_etag && Some(source) != named.as_ref());
             for source in named.into_iter().chain(in_whole) {
                 self.note(&source);
                 taken.push(source.clone());
@@ -84,7 +98,7 @@ impl Planner<'_> {
             {
                 continue;
             }
-            let source = match inputs.has_whole() {
+            let source = match inputs.whole().is_some() {
                 true => inputs.in_whole(at),
                 false => inputs.by_name(&field.name).filter(|source| !in_expressions.contains(source)),
             };

@@ -31,6 +31,26 @@ impl Clause {
         }
     }
 
+    /// Whether its value comes, in any part, from the request.
+    pub fn is_the_callers(&self) -> bool {
+        let mut found = false;
+        let mut visit = |leaf: &Expr| found |= matches!(leaf, Expr::Request(_) | Expr::Each(_));
+        self.operand().into_iter().for_each(|operand| operand.leaves(&mut visit));
+        found
+    }
+
+    /// Whether it adds to the target's own value, or takes from it.
+    pub fn shifts_its_target(&self) -> bool {
+        fn has_term(sum: &Expr, target: &Place) -> bool {
+            match sum {
+                Expr::Binary(Operator::Plus, a, b) => has_term(a, target) || has_term(b, target),
+                Expr::Binary(Operator::Minus, a, _) => has_term(a, target),
+                other => matches!(other, Expr::Field(place) if place.path == target.path),
+            }
+        }
+        self.operand().is_some_and(|sum| matches!(sum, Expr::Binary(..)) && has_term(sum, &self.target))
+    }
+
     /// The fields whose stored values the outcome depends on.
     pub fn reads(&self) -> Vec<usize> {
         let keeps_some = !self.target.path.nested.is_empty() || !matches!(self.edit, Edit::Set(_) | Edit::Remove);

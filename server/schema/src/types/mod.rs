@@ -45,7 +45,6 @@ pub struct Messages(pub(crate) Vec<Message>);
 pub struct Message {
     pub name: Text,
     /// With its package.
-    pub full_name: Text,
     /// In order of field number.
     pub fields: Vec<Field>,
 }
