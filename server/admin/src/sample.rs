@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use leadkey_store::Item;
+use leadkey_store::{Item, Value};
 
 use crate::{Job, Result, Sweep};
 
@@ -15,11 +15,19 @@ const MOST_BYTES: usize = 256 << 20;
 pub async fn sample(job: &Job<'_>, table: &str, count: NonZeroU32) -> Result<Vec<Item>> {
     let mut sweep = Sweep::new(vec![table.into()], SEGMENTS);
     let (mut items, mut bytes) = (Vec::new(), 0);
-    while let Some(left) = count.get().checked_sub(items.len() as u32).filter(|left| *left > 0 && bytes < MOST_BYTES)
-        && let Some(round) = sweep.next_up_to(job, "sampling", left.div_ceil(SEGMENTS.get())).await?
-    {
-        bytes += round.items().map(Item::size).sum::<usize>();
+    while let Some(left) = count.get().checked_sub(items.len() as u32).filter(|left| *left > 0 && bytes < MOST_BYTES) {
+        // Only the items so far show how many more will fit.
+        let fit = bytes.checked_div(items.len()).map_or(1, |each| (MOST_BYTES - bytes).div_ceil(each) as u32);
+        let Some(round) = sweep.next_up_to(job, "sampling", left.min(fit).div_ceil(SEGMENTS.get())).await? else {
+            break;
+        };
+        bytes += round.items().map(memory).sum::<usize>();
         items.extend(round.pages.into_iter().flatten().take(left as usize));
     }
     Ok(items)
+}
+
+/// A value of two bytes in the table takes dozens here.
+fn memory(item: &Item) -> usize {
+    item.size() + item.values_within() * size_of::<Value>()
 }

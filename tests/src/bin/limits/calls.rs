@@ -40,13 +40,13 @@ pub async fn calls_in_flight() -> u64 {
 }
 
 /// Each is as large as it can be without counting toward `limits.bytes_in_flight`.
-pub async fn calls_with_full_metadata() -> u64 {
-    let padding = "x".repeat(30_000);
-    fill_and_flood(MOST, 1000, 1000, async |caller| padded_put(caller.with("padding", &padding), 16_000).await).await
+pub async fn calls_of_16_kb() -> u64 {
+    let padding = "x".repeat(8000);
+    fill_and_flood(MOST, 1000, 1000, async |caller| padded_put(caller.with("padding", &padding), 7500).await).await
 }
 
 pub async fn bytes_in_flight() -> u64 {
-    fill_and_flood(16, 3000, 200, async |caller| padded_put(caller, 4 * MB - 5).await).await
+    fill_and_flood(16, 3000, 200, async |caller| padded_put(caller, 4 * MB - 1000).await).await
 }
 
 pub async fn waiting_calls() -> u64 {

@@ -38,7 +38,7 @@ const TRIALS: &[(&str, Trial)] = trials![
     connections::health_watches,
     connections::watches,
     calls::calls_in_flight,
-    calls::calls_with_full_metadata,
+    calls::calls_of_16_kb,
     calls::waiting_calls,
     calls::bytes_in_flight,
     calls::stalled_requests,

@@ -48,13 +48,13 @@ pub async fn samples_of_text() -> u64 {
     assert_eq!(sampled(660, text.clone()).await.0, 660);
     let (count, peak) = sampled(3000, text).await;
     // The round that passes the limit is kept.
-    assert!((670..800).contains(&count), "{count}");
+    assert!((670..710).contains(&count), "{count}");
     peak
 }
 
-/// A value of two bytes in the table takes 32 in memory.
+/// A value of two bytes in the table takes dozens in memory.
 pub async fn samples_of_small_values() -> u64 {
-    let (count, peak) = sampled(1000, Value::L(vec![Value::Bool(true); 100_000])).await;
-    assert!(count < 1000, "{count}");
+    let (count, peak) = sampled(400, Value::L(vec![Value::Bool(true); 100_000])).await;
+    assert!((60..100).contains(&count), "{count}");
     peak
 }

@@ -67,14 +67,15 @@ async fn deadline(sidecar: &Sidecar, asked: Option<&str>, seconds: u64) {
     late.refused("BACKEND_UNAVAILABLE");
 }
 
-/// The pauses between them take about ten seconds.
+/// Of a write that meets a conflict. The pauses between them take seconds.
 async fn attempts(sidecar: &Sidecar) {
     let ann = sidecar.user("acme", "ann").with("grpc-timeout", "60S");
     sidecar.proxy().next(39, "write", Fault::Conflict);
     ann.call("Mark", a_box()).await.ok();
+    sidecar.proxy().reset_counts();
     sidecar.proxy().always("write", Fault::Conflict);
     ann.call("Mark", a_box()).await.refused("CONFLICT");
-    assert_eq!(sidecar.proxy().count("write"), 2 * 40);
+    assert_eq!(sidecar.proxy().count("write"), 40);
 }
 
 pub async fn timeouts() -> u64 {
