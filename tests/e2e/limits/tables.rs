@@ -37,9 +37,7 @@ fn a_table_has_so_many_indexes_of_each_kind() {
     assert_limit(5, 100, "DynamoDB allows 5", |count| {
         check(&indexes(count, "index", |at| format!(r#"local: true sort_key: "l{at}""#)))
     });
-    assert_limit(5, 100, "too many vector indexes", |count| {
-        check(&indexes(count, "vector_index", |_| vector_index(2, "")))
-    });
+    assert_limit(5, 100, "5 vector indexes", |count| check(&indexes(count, "vector_index", |_| vector_index(2, ""))));
 }
 
 #[test]
@@ -56,8 +54,8 @@ fn an_index_has_so_many_attributes() {
     let vector = |dimensions, filters| {
         check(&indexes(1, "vector_index", |_| vector_index(dimensions, &repeated("filter", "f", filters))))
     };
-    assert_limit(4096, u32::MAX as usize, "give 1 to 4096", |dimensions| vector(dimensions, 0));
-    assert_limit(18, 10_000, "too many filters", |filters| vector(2, filters));
+    assert_limit(4096, u32::MAX as usize, "1 to 4096 dimensions", |dimensions| vector(dimensions, 0));
+    assert_limit(18, 10_000, "18 filters", |filters| vector(2, filters));
 }
 
 #[tokio::test]

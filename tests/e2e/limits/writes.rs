@@ -40,7 +40,8 @@ async fn a_receipt_keeps_a_response_up_to_its_limit_and_else_the_keys_of_its_ite
             let keyed = ann.with_idempotency_key(&bytes.to_string());
             update(keyed.clone(), 1).await;
             update(ann.clone(), 2).await;
-            assert_eq!(update(keyed, 1).await, if bytes == fits { 1 } else { 2 }, "{bytes}");
+            // An item that has changed since shows its key alone.
+            assert_eq!(update(keyed, 1).await, json!((bytes == fits).then_some(1)), "{bytes}");
         }
     }
 }

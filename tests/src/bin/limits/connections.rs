@@ -53,7 +53,7 @@ pub async fn few_file_handles() -> u64 {
 }
 
 /// They need no token, and are not calls in flight.
-pub async fn health_watches() -> u64 {
+pub async fn health_streams() -> u64 {
     let sidecar = setup(Backend::Engine).start().await;
     let (nobody, mut held, mut open) = (sidecar.anonymous(), Vec::new(), 0);
     for _ in 0..100 {

@@ -35,7 +35,7 @@ macro_rules! trials {
 const TRIALS: &[(&str, Trial)] = trials![
     connections::connections,
     connections::few_file_handles,
-    connections::health_watches,
+    connections::health_streams,
     connections::watches,
     calls::calls_in_flight,
     calls::calls_of_16_kb,
