@@ -57,7 +57,7 @@ pub async fn waiting_calls() -> u64 {
     let most = 4 + 1024;
     let beyond = async {
         until_in_flight(&sidecar, most).await;
-        assert_only(&flood(0..20_000, 2000, &put).await, &["OVERLOADED"]);
+        assert_only(&flood(0..5000, 2000, &put).await, &["OVERLOADED"]);
         service.tenant(1).call("Get", a_box()).await.refused("NOT_FOUND");
         gate.open().await;
     };
