@@ -1,6 +1,7 @@
 //! Adds this sidecar's spend toward daily and monthly caps to the fleet's totals.
 
 use leadkey_gateway::budget::Budgets;
+use leadkey_gateway::identity::Tier;
 use redis::RedisResult;
 use redis::aio::MultiplexedConnection;
 
@@ -11,18 +12,27 @@ const SPARE_SECONDS: u64 = 86_400;
 
 /// Each key is a hash of the running totals and of what each spender has reported. Spenders report their whole spend
 /// rather than an increment, so a report can be repeated, and a server that lost its data is made whole again.
+/// The hash also has the tenant's tier, from the newest token that any of them has seen.
 const REPORT: &str = r"
-local totals = {}
+local answers = {}
 for at, key in ipairs(KEYS) do
+  local first, answer = 5 * at - 3, {}
   for side = 0, 1 do
-    local field, own = side .. ':' .. ARGV[1], ARGV[3 * at + side]
+    local field, own = side .. ':' .. ARGV[1], ARGV[first + 1 + side]
     local more = math.max(0, tonumber(own) - tonumber(redis.call('HGET', key, field) or 0))
     if more > 0 then redis.call('HSET', key, field, own) end
-    totals[#totals + 1] = redis.call('HINCRBYFLOAT', key, 'total:' .. side, more)
+    answer[side + 1] = redis.call('HINCRBYFLOAT', key, 'total:' .. side, more)
   end
-  redis.call('EXPIREAT', key, ARGV[3 * at - 1])
+  local issued, tier = ARGV[first + 3], ARGV[first + 4]
+  local newest = tonumber(redis.call('HGET', key, 'issued') or 0)
+  if tonumber(issued) > newest or (tonumber(issued) == newest and tier ~= '') then
+    redis.call('HSET', key, 'issued', issued, 'tier', tier)
+  end
+  answer[3], answer[4] = redis.call('HGET', key, 'issued') or '0', redis.call('HGET', key, 'tier') or ''
+  redis.call('EXPIREAT', key, ARGV[first])
+  answers[at] = answer
 end
-return totals";
+return answers";
 
 pub async fn share(budgets: &Budgets, all: bool, fleet: &str, server: &mut MultiplexedConnection) -> RedisResult<()> {
     for batch in budgets.take_spend(all).chunks(KEYS_AT_ONCE) {
@@ -34,10 +44,12 @@ pub async fn share(budgets: &Budgets, all: bool, fleet: &str, server: &mut Multi
         command.arg(budgets.spender());
         for spent in batch {
             command.arg(spent.ends.saturating_add(SPARE_SECONDS)).arg(&spent.units[..]);
+            command.arg(spent.tier.issued_at).arg(spent.tier.name.as_deref().unwrap_or_default());
         }
-        let totals: Vec<f64> = command.query_async(server).await?;
-        for (spent, total) in batch.iter().zip(totals.as_chunks::<2>().0) {
-            budgets.hear_spend(spent, [0, 1].map(|side| total[side] - spent.units[side]));
+        let answers: Vec<(f64, f64, u64, String)> = command.query_async(server).await?;
+        for (spent, (read, write, issued_at, name)) in batch.iter().zip(answers) {
+            let tier = Tier { name: (!name.is_empty()).then(|| name.into()), issued_at };
+            budgets.hear_spend(spent, [read - spent.units[0], write - spent.units[1]], &tier);
         }
     }
     Ok(())

@@ -112,3 +112,16 @@ async fn a_sidecar_that_starts_with_the_link_down_serves_its_expected_share() {
     assert_eq!(allowed(&shop.user("acme", "ann")).await.0, 8);
     assert!(shop.log().contains("the fleet link is down") && !shop.log().contains("hunter2"));
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_sidecar_that_only_acts_for_a_tenant_learns_its_tier_from_the_fleet() {
+    let redis = Redis::start().await;
+    let setup = Setup::shop(Backend::Dynoxide).env("LEADKEY_AUTH__ISSUERS__0__TIER_CLAIM", "plan");
+    let first = setup.config(TIERED_CAPS).config(&redis.config()).start().await;
+    first.reconfigure("budget.state_file = 'second'");
+    let second = first.another().await;
+    create(&gold(&first), "a", 1).await.ok();
+    create(&job(&second), "b", 1).await.ok();
+    eventually("the tier to be heard", async || create(&job(&second), "c", 1).await.result.ok()).await;
+}

@@ -36,3 +36,14 @@ async fn admin_json(sidecar: &Sidecar, path: &str) -> Value {
 async fn usage(sidecar: &Sidecar, tenant: &str) -> Value {
     admin_json(sidecar, &format!("/usage?tenant={tenant}")).await["tenants"][0].take()
 }
+
+const TIERED_CAPS: &str = "budget = { tenant.monthly.write_units = 1, tiers.gold.monthly.write_units = 6 }";
+
+fn gold(shop: &Sidecar) -> Caller {
+    shop.caller(json!({"tenant_id": "acme", "plan": "gold", "scope": "catalog.write"}))
+}
+
+/// Acts for the same tenant, and does not know its tier.
+fn job(shop: &Sidecar) -> Caller {
+    shop.caller(json!({"sub": "job", "scope": "leadkey.act_as catalog.write"})).with("leadkey-tenant", "acme")
+}

@@ -168,3 +168,25 @@ async fn reports_need_a_token_with_their_scope_and_metrics_need_none() {
     }
     assert_eq!(shop.admin_with("/metrics", "").await.0, 200);
 }
+
+#[tokio::test]
+async fn a_write_that_only_reads_is_held_to_the_read_budget() {
+    let setup = Setup::new(Backend::Engine).schema_file("tests/e2e/patterns/guarded.proto");
+    let sidecar = setup.config("budget.tenant.daily.read_units = 3").start().await;
+    let mut outcomes = Vec::new();
+    for _ in 0..5 {
+        outcomes.push(sidecar.user("acme", "ann").call("UseBox", json!({"id": "none"})).await.outcome().to_owned());
+    }
+    assert_eq!(outcomes, ["NOT_FOUND", "NOT_FOUND", "NOT_FOUND", "OVER_BUDGET", "OVER_BUDGET"]);
+}
+
+#[tokio::test]
+async fn a_restart_keeps_a_tenants_tier_and_its_spend_from_before_the_cap() {
+    let setup = Setup::shop(Backend::Engine).env("LEADKEY_AUTH__ISSUERS__0__TIER_CLAIM", "plan");
+    let mut shop = setup.start().await;
+    create(&gold(&shop), "a", 3500).await.ok();
+    shop.reconfigure(TIERED_CAPS);
+    shop.reload().await.unwrap();
+    shop.restart().await;
+    assert_eq!(allowed(&job(&shop)).await.0, 2);
+}

@@ -173,6 +173,7 @@ impl State {
     fn look_up_limits(&mut self, name: &str, rules: &Rules) {
         let full = [READ, WRITE].map(|side| self.lanes[side].balance >= self.burst(side));
         self.limits = limits_of(name, &self.tier, rules);
+        self.keeps_spend |= self.limits.caps.is_some() && !self.spend.is_zero();
         for side in [READ, WRITE] {
             let burst = self.burst(side);
             let balance = &mut self.lanes[side].balance;

@@ -34,8 +34,12 @@ impl History {
 impl MethodUse {
     /// Quick to rise and slow to fall: too high an estimate delays calls, and too low a one overspends.
     pub fn learn(&mut self, cost: Units) {
-        let cost = cost.map(|units| units as f32);
+        let mut cost = cost.map(|units| units as f32);
         let old = self.estimate.unwrap_or(cost);
+        // A write that only read says nothing of what writing costs.
+        if cost[WRITE] == 0.0 {
+            cost[WRITE] = old[WRITE];
+        }
         self.estimate = Some([READ, WRITE].map(|side| {
             let new = old[side] + (cost[side] - old[side]) * if cost[side] > old[side] { 0.5 } else { 0.125 };
             if new < 0.01 { 0.0 } else { new }

@@ -12,7 +12,7 @@ use leadkey_store::Text;
 use serde::{Deserialize, Serialize};
 
 use super::spend::Spend;
-use crate::identity::without_bom;
+use crate::identity::{Tier, without_bom};
 
 const SPARE_LINES: usize = 10_000;
 
@@ -36,11 +36,14 @@ struct Header {
 pub(super) struct Entry {
     pub account: Text,
     pub spend: Spend,
+    /// It decides the caps, and a caller who acts for the tenant does not bring it.
+    #[serde(default)]
+    pub tier: Tier,
 }
 
 impl Journal {
     /// A new file takes `spender`.
-    pub fn open(path: &Path, spender: u64) -> Result<(Self, BTreeMap<Text, Spend>), String> {
+    pub fn open(path: &Path, spender: u64) -> Result<(Self, BTreeMap<Text, Entry>), String> {
         let lock = File::create(path.with_added_extension("lock"))
             .map_err(|error| format!("cannot write beside it: {error}"))?;
         lock.try_lock().map_err(|error| match error {
@@ -62,8 +65,8 @@ impl Journal {
         };
         let mut saved = BTreeMap::new();
         for (line, number) in lines {
-            match serde_json::from_str(line) {
-                Ok(Entry { account, spend }) => drop(saved.insert(account, spend)),
+            match serde_json::from_str::<Entry>(line) {
+                Ok(entry) => drop(saved.insert(entry.account.clone(), entry)),
                 // A crash cut the last append short.
                 Err(_) if !line.ends_with('\n') => {}
                 Err(error) => return Err(format!("line {number} is damaged ({error}); delete the line to go on")),

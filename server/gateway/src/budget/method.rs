@@ -115,6 +115,10 @@ impl MethodBudget {
                 joined.map(|()| Place::InLine(account.clone(), answered))
             }
         };
+        // A refused call pays nothing, but its cap may be new, or its tier known elsewhere in the fleet.
+        if place.is_err() {
+            budgets.note_spend(&account, &state);
+        }
         drop(state);
         ahead.deliver(&account);
         budgets.in_demand.note(&account);

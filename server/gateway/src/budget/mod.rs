@@ -100,6 +100,10 @@ impl Budgets {
         }
         self.open_journal(settings)?;
         self.rules.store(Arc::new(rules));
+        // What a tenant has spent so far counts toward a cap that is new.
+        if settings.has_caps() {
+            self.accounts.all().for_each(|account| self.unsaved.note(&account));
+        }
         Ok(())
     }
 
@@ -126,7 +130,11 @@ impl Budgets {
         let moment = self.moment(&rules);
         let entry = |account: Arc<Account>| {
             let state = account.lock(&moment);
-            state.keeps_spend.then(|| Entry { account: account.name.clone(), spend: state.spend })
+            state.keeps_spend.then(|| Entry {
+                account: account.name.clone(),
+                spend: state.spend,
+                tier: state.tier.clone(),
+            })
         };
         let changed: Vec<_> = self.unsaved.take().into_iter().filter_map(entry).collect();
         journal.save(&changed, || self.accounts.all().filter_map(entry).collect())
@@ -142,8 +150,11 @@ impl Budgets {
         let (mut journal, saved) = Journal::open(&path, self.spender.load(Ordering::Relaxed)).map_err(explain)?;
         let rules = self.rules.load_full();
         let moment = self.moment(&rules);
-        for (name, spend) in saved {
-            self.accounts.open(&name, &moment).lock(&moment).restore(spend);
+        for (name, Entry { spend, tier, .. }) in saved {
+            let account = self.accounts.open(&name, &moment);
+            let mut state = account.lock(&moment);
+            state.hear_tier(&tier, &name, &rules);
+            state.restore(spend);
         }
         self.save_to(&mut journal).map_err(|error| explain(format!("cannot write it: {error}")))?;
 

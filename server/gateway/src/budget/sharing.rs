@@ -7,6 +7,7 @@ use leadkey_store::Text;
 use serde::{Deserialize, Serialize};
 
 use super::{Budgets, READ, Units, WRITE};
+use crate::identity::Tier;
 use crate::permit::since_1970;
 
 /// This sidecar's standing on one account, by side, as fractions of the account's whole rate.
@@ -26,6 +27,8 @@ pub struct Spent {
     /// In seconds since the epoch.
     pub ends: u64,
     pub units: Units,
+    /// The newest that this sidecar has heard.
+    pub tier: Tier,
 }
 
 impl Budgets {
@@ -89,17 +92,22 @@ impl Budgets {
                     period,
                     ends: spend.ends,
                     units: spend.own,
+                    tier: state.tier.clone(),
                 }));
             }
         }
         spent
     }
 
-    /// Records what the rest of the fleet has spent in the same period. A link that forgot cannot lower it.
-    pub fn hear_spend(&self, spent: &Spent, others: Units) {
+    /// Records what the rest of the fleet has spent in the same period, and the newest tier that it has heard. A link
+    /// that forgot cannot lower either.
+    pub fn hear_spend(&self, spent: &Spent, others: Units, tier: &Tier) {
         let rules = self.rules.load();
         let Some(account) = self.accounts.find(&spent.account) else { return };
         let mut state = account.lock(&self.moment(&rules));
+        if tier.issued_at > state.tier.issued_at || state.tier == Tier::default() {
+            state.hear_tier(tier, &account.name, &rules);
+        }
         if let Some(period) = state.spend.0.get_mut(spent.period).filter(|period| period.ends == spent.ends) {
             period.others = [READ, WRITE].map(|side| period.others[side].max(others[side]));
             self.unsaved.note(&account);

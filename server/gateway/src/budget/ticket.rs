@@ -145,7 +145,7 @@ impl Drop for Ticket {
         used.calls += u64::from(!self.refused);
         used.refused += u64::from(self.refused || self.holds.iter().any(|hold| hold.shadowed));
         // Estimates are not learnt from: retries would feed them back into themselves.
-        if bill.reported[side] > 0.0 {
+        if bill.reported != [0.0; 2] {
             used.learn(bill.reported);
         }
         let next = state.advance_line(side);

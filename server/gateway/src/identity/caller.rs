@@ -23,8 +23,8 @@ pub struct Caller {
 }
 
 /// A token's word on its tenant's budget tier. Tokens outlive a change of tier, so the newest one counts.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Tier {
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Tier {
     pub name: Option<Text>,
     pub issued_at: u64,
 }

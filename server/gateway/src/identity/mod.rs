@@ -16,8 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use caller::Tier;
-pub use caller::{ACT_AS_SCOPE, Caller, check_tenant};
+pub use caller::{ACT_AS_SCOPE, Caller, Tier, check_tenant};
 pub use dev::DevIssuer;
 use issuer::Issuer;
 use jwks::SigningKey;
