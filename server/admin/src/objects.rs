@@ -8,7 +8,6 @@ use leadkey_gateway::TableNames;
 use leadkey_gateway::upkeep::Stored;
 use leadkey_large::{Body, Bucket, Error as LargeError, Home, Objects, Packed};
 use leadkey_schema::Schema;
-use leadkey_schema::types::Field;
 use leadkey_store::{Item, ItemKey, Text};
 use serde::{Deserialize, Serialize};
 
@@ -50,29 +49,32 @@ impl Copied {
     ) -> Result<()> {
         let (Some(offloaded), folder) = (&job.offloaded, folder.join(FOLDER)) else { return Ok(()) };
         let values = Vec::from_iter(items.flat_map(|item| offloaded.values(table, item)));
-        // DynamoDB's own exports have no objects, and are loaded beside those that the table has.
-        if values.is_empty() || (direction == Direction::Load && !folder.is_dir()) {
+        if values.is_empty() {
             return Ok(());
         }
-        let (objects, files) = (&offloaded.objects, &Bucket::directory(folder)?);
+        // DynamoDB's own exports have no objects, and are loaded beside those that the table has.
+        let files =
+            (direction == Direction::Export || folder.is_dir()).then(|| Bucket::directory(folder)).transpose()?;
+        let (objects, files) = (&offloaded.objects, &files);
         let copy = |at: usize| {
-            let (field, packed, home) = &values[at];
+            let (_, packed, home) = &values[at];
             async move {
-                match direction {
-                    Direction::Export => (at, objects.export(field, packed, home, files).await),
-                    Direction::Load => (at, objects.import(field, packed, home, files).await),
+                match (direction, files) {
+                    (Direction::Export, Some(files)) => (at, objects.export(packed, home, files).await),
+                    (Direction::Load, Some(files)) => (at, objects.import(packed, home, files).await),
+                    (_, None) => (at, objects.check_present(packed, home).await),
                 }
             }
         };
         let mut outcomes = stream::iter(0..values.len()).map(copy).buffered(AT_ONCE);
         while let Some((at, outcome)) = outcomes.next().await {
             match outcome {
-                Ok(()) => self.objects += 1,
+                Ok(()) => self.objects += u64::from(files.is_some()),
                 Err(problem @ (LargeError::Missing | LargeError::Damaged(_))) => {
-                    let (field, _, home) = &values[at];
+                    let (attribute, _, home) = &values[at];
                     let item = ItemKey { table: table.clone(), key: home.key.clone() };
                     if self.unreadable == 0 {
-                        self.first_problem = format!("`{}` of {} {problem}", field.name, Located(&item));
+                        self.first_problem = format!("`{attribute}` of {} {problem}", Located(&item));
                     }
                     self.unreadable += 1;
                 }
@@ -93,8 +95,8 @@ impl Copied {
 }
 
 impl Offloaded<'_> {
-    /// The item's values that are kept as objects.
-    fn values(&self, deployed: &str, item: &Item) -> Vec<(&Field, Packed, Home)> {
+    /// The item's values that are kept as objects, by attribute. Any counts, since this schema may lack its field.
+    fn values(&self, deployed: &str, item: &Item) -> Vec<(Text, Packed, Home)> {
         let name = self.names.logical(deployed);
         let table = self.schema.tables.iter().position(|table| table.definition.name == name);
         let Some(stored) = table.and_then(|table| Stored::identify(self.schema, table, item)) else {
@@ -105,10 +107,9 @@ impl Offloaded<'_> {
             tenant: stored.owner().or(self.names.tenant_of(deployed)).map(Text::from),
             key: self.schema.table_of(stored.entity).key.of(item),
         };
-        let value = |field: &Field| Packed::of(item.get(&field.attribute)?).ok()?;
-        let packed = stored.entity.large_fields().filter_map(|(_, field, _)| Some((field, value(field)?)));
+        let packed = item.iter().filter_map(|(attribute, value)| Some((attribute, Packed::of(value).ok()??)));
         let offloaded = packed.filter(|(_, packed)| matches!(packed.body, Body::Object { .. }));
-        offloaded.map(|(field, packed)| (field, packed, home())).collect()
+        offloaded.map(|(attribute, packed)| (attribute.clone(), packed, home())).collect()
     }
 
     /// Counts all of a tenant's objects, orphans and those of fields since removed included. With `erase`, deletes them too.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use leadkey_schema::types::Field;
+use leadkey_schema::types::Large;
 use leadkey_store::{Item, Text};
 use serde::{Deserialize, Serialize};
 
@@ -62,17 +62,23 @@ impl Objects {
     }
 
     /// Copies a value's object, if it has one, to a directory of the same layout.
-    pub async fn export(&self, field: &Field, packed: &Packed, home: &Home, to: &Bucket) -> Result<()> {
-        let Some(upload) = self.bucket.read_checked(field, packed, home).await? else { return Ok(()) };
+    pub async fn export(&self, packed: &Packed, home: &Home, to: &Bucket) -> Result<()> {
+        let Some(upload) = self.bucket.read_checked(packed, home).await? else { return Ok(()) };
         to.write(EXPORTED, home, &upload).await
     }
 
     /// The reverse of [`Self::export`], for an item that is about to be loaded.
-    pub async fn import(&self, field: &Field, packed: &Packed, home: &Home, from: &Bucket) -> Result<()> {
-        let Some(upload) = from.read_checked(field, packed, home).await? else { return Ok(()) };
+    pub async fn import(&self, packed: &Packed, home: &Home, from: &Bucket) -> Result<()> {
+        let Some(upload) = from.read_checked(packed, home).await? else { return Ok(()) };
         // It may be here still, as an orphan that is nearly due.
         self.bucket.delete(&format!("{}{MARK}", name(home, &upload.reference))).await?;
         self.put(home, &upload).await
+    }
+
+    /// For an item that is about to be loaded without its object, which must then be here already.
+    pub async fn check_present(&self, packed: &Packed, home: &Home) -> Result<()> {
+        let Body::Object { reference, .. } = &packed.body else { return Ok(()) };
+        self.bucket.read(home, reference, 0).await.map(drop)
     }
 
     /// For an object that no item has ever referred to.
@@ -111,11 +117,13 @@ impl Bucket {
         }
     }
 
-    async fn read_checked(&self, field: &Field, packed: &Packed, home: &Home) -> Result<Option<Upload>> {
+    async fn read_checked(&self, packed: &Packed, home: &Home) -> Result<Option<Upload>> {
         let Body::Object { reference, .. } = &packed.body else { return Ok(None) };
-        packed.check_size(field)?;
+        if packed.size > Large::ENTITY_BYTES {
+            return Err(Error::Damaged("is larger than any value can be"));
+        }
         let body = self.read(home, reference, packed.size).await?;
-        unpack(field, packed, body.clone()).await.map(|_| Some(Upload { reference: reference.clone(), body }))
+        unpack(packed, body.clone(), false).await.map(|_| Some(Upload { reference: reference.clone(), body }))
     }
 }
 

@@ -111,12 +111,12 @@ pub async fn open(field: &Field, packed: &Packed, home: &Home, objects: Option<&
         Body::Zstd(frame) => frame.clone(),
         Body::Object { reference, .. } => Objects::needed(objects)?.bucket.read(home, reference, packed.size).await?,
     };
-    unpack(field, packed, kept).await
+    unpack(packed, kept, is_text(field)).await
 }
 
 /// `kept` is the frame in the item, or the body of the object.
-pub(crate) async fn unpack(field: &Field, packed: &Packed, kept: Bytes) -> Result<Bytes> {
-    let (size, expected, is_text) = (packed.size, packed.digest, is_text(field));
+pub(crate) async fn unpack(packed: &Packed, kept: Bytes, is_text: bool) -> Result<Bytes> {
+    let (size, expected) = (packed.size, packed.digest);
     let compressed = !matches!(packed.body, Body::Object { compressed: false, .. });
     off_thread(effort(size, compressed), move || {
         let plain = if compressed { decompress(&kept, size)? } else { kept };

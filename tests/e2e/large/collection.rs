@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{BRIEF, MB, Site, blob, get_blob, noise, put_blob, setup};
 
-const WITHOUT_LARGE_FIELDS: &str = r#"
+pub const WITHOUT_LARGE_FIELDS: &str = r#"
 syntax = "proto3";
 package large;
 import "leadkey/v1/options.proto";

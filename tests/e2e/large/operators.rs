@@ -165,6 +165,24 @@ async fn an_export_copies_all_that_it_can_and_names_a_value_that_it_cannot() {
 }
 
 #[tokio::test]
+async fn an_export_has_the_objects_of_a_removed_field_and_a_load_without_them_says_so() {
+    let mut site = Site::start(Backend::Engine, "").await;
+    site.put_page("a", &noise(1, 3000)).await;
+    site.sidecar.stop().await;
+    site.sidecar.write("schema.proto", super::collection::WITHOUT_LARGE_FIELDS);
+    let exported = site.sidecar.path("exported").display().to_string();
+    site.sidecar.run(&["export", "--table", "app", "--to", &exported]).ok();
+    let (whole, lacking) = (Site::start(Backend::Engine, "").await, Site::start(Backend::Engine, "").await);
+    whole.sidecar.run(&["load", "--table", "app", &exported]).ok();
+    whole.assert_page("a", &noise(1, 3000)).await;
+
+    let export = fs::read_dir(format!("{exported}/AWSDynamoDB")).unwrap().next().unwrap().unwrap().path();
+    fs::remove_dir_all(export.join("objects")).unwrap();
+    whole.sidecar.run(&["load", "--table", "app", &exported]).ok();
+    lacking.sidecar.run(&["load", "--table", "app", &exported]).failed(&["but 1 large values", "DOC#a"]);
+}
+
+#[tokio::test]
 async fn audit_takes_packed_values_as_sound_and_backfill_leaves_them_as_they_are() {
     let mut site = Site::start(Backend::Engine, "").await;
     site.ann.call("Put", json!({"id": "a", "title": "A", "text": refrain(5000), "page": noise(1, 3000)})).await.ok();
