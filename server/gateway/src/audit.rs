@@ -43,7 +43,7 @@ pub fn record(method: &str, caller: Option<&Caller>, cross_tenant: bool, refusal
         tenant = caller.and_then(|caller| caller.tenant.as_deref()),
         acting,
         outcome = refusal.map_or("OK", Error::reason_name),
-        detail = refusal.map(Error::message),
+        detail = refusal.map(Error::loggable),
         skipped = (skipped > 0).then_some(skipped),
         "audit"
     );

@@ -32,7 +32,7 @@ pub(crate) fn record(entity: &Entity, bound: &[Binding], bindings: &Bindings<'_>
 /// A key that holds the field without `or_empty` still refuses it, when it is made.
 fn may_be_empty(entity: &Entity, field: usize) -> bool {
     let mut slots = entity.indexes.iter().chain([&entity.key]).flat_map(|key| key.slots());
-    slots.any(|slot| slot.field == Some(field) && slot.or_empty)
+    slots.any(|slot| slot.field == Some(field) && slot.or_empty) && entity.key_value(field, &Item::new()).is_none()
 }
 
 /// What `$each` is for each of the step's items: a step without `for_each` has one.

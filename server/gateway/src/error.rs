@@ -156,6 +156,15 @@ impl Error {
         &self.0.message
     }
 
+    /// The message without what follows the first name of a field's path, which can be a map's key.
+    pub(crate) fn loggable(&self) -> String {
+        let Details { message, field, .. } = &*self.0;
+        match field.as_deref().and_then(|path| Some((path, path.split_once(['.', '['])?.0))) {
+            Some((path, top)) => message.replace(path, top),
+            None => message.clone(),
+        }
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after
     }

@@ -61,11 +61,7 @@ impl Route {
             budget: budgets.for_method(shape),
             needs_tenant: !method.access.cross_tenant
                 && entities.iter().any(|entity| schema[*entity].tenancy != Tenancy::Shared),
-            guarded: returned
-                .flat_map(|ty| schema.messages.fields_inside(&ty))
-                .filter(|field| field.read_scopes != ScopeSet::NONE)
-                .map(|field| (field.name.clone(), field.read_scopes))
-                .collect(),
+            guarded: returned.flat_map(|ty| guarded_fields(schema, &ty)).collect(),
             returns_large: method.response.outputs.iter().any(|it| schema[it.entity].large_fields().next().is_some()),
             large_request_bytes: crate::large::request_bytes(schema, method),
             response_bytes: Expected::of(&method.operation),
@@ -167,4 +163,13 @@ fn targets(schema: &Schema, entity: EntityId, operation: &Operation) -> Vec<(Tex
         _ => add(name, None),
     }
     targets
+}
+
+/// Each is named with its message.
+fn guarded_fields(schema: &Schema, ty: &Type) -> Vec<(Text, ScopeSet)> {
+    let nested = schema.messages.fields_inside(ty).into_iter().filter_map(|field| field.ty.message());
+    let messages = ty.message().into_iter().chain(nested).map(|id| &schema.messages[id]);
+    let fields = messages.flat_map(|message| message.fields.iter().map(move |field| (message, field)));
+    let guarded = fields.filter(|(_, field)| field.read_scopes != ScopeSet::NONE);
+    guarded.map(|(message, field)| (format!("{}.{}", message.name, field.name).into(), field.read_scopes)).collect()
 }

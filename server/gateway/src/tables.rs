@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use compact_str::format_compact;
-use leadkey_schema::{Redaction, Schema};
+use leadkey_schema::{Redaction, Schema, Tenancy};
 use leadkey_store::{Item, Text};
 
 use crate::{Error, Reason, Result};
@@ -59,7 +59,18 @@ impl TableNames {
         }
         // Fixed names first, then the patterns with most literal text, which is how `logical` picks.
         names.sort_by_key(|name| name.end.as_ref().map(|end| std::cmp::Reverse(name.start.len() + end.len())));
-        Ok(Self(names))
+        let names = Self(names);
+        for entity in schema.entities.iter().filter(|it| it.tenancy == Tenancy::Shared && !it.unique.is_empty()) {
+            let table = &schema.tables[entity.table];
+            let (name, markers) = (&table.definition.name, table.uniques.as_deref().unwrap_or_default());
+            if names.is_per_tenant(name) != names.is_per_tenant(markers) {
+                return Err(format!(
+                    "[tables] must give {TENANT} to both `{name}` and `{markers}` or to neither, since the shared `{}` has unique fields",
+                    entity.name
+                ));
+            }
+        }
+        Ok(names)
     }
 
     /// Takes a deployed table's name and a key, and gives the key as reports and logs may show it.

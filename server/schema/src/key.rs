@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use leadkey_store::{Item, Text, Value};
+use leadkey_store::{Item, Value};
 
 use crate::Entity;
 use crate::expr::Predicate;
@@ -97,13 +97,15 @@ impl Key {
     /// Whether a record that an index has in the partition of these fields belongs there by its own. Other code may
     /// have changed a field and left the key.
     pub fn is_in_partition(&self, entity: &Entity, record: &Item, fields: &Item) -> bool {
-        let differs = |(attribute, value): (&Text, &Value)| record.get(attribute).is_some_and(|own| own != value);
-        if self.index.is_none() || !fields.iter().any(differs) {
+        let differs = |field: usize| {
+            let attribute = &entity.fields[field].attribute;
+            record.get(attribute) != fields.get(attribute)
+        };
+        let slots = self.partition.iter().flat_map(|template| &template.slots);
+        if self.index.is_none() || !slots.filter_map(|slot| slot.field).any(differs) {
             return true;
         }
-        let own =
-            fields.clone().into_iter().chain(record.select(fields.iter().map(|(attribute, _)| attribute))).collect();
-        let [own, asked] = [&own, fields].map(|fields| self.render_partition(entity, fields, Some(0)).ok());
+        let [own, asked] = [record, fields].map(|record| self.render_partition(entity, record, Some(0)).ok());
         own == asked
     }
 

@@ -1,6 +1,6 @@
 //! Large values in the images of a watch.
 
-use leadkey_tests::Watching;
+use leadkey_tests::{Backend, Setup, Watching};
 use serde_json::{Value, json};
 
 use super::{Site, noise, refrain};
@@ -49,4 +49,16 @@ on_each_store! {
         let mut beyond = site.ann.watch("Watch", json!({"resume_token": refusal.info["skip_token"]})).await;
         assert_eq!(beyond.change().await["after"]["id"], "lost");
     }
+}
+
+#[tokio::test]
+async fn uploading_the_same_value_again_does_not_give_away_a_write_to_a_hidden_field() {
+    let hidden = r#"string title = 2; string note = 99 [(leadkey.v1.field).read_scopes = "secrets"];"#;
+    let setup = Setup::new(Backend::Engine).schema(&super::SCHEMA.replacen("string title = 2;", hidden, 1));
+    let site = Site::of(setup.start().await, None);
+    site.put_page("a", &noise(1, 3000)).await;
+    let mut watching = site.sidecar.user_with_scopes("acme", "bob", &[]).watch("Watch", json!({})).await;
+    site.ann.call("Put", json!({"id": "a", "page": noise(1, 3000), "note": "n"})).await.ok();
+    site.put_page("b", "next").await;
+    assert_eq!(watching.change().await["after"]["id"], "b");
 }

@@ -54,6 +54,25 @@ on_each_backend! {
         assert_blames(&edit(&admin, json!({"id": "b", "cash": "y"}), "").await, "issuer");
     }
 
+    async fn replacing_or_clearing_a_member_does_not_tell_whether_its_hidden_field_is_set(backend) {
+        let (_sidecar, _, plain) = with_person(backend, json!({"id": "a", "card": {"number": "4"}})).await;
+        edit(&plain, json!({"id": "a", "cash": "y"}), "").await.refused("NOT_ALLOWED").saying("risk");
+        assert_eq!(edit(&plain, json!({"id": "a"}), "card").await.ok()["card"], json!({}));
+    }
+
+    async fn zeros_that_nobody_set_neither_protect_a_member_nor_create_one(backend) {
+        let (_sidecar, _, plain) = with_person(backend, json!({"id": "a", "voucher": {"worth": 5}})).await;
+        let cash = json!({"id": "a", "cash": "y"});
+        assert_eq!(edit(&plain, cash.clone(), "").await.ok(), cash);
+        assert_eq!(edit(&plain, cash.clone(), "cash,voucher.worth").await.ok(), cash);
+    }
+
+    async fn apply_keeps_the_hidden_fields_of_the_elements_that_it_edits(backend) {
+        let (_sidecar, admin, plain) = with_person(backend, json!({"id": "a", "stops": [{"city": "A", "code": "1"}]})).await;
+        plain.call("Reroute", json!({"id": "a", "to": [{"city": "B"}]})).await.ok();
+        assert_eq!(get(&admin).await["stops"], json!([{"city": "B", "code": "1"}]));
+    }
+
     async fn apply_clears_the_other_members_of_a_nested_oneof_where_the_caller_may(backend) {
         let (_sidecar, admin, plain) = with_person(backend, json!({"id": "a", "address": {"street": "Elm"}})).await;
         assert_eq!(plain.call("UseBox", json!({"id": "a", "to": "7"})).await.ok()["address"], json!({"box": "7"}));
@@ -117,4 +136,19 @@ async fn two_writers_of_a_oneof_leave_one_member() {
     });
     same.ok();
     assert_has(&super::stored(&mut sidecar, "P#a").await, json!({"cash": {"S": "x"}, "card": null}));
+}
+
+#[tokio::test]
+async fn a_key_is_not_honoured_for_other_claims_and_the_audit_has_no_key_of_a_map() {
+    let (sidecar, _, plain) = with_person(Backend::Engine, json!({"id": "a", "owner": "ann"})).await;
+    let write = async |email: &str| {
+        let caller = sidecar.caller(json!({"sub": "web", "tenant_id": "acme", "email": email}));
+        caller.with_idempotency_key("k").call("Sign", json!({"id": "a"})).await
+    };
+    write("ann").await.ok();
+    write("bob").await.refused("IDEMPOTENCY_KEY_REUSED");
+
+    let person = json!({"id": "a", "cards": {"secret": {"flag": "x"}}});
+    edit(&plain, person, "cards.secret").await.refused("NOT_ALLOWED").saying("cards.secret");
+    assert!(sidecar.logged("audit")[0]["detail"].as_str().unwrap().starts_with("`cards` needs the scope"));
 }

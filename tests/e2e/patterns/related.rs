@@ -7,6 +7,13 @@ use serde_json::{Value, json};
 
 use super::{assert_has, call_each, column, listed, serve, stored};
 
+const FLAT: &str = "message Flat { string file_id = 1; string parent_id = 2; string name = 3; }\nmessage Id";
+const SHARED: &str = r#"message Country {
+  option (leadkey.v1.entity) = { key: { partition: "COUNTRIES" sort: "{id}" } shared: true unique: "code" };
+  string id = 1;
+  string code = 2;
+}"#;
+
 async fn folder(caller: &Caller, id: &str) -> Value {
     caller.call("GetFolder", json!({"id": id})).await.ok()
 }
@@ -35,6 +42,7 @@ on_each_backend! {
         let moved = |version| json!({"folder": {"id": "a", "parent_id": "root", "name": "B", "version": version}});
         ann.call("MoveFolder", moved(3)).await.refused("STALE_ETAG");
         ann.call("MoveFolder", moved(1)).await.ok();
+        ann.call("Revise", moved(1)).await.refused("STALE_ETAG");
     }
 
     async fn a_step_with_no_elements_leaves_the_response_whole(backend) {
@@ -60,6 +68,28 @@ on_each_backend! {
             ann.call(method, request).await.ok();
             ann.call("Claim", json!({"id": "a", "name": "B"})).await.ok();
         }
+    }
+
+    async fn a_default_that_the_store_could_have_kept_does_not_count_as_a_value(backend) {
+        let (_sidecar, ann) = serve(backend, "related").await;
+        ann.call("PutFolder", json!({"id": "a"})).await.ok();
+        call_each(&ann, "Paint", json!([{"id": "a"}, {"id": "a", "to": "A", "shade": "RED"}])).await;
+        assert_has(&folder(&ann, "a").await, json!({"name": "A", "colour": "RED"}));
+    }
+
+    async fn elements_set_past_the_end_of_a_list_are_appended_in_order(backend) {
+        let (_sidecar, ann) = serve(backend, "related").await;
+        call_each(&ann, "PutFolder", json!([{"id": "a"}, {"id": "b", "labels": ["w", "x", "y", "z"]}])).await;
+        assert_eq!(ann.call("Label", json!({"id": "a"})).await.ok()["labels"], json!(["a", "b"]));
+        assert_eq!(ann.call("Label", json!({"id": "b"})).await.ok()["labels"], json!(["a", "b", "z"]));
+    }
+
+    async fn a_field_for_one_item_is_filled_on_one_page_only(backend) {
+        let (_sidecar, ann) = serve(backend, "related").await;
+        call_each(&ann, "PutFolder", json!([{"id": "a"}, {"id": "b"}, {"id": "c"}])).await;
+        let first = ann.call("Browse", json!({"page_size": 1})).await.ok();
+        let rest = ann.call("Browse", json!({"page_size": 1, "page_token": first["next_page_token"]})).await.ok();
+        assert_eq!((&first["first"]["id"], rest), (&json!("a"), json!({})));
     }
 
     async fn a_sharded_list_keeps_its_items_and_its_order_while_they_are_written(backend) {
@@ -92,15 +122,19 @@ on_each_backend! {
         let (_sidecar, ann) = serve(backend, "related").await;
         call_each(&ann, "Take", json!([{"id": "a"}, {"id": "b", "expiry": "2100-01-01T00:00:00Z"}])).await;
         assert_eq!(ann.call("Extend", json!({"id": "a"})).await.ok(), json!({"id": "a"}));
+        ann.call("Sublet", json!({"id": "a"})).await.ok();
+        assert_eq!(ann.call("GetLease", json!({"id": "sub"})).await.ok(), json!({"id": "sub"}));
         assert_eq!(ann.call("Extend", json!({"id": "b"})).await.ok()["expiry"], "2100-01-01T01:00:00Z");
     }
 
     async fn an_item_that_other_code_left_in_the_wrong_partition_of_an_index_is_not_listed_there(backend) {
         let (mut sidecar, ann) = serve(backend, "related").await;
-        call_each(&ann, "Take", json!([{"id": "a", "seat": "s"}, {"id": "b", "seat": "S"}])).await;
+        call_each(&ann, "Take", json!([{"id": "a", "seat": "s"}, {"id": "b", "seat": "S"}, {"id": "c"}])).await;
+        let mut cleared = stored(&mut sidecar, "LEASE#c").await;
+        (cleared["GP"], cleared["GS"]) = (json!({"S": "T#acme#SEAT#s"}), json!({"S": "c"}));
         let mut lease = stored(&mut sidecar, "LEASE#a").await;
         lease["seat"] = json!({"S": "other"});
-        sidecar.put_items("app", json!([lease])).await;
+        sidecar.put_items("app", json!([lease, cleared])).await;
         assert_eq!(listed(&sidecar.user("acme", "ann"), "BySeat", json!({"seat": "s"}), "id").await, ["b"]);
     }
 
@@ -145,12 +179,26 @@ async fn a_cross_tenant_scan_of_tenants_own_tables_must_say_whose() {
     assert_eq!(listed(&staff, "AllLeases", json!({}), "id").await, ["a"]);
 }
 
+#[tokio::test]
+async fn a_part_that_two_keys_share_confuses_no_step_and_a_missing_number_is_not_zero() {
+    let (_sidecar, ann) = serve(Backend::Engine, "owned").await;
+    ann.call("Put", json!({"owner": "ann", "name": "Root"})).await.ok();
+    ann.call("Add", json!({"node": {"id": 1, "name": "Child"}})).await.ok();
+    ann.call("Delete", json!({})).await.refused("BAD_REQUEST");
+    assert_eq!(ann.call("Delete", json!({"id": 0})).await.ok(), json!({"owner": "ann", "name": "Root", "children": 1}));
+}
+
 #[test]
 fn a_schema_whose_steps_or_unique_values_could_be_confused_is_refused() {
     let schema = include_str!("related.proto");
     let check = |schema: &str| Setup::new(Backend::Engine).schema(schema).write().run(&["check"]);
     check(&schema.replacen(r#"parent_id" apply: "ADD children 1""#, r#"parent_id""#, 1))
         .failed(&["another step's item"]);
+    check(&schema.replace("rpc AddFile(File)", "rpc AddFile(Flat)").replace("message Id", FLAT))
+        .failed(&["`name` would be stored in"]);
+    let tables = "tables = { app = 'app-{tenant}', app_uniques = 'marks' }";
+    let shared = Setup::new(Backend::Engine).schema(&format!("{schema}{SHARED}")).config(tables);
+    shared.write().run(&["table", "apply"]).failed(&["to both `app` and `app_uniques`"]);
     let namesake = r#"message Old { message Lease {
       option (leadkey.v1.entity) = { key: { partition: "T#{$tenant}" sort: "OLD#{id}" } unique: "seat" };
       string id = 1;

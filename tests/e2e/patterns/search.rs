@@ -241,6 +241,14 @@ async fn the_engine_builds_an_added_index_from_the_items_that_fit_and_keeps_it()
 }
 
 #[tokio::test]
+async fn a_removed_number_is_found_as_zero() {
+    let (_sidecar, ann) = super::serve(leadkey_tests::Backend::Engine, "search").await;
+    create(&ann, "a", 1.0, json!({"folder": "f", "year": 2020})).await;
+    ann.call("Undate", json!({"id": "a"})).await.ok();
+    assert_eq!(found(&ann, "Cosine", json!({"folder": "f", "embedding": along(1.0), "year": 0})).await, ["a"]);
+}
+
+#[tokio::test]
 async fn the_example_finds_articles() {
     for backend in BACKENDS {
         let (_sidecar, ann) = start(Setup::new(backend).schema_file("examples/search/search.proto")).await;

@@ -3,15 +3,24 @@
 use std::cmp::Ordering;
 
 use leadkey_schema::List;
-use leadkey_store::{Item, KeyAttribute, Query, Text, Value};
+use leadkey_store::{Item, Query, Text, Value};
+use serde::{Deserialize, Serialize};
 
 use super::stream::Stream;
 use crate::handle::Source;
 use crate::permit::{Permit, canonical};
 use crate::{Error, Reason, Result};
 
+/// What a list has passed, besides each stream's place.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Passed {
+    /// The last sort key taken from any of several shards. Each resumes at its own last item, which may be earlier.
+    pub reached: Option<Item>,
+    /// Which outputs that hold one item have had it.
+    pub filled: Vec<bool>,
+}
+
 /// For each stream: `None` once it is finished, else the key values that its query does not already fix.
-/// Several streams are followed by the sort key that their merged order has reached.
 type Positions = Vec<Option<Vec<Value>>>;
 
 pub(super) struct Cursor<'a> {
@@ -19,30 +28,27 @@ pub(super) struct Cursor<'a> {
     pub list: &'a List,
     /// The table's key attributes and the index's.
     pub key_names: &'a [&'a Text],
-    pub sort: &'a [KeyAttribute],
 }
 
 impl Cursor<'_> {
-    pub fn save(&self, streams: &[Stream], reached: Option<&Item>) -> String {
+    pub fn save(&self, streams: &[Stream], passed: &Passed) -> String {
         let position = |stream: &Stream| {
             let values = |item: &Item| self.free_names(stream).filter_map(|name| item.get(name).cloned()).collect();
             (!stream.is_finished()).then(|| stream.position.as_ref().map(values).unwrap_or_default())
         };
-        let reached = reached.map(|item| self.sort.iter().map(|key| item.get(&key.name).cloned()).collect());
-        let positions: Positions = streams.iter().map(position).chain(reached).collect();
-        self.permit.gateway.parts.sealer.seal(&self.context(streams), &canonical(&positions))
+        let positions: Positions = streams.iter().map(position).collect();
+        self.permit.gateway.parts.sealer.seal(&self.context(streams), &canonical(&(positions, passed)))
     }
 
-    /// Also gives the sort key that was reached.
-    pub fn restore(&self, token: &str, streams: &mut [Stream]) -> Result<Option<Item>> {
+    pub fn restore(&self, token: &str, streams: &mut [Stream]) -> Result<Passed> {
         let opened = self.permit.gateway.parts.sealer.open(&self.context(streams), token);
-        let positions = opened.and_then(|plain| serde_json::from_slice::<Positions>(&plain).ok()).ok_or_else(|| {
+        let read = opened.and_then(|plain| serde_json::from_slice::<(Positions, Passed)>(&plain).ok());
+        let (positions, passed) = read.ok_or_else(|| {
             let message =
                 "`page_token` is damaged, or was not issued to this tenant for this method and these arguments";
             Error::new(Reason::BadPageToken, message).with_field("page_token")
         })?;
-        let mut positions = positions.into_iter();
-        for (stream, position) in streams.iter_mut().zip(&mut positions) {
+        for (stream, position) in streams.iter_mut().zip(positions) {
             stream.exhausted = position.is_none();
             let Some(values) = position.filter(|values| !values.is_empty()) else { continue };
             let free = self.free_names(stream).cloned().zip(values);
@@ -54,7 +60,7 @@ impl Cursor<'_> {
                 Ordering::Greater => stream.exhausted = true,
             }
         }
-        Ok(positions.next().flatten().map(|values| self.sort.iter().map(|key| key.name.clone()).zip(values).collect()))
+        Ok(passed)
     }
 
     fn free_names<'s>(&'s self, stream: &'s Stream) -> impl Iterator<Item = &'s Text> {

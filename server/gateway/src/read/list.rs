@@ -9,7 +9,7 @@ use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
 use leadkey_store::{IndexDefinition, Item, KeyAttribute, Query, TableDefinition, Text, Value};
 
 use super::Answer;
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Passed};
 use super::selection::{Selected, ranges};
 use super::stream::{Fetch, Row, Stream};
 use crate::cache::{Scope, Scopes};
@@ -30,11 +30,8 @@ pub(super) struct Listing<'a> {
     sort: &'a [KeyAttribute],
     selected: Vec<Selected<'a>>,
     streams: Vec<Stream>,
-    /// The last sort key taken from any of several shards. Each resumes at its own last item, which may be earlier.
-    reached: Option<Item>,
+    passed: Passed,
     outputs: &'a [Output],
-    /// Which outputs that hold one item have it.
-    filled: Vec<bool>,
     /// How many more items the page takes.
     room: usize,
     is_resumable: bool,
@@ -58,13 +55,17 @@ impl<'a> Listing<'a> {
         let mut streams: Vec<Stream> = ranges(permit, list, &selected)?.into_iter().map(Stream::new).collect();
         let sort = &index.map_or(&table.key, |index| &index.key).sort;
         let token = permit.given(list.page_token.as_ref()).and_then(Value::as_text).filter(|token| !token.is_empty());
-        let restore = |token| Cursor { permit, list, key_names: &key_names, sort }.restore(token, &mut streams);
+        let restore = |token| Cursor { permit, list, key_names: &key_names }.restore(token, &mut streams);
+        let mut passed = token.map(restore).transpose()?.unwrap_or_default();
+        // With no repeated field, each page is the next items that fit.
+        if passed.filled.len() != response.outputs.len() || response.outputs.iter().all(|output| !output.repeated) {
+            passed.filled = vec![false; response.outputs.len()];
+        }
         Ok(Self {
-            reached: token.map(restore).transpose()?.flatten(),
+            passed,
             sort,
             room: page_size(permit, list)?,
             is_resumable: response.next_page_token.is_some(),
-            filled: vec![false; response.outputs.len()],
             outputs: &response.outputs,
             item_bytes: permit.route().item_bytes(),
             examined: 0,
@@ -169,9 +170,9 @@ impl<'a> Listing<'a> {
 
     /// False for an item that was written, since an earlier page, at a place that the list has passed.
     fn advance_to(&mut self, item: &Item) -> bool {
-        let is_ahead = self.reached.as_ref().is_none_or(|reached| self.compare(item, reached).is_ge());
+        let is_ahead = self.passed.reached.as_ref().is_none_or(|reached| self.compare(item, reached).is_ge());
         if is_ahead && self.streams.len() > 1 {
-            self.reached = Some(item.select(self.sort.iter().map(|key| &key.name)));
+            self.passed.reached = Some(item.select(self.sort.iter().map(|key| &key.name)));
         }
         is_ahead
     }
@@ -195,14 +196,14 @@ impl<'a> Listing<'a> {
             let place = self
                 .outputs
                 .iter()
-                .zip(&mut self.filled)
+                .zip(&mut self.passed.filled)
                 .find(|(output, filled)| output.entity == selected.entity.id && !**filled);
             let Some((output, filled)) = place else { return Ok(()) };
             *filled = !output.repeated;
             answer.response.push(permit, output, item)?;
             answer.depends_on(selected.entity, item);
             self.taken += 1;
-            self.room = if self.filled.contains(&false) { self.room - 1 } else { 0 };
+            self.room = if self.passed.filled.contains(&false) { self.room - 1 } else { 0 };
             return answer.response.check_size();
         }
         Standing::OtherEntity.counted(permit);
@@ -216,8 +217,8 @@ impl<'a> Listing<'a> {
         if let Some(number) =
             permit.method().response.next_page_token.filter(|_| !self.streams.iter().all(Stream::is_finished))
         {
-            let cursor = Cursor { permit, list: self.list, key_names: &self.key_names, sort: self.sort };
-            let token = cursor.save(&self.streams, self.reached.as_ref());
+            let cursor = Cursor { permit, list: self.list, key_names: &self.key_names };
+            let token = cursor.save(&self.streams, &self.passed);
             write_bytes(number, token.as_bytes(), &mut answer.response.encoded);
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! What one stream sees of a change.
 
 use bytes::Bytes;
+use leadkey_large::holds_same;
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::expr::{Bindings, Expr, Predicate};
 use leadkey_schema::types::{Field, Role, Type};
@@ -159,8 +160,10 @@ fn looks_the_same(permit: &Permit, before: Seen<'_>, after: Seen<'_>) -> bool {
         let (alone, mut encoded) = (seen.record.select([&field.attribute]), Vec::new());
         permit.schema().messages.encode(seen.entity.message, &alone, permit.scopes, &mut encoded).ok().map(|()| encoded)
     };
+    let values = |field: &Field| before.record.get(&field.attribute).zip(after.record.get(&field.attribute));
     let is_same = |field: &Field| {
         before.record.get(&field.attribute) == after.record.get(&field.attribute)
+            || (field.large.is_some() && values(field).is_some_and(|(old, new)| holds_same(old, new)))
             || (before.conceals && matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime))
             || (before.conceals && shown(field, before).is_some_and(|old| Some(old) == shown(field, after)))
     };

@@ -128,7 +128,8 @@ impl<'a> Draft<'a> {
         let (attribute, zero) = (&self.entity.fields[field].attribute, || self.entity.fields[field].stored_default());
         self.touched[field] = Touch::Assigned;
         // An item without an index's key is not in it. That is right for an empty value, but zero is a value.
-        let is_index_key = self.table.indexes.iter().any(|index| index.key.has(attribute));
+        let is_index_key =
+            self.table.indexes.iter().flat_map(|index| index.typed_attributes()).any(|it| it.name == attribute);
         match if is_index_key { value.or_else(zero).filter(|value| value.size() > 0) } else { value } {
             Some(value) => self.after.insert(attribute.clone(), value),
             None => drop(self.after.remove(attribute)),

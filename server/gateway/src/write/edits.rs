@@ -1,10 +1,10 @@
-//! Changes to fields: the request's values, `apply`, and what the gateway fills.
+//! Changes to fields: the request's values, and what the gateway fills.
 
 use std::borrow::Cow;
 
 use leadkey_schema::codec::{Overlay, Unpopulated};
-use leadkey_schema::expr::{Bindings, Clause};
-use leadkey_schema::types::{Field, Role, ScopeSet, Type};
+use leadkey_schema::expr::Bindings;
+use leadkey_schema::types::{Field, Proto, Role, ScopeSet, Type};
 use leadkey_schema::{Binding, Verb};
 use leadkey_store::Value;
 use leadkey_store::limits::NESTING;
@@ -58,9 +58,8 @@ impl<'a> Mask<'a> {
             let mut names = path.splitn(NESTING, '.');
             let top = names.next().unwrap_or_default();
             let field = entity.fields.iter().position(|field| field.name == top && field.number != 0);
-            let field = field.ok_or_else(|| {
-                refusal(&format_args!("names `{path:.100}`, which is not a field of {}", entity.name))
-            })?;
+            let field = field
+                .ok_or_else(|| refusal(&format_args!("names `{top:.100}`, which is not a field of {}", entity.name)))?;
             match step.values.iter().find(|binding| binding.field == field) {
                 Some(binding) => masked.push((binding, names.collect())),
                 // A mask made from a whole message names its key and what the gateway fills, which change nothing.
@@ -108,7 +107,7 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
-    fn overlay(&self, scopes: ScopeSet) -> Overlay<'_> {
+    pub fn overlay(&self, scopes: ScopeSet) -> Overlay<'_> {
         Overlay::new(self.permit.schema(), scopes)
     }
 
@@ -160,63 +159,11 @@ impl Editor<'_, '_> {
         self.set(at, value, self.permit.scopes)
     }
 
-    fn apply(&mut self, clause: &Clause) -> Planning<()> {
-        let (at, field) = (clause.target.field, &self.instance.entity.fields[clause.target.field]);
-        // What the schema itself sets needs no scope.
-        let scopes = if clause.is_the_callers() { self.permit.scopes } else { ScopeSet::ALL };
-        if self.instance.entity.expire_time == Some(at) && clause.shifts_its_target() {
-            self.draft.know_before(at)?;
-            // Never, moved by any time, is never. Counting from zero would expire the item.
-            if self.instance.entity.expiry(&self.draft.before).is_none() {
-                return Ok(());
-            }
-        }
-        let mut reads = clause.reads();
-        if field.large.is_some() {
-            reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;
-            let value = self.packed_outcome(clause)?;
-            return self.set(at, value, scopes);
-        }
-        if self.draft.base == Base::Unread
-            && reads.contains(&at)
-            && self.displaced(field).is_empty()
-            && !field.key_only
-            && let Some(operand) = clause.operand()
-            && let Some((action, condition)) = clause.pushed_down(&operand.bind(self.bindings)?)
-        {
-            self.draft.change_in_place(at, action, condition);
-            return Ok(());
-        }
-        let is_message = matches!(clause.target.ty, Type::Message(_));
-        reads.extend(is_message.then_some(at));
-        reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;
-        let mut outcome = clause.outcome(self.bindings, &self.draft.before)?;
-        outcome.take_if(|value| is_unset(value, clause.target.presence));
-        if let Some(message) = outcome.as_ref().filter(|_| is_message) {
-            let stored = clause.target.get(&self.draft.before);
-            outcome = Some(self.overlay(scopes).at(&clause.target).value(
-                &clause.target.ty,
-                message,
-                stored,
-                Unpopulated::Clear,
-            )?);
-        }
-        let mut value =
-            self.draft.after.get(&field.attribute).filter(|_| !clause.target.path.nested.is_empty()).cloned();
-        let sets = outcome.is_some();
-        clause.place(outcome, &mut value)?;
-        if let Some(value) = value.as_mut().filter(|_| sets) {
-            let displaced = self.overlay(scopes).displace_along(&field.ty, &clause.target.path.nested, value);
-            displaced.map_err(|fault| fault.within(&field.name))?;
-        }
-        self.set(at, value, scopes)
-    }
-
     /// Assigns a field, and clears the other members of its oneof.
-    fn set(&mut self, at: usize, mut value: Option<Value>, scopes: ScopeSet) -> Planning<()> {
+    pub fn set(&mut self, at: usize, mut value: Option<Value>, scopes: ScopeSet) -> Planning<()> {
         let fields = &self.instance.entity.fields;
         let held = self.draft.after.get(&fields[at].attribute);
-        value.take_if(|value| is_unset(value, fields[at].presence) && Some(&*value) != held);
+        value.take_if(|value| is_unset(value, &fields[at].ty, fields[at].presence) && Some(&*value) != held);
         if value.as_ref().is_some_and(|value| value.depth() > NESTING) {
             let problem = format!("is nested more than {NESTING} levels deep");
             return Err(Error::bad_request(&fields[at].name, problem).into());
@@ -237,12 +184,16 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
-    fn displaced(&self, field: &Field) -> Vec<usize> {
+    pub fn displaced(&self, field: &Field) -> Vec<usize> {
         self.overlay(ScopeSet::ALL).displaced(&self.instance.entity.fields, field).map(|(at, _)| at).collect()
     }
 }
 
-/// Empty text, lists and maps are not stored, unless their field tells them from none.
-fn is_unset(value: &Value, has_presence: bool) -> bool {
-    !has_presence && value.length() == Some(0)
+/// Empty text, lists and maps, and an enum's zero, are not stored unless their field tells them from none.
+pub(super) fn is_unset(value: &Value, ty: &Type, has_presence: bool) -> bool {
+    !has_presence && (value.length() == Some(0) || (is_enum(ty) && ty.load(value).is_ok_and(|it| *it == ty.default())))
+}
+
+pub(super) fn is_enum(ty: &Type) -> bool {
+    ty.scalar().is_some_and(|scalar| matches!(scalar.proto, Proto::Enum(_)))
 }

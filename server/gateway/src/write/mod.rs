@@ -4,6 +4,7 @@
 //! the item is read, and the plan is computed from it and conditioned on the values that it used. A failed
 //! condition returns the item, so planning again either explains the failure or gives a plan that fits.
 
+mod apply;
 mod batch;
 mod cost;
 mod draft;
@@ -60,7 +61,7 @@ async fn run(call: &Arc<(Permit, Effects)>, idempotency_key: Option<Text>, reque
     let mut receipts = None;
     if !validate_only && let Some(key) = receipt::check_key(writes, idempotency_key.as_deref())? {
         let hashed = call.clone();
-        let request = Box::pin(off_thread(request_bytes, move || receipt::digest(&hashed.0.request))).await;
+        let request = Box::pin(off_thread(request_bytes, move || receipt::request_digest(&hashed.0))).await;
         receipts = Some(Receipts::new(permit, writes, key, request));
     }
     let instances = Instance::all(permit, writes)?;

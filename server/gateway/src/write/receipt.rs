@@ -63,10 +63,12 @@ pub(super) fn check_key<'a>(writes: &Writes, key: Option<&'a str>) -> Result<Opt
 }
 
 impl Receipts {
-    /// `request` is the [`digest`] of the request.
+    /// `request` is the [`request_digest`].
     pub fn new(permit: &Permit, writes: &Writes, key: &str, request: Text) -> Self {
         // The deployed table is part of it, so that two environments can share a receipts table.
-        let table = writes.steps.first().map(|step| &permit.schema().table_of(&permit.schema()[step.entity]).name);
+        // It is the least of those written, which no reordering of steps changes.
+        let written = writes.steps.iter().filter(|step| step.verb.writes());
+        let table = written.map(|step| &permit.schema().table_of(&permit.schema()[step.entity]).name).min();
         let table = table.and_then(|table| permit.gateway.parts.tables.deployed(table, permit.tenant()).ok());
         let call = digest(&(&permit.caller.issuer, &permit.caller.subject, &permit.method().name, &table, key));
         Self { call, request, table }
@@ -132,8 +134,11 @@ impl Receipt<'_> {
         if stored.get(REQUEST).and_then(Value::as_text) == Some(self.call.request.as_str()) {
             return Ok(());
         }
-        Err(Error::new(Reason::IdempotencyKeyReused, "this `idempotency-key` was used with a different request")
-            .with_field("idempotency-key"))
+        Err(Error::new(
+            Reason::IdempotencyKeyReused,
+            "this `idempotency-key` was used with a different request, or other claims",
+        )
+        .with_field("idempotency-key"))
     }
 
     /// A sealed response opens only for a caller from whom the same fields are hidden.
@@ -194,6 +199,11 @@ fn fingerprint(entity: &Entity, record: &Item) -> Text {
     };
     let values = entity.fields.iter().filter_map(|field| Some((field, record.get(&field.attribute)?)));
     digest(&BTreeMap::from_iter(values.filter(is_set).map(|(field, value)| (&field.attribute, value))))
+}
+
+/// With the claims that the method reads, since they can pick another item or give another outcome.
+pub(super) fn request_digest(permit: &Permit) -> Text {
+    digest(&(&permit.request, permit.claims()))
 }
 
 pub(super) fn digest(values: &impl serde::Serialize) -> Text {

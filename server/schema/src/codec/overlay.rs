@@ -125,7 +125,8 @@ impl<'s> Overlay<'s> {
                     inside.named_path(&child, rest, given, item.get(&child.attribute), original)?
                 }
             };
-            if value.as_ref() == item.get(&child.attribute) && inside.sees {
+            let clears_nothing = given.is_none() && as_map(stored).is_none();
+            if clears_nothing || (inside.sees && value.as_ref() == item.get(&child.attribute)) {
                 return Ok(stored.cloned());
             }
             if field.immutable && original.is_some() {
@@ -144,7 +145,7 @@ impl<'s> Overlay<'s> {
     /// Refuses to drop a member of a oneof that the caller could not clear, or that holds such a field.
     pub fn check_displaceable(self, member: &Field, held: &Value) -> Result<()> {
         self.named_field(member, None, Some(held))?;
-        let Some(kept) = self.protected_in(&member.ty, held) else { return Ok(()) };
+        let Some(kept) = self.within(member.read_scopes).protected_in(&member.ty, held) else { return Ok(()) };
         let fault = match self.scopes.first_lacking(kept.read_scopes | kept.write_scopes, self.scope_names) {
             Some(scope) => {
                 Fault::caller(format_args!("would be replaced, and holds a field that needs the scope `{scope}`"))
@@ -222,7 +223,7 @@ impl<'s> Overlay<'s> {
         match (given, &field.ty, stored) {
             (Some(given), ..) => inside.value(&field.ty, given, stored, unpopulated).map(Some),
             (None, Type::Message(id), Some(whole @ Value::M(held)))
-                if self.protected_in(&field.ty, whole).is_some() =>
+                if inside.protected_in(&field.ty, whole).is_some() =>
             {
                 inside.message(*id, &Item::new(), Some(held), Unpopulated::Clear).map(|rest| Some(Value::M(rest)))
             }
@@ -230,12 +231,17 @@ impl<'s> Overlay<'s> {
         }
     }
 
-    /// A field, in a message or in those within it, that has a value and that the caller may not clear.
+    /// A field, in a message or in those within it, that the caller may not clear and that has a value. A hidden one
+    /// is taken to have, or the answer would tell.
     fn protected_in(self, ty: &Type, value: &Value) -> Option<&'s Field> {
         let (Type::Message(id), Value::M(item)) = (ty, value) else { return None };
         self.messages[*id].fields.iter().find_map(|field| {
-            let held = item.get(&field.attribute)?;
-            if self.may_clear(field) { self.protected_in(&field.ty, held) } else { Some(field) }
+            let held = item.get(&field.attribute).filter(|held| !self.reads_same(field, None, Some(held)));
+            match self.may_clear(field) {
+                true if self.sees => self.protected_in(&field.ty, held?),
+                true => self.messages.fields_inside(&field.ty).into_iter().find(|inner| !self.may_clear(inner)),
+                false => (held.is_some() || !self.within(field.read_scopes).sees).then_some(field),
+            }
         })
     }
 

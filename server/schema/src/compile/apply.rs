@@ -15,12 +15,14 @@ impl Scope<'_> {
         }
         let mut clauses =
             syntax::changes(source)?.iter().map(|change| self.clause(change)).collect::<Checked<Vec<_>>>()?;
-        // From the back, so that removing one list element does not move the others that are named.
-        clauses.sort_by(|a, b| b.target.path.cmp(&a.target.path));
+        clauses.sort_by(|a, b| a.target.path.cmp(&b.target.path));
         if let Some(pair) = clauses.windows(2).find(|pair| pair[0].target.path.overlaps(&pair[1].target.path)) {
             return refuse(format!("`{}` is changed twice", pair[0].target.name), "give each field one clause");
         }
-        Ok(clauses)
+        // Elements set past the end of a list are appended in order. Removals go last and from the back, so that none
+        // moves an element that is named.
+        let removals = Vec::from_iter(clauses.extract_if(.., |clause| clause.edit == Edit::Remove));
+        Ok(clauses.into_iter().chain(removals.into_iter().rev()).collect())
     }
 
     fn clause(&self, change: &Change) -> Checked<Clause> {

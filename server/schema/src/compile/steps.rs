@@ -67,11 +67,14 @@ impl Planner<'_> {
         let operands =
             (sound.len() == declared.len()).then(|| Vec::from_iter(steps.iter().flat_map(|it| self.operands(it))));
         let mut taken = Vec::new();
-        for (at, built) in sound {
+        for (at, built) in sound.iter().copied() {
             let withheld = self.withheld_from(&steps[built], &steps);
             self.part(in_step(at), |planner| {
                 planner.add_values(&mut steps[built], withheld, operands.as_deref(), &mut taken)
             });
+        }
+        for (at, built) in sound {
+            self.part(in_step(at), |planner| planner.check_values_have_one_home(&steps[built], &steps));
         }
         if lost.is_empty() { Ok(steps) } else { Err(already_reported()) }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use leadkey_store::{Item, Segment, Value};
+use leadkey_store::{Item, Number, Segment, Value};
 
 use super::{Bindings, Expr, Operator, Place};
 use crate::fault::{Fault, Result};
@@ -39,16 +39,22 @@ impl Clause {
         found
     }
 
-    /// Whether it adds to the target's own value, or takes from it.
-    pub fn shifts_its_target(&self) -> bool {
-        fn has_term(sum: &Expr, target: &Place) -> bool {
-            match sum {
-                Expr::Binary(Operator::Plus, a, b) => has_term(a, target) || has_term(b, target),
-                Expr::Binary(Operator::Minus, a, _) => has_term(a, target),
-                other => matches!(other, Expr::Field(place) if place.path == target.path),
+    /// Whether it counts on from a stored time that is unset or zero.
+    pub fn counts_from_no_time(&self, bindings: &Bindings<'_>, before: &Item) -> bool {
+        fn is_no_time(term: &Expr, bindings: &Bindings<'_>, before: &Item) -> bool {
+            match term {
+                Expr::Binary(Operator::Plus, a, b) => [a, b].into_iter().any(|it| is_no_time(it, bindings, before)),
+                Expr::Binary(Operator::Minus, a, _) => is_no_time(a, bindings, before),
+                Expr::Field(place) | Expr::Step(_, place) => {
+                    place.ty.scalar().is_some_and(|scalar| scalar.proto == Proto::Timestamp)
+                        && term
+                            .stored(bindings, before)
+                            .is_none_or(|time| time.as_number().is_some_and(Number::is_zero))
+                }
+                _ => false,
             }
         }
-        self.operand().is_some_and(|sum| matches!(sum, Expr::Binary(..)) && has_term(sum, &self.target))
+        self.operand().is_some_and(|sum| matches!(sum, Expr::Binary(..)) && is_no_time(sum, bindings, before))
     }
 
     /// The fields whose stored values the outcome depends on.

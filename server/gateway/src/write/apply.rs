@@ -1,0 +1,73 @@
+//! The clauses of `apply`: left to the store where it can evaluate them, and else computed from the item.
+
+use leadkey_schema::codec::Unpopulated;
+use leadkey_schema::expr::{Clause, Edit, Expr, Place};
+use leadkey_schema::types::{ScopeSet, Type};
+use leadkey_store::Segment;
+
+use super::draft::{Base, Planning};
+use super::edits::{Editor, is_enum, is_unset};
+
+impl Editor<'_, '_> {
+    pub fn apply(&mut self, clause: &Clause) -> Planning<()> {
+        let (at, field) = (clause.target.field, &self.instance.entity.fields[clause.target.field]);
+        // What the schema itself sets needs no scope.
+        let scopes = if clause.is_the_callers() { self.permit.scopes } else { ScopeSet::ALL };
+        let mut reads = clause.reads();
+        if field.large.is_some() {
+            reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;
+            let value = self.packed_outcome(clause)?;
+            return self.set(at, value, scopes);
+        }
+        if self.draft.base == Base::Unread
+            && reads.contains(&at)
+            && self.displaced(field).is_empty()
+            && !field.key_only
+            && let Some(operand) = clause.operand().map(|operand| operand.bind(self.bindings)).transpose()?
+            && !may_be_unset(&operand, &clause.target)
+            && let Some((action, condition)) = clause.pushed_down(&operand)
+        {
+            self.draft.change_in_place(at, action, condition);
+            return Ok(());
+        }
+        let is_given = matches!(clause.edit, Edit::Set(Expr::Request(_) | Expr::Each(_)));
+        let overlays =
+            matches!(clause.target.ty, Type::Message(_)) || (is_given && clause.target.ty.message().is_some());
+        reads.extend(overlays.then_some(at));
+        reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;
+        let stored = clause.target.get(&self.draft.before);
+        let is_element = matches!(clause.target.path.nested.last(), Some(Segment::Index(_)));
+        if clause.edit == Edit::Remove && is_element && self.draft.before.at(&clause.target.path).is_none() {
+            return Ok(());
+        }
+        // Never, moved by any time, is never. Counting from zero would expire the item.
+        let is_never = self.instance.entity.expire_time == Some(at)
+            && clause.counts_from_no_time(self.bindings, &self.draft.before);
+        let mut outcome = if is_never { None } else { clause.outcome(self.bindings, &self.draft.before)? };
+        if let Some(value) = outcome.as_ref().filter(|_| overlays) {
+            let overlay = self.overlay(scopes).at(&clause.target);
+            outcome = Some(
+                overlay
+                    .value(&clause.target.ty, value, stored, Unpopulated::Clear)
+                    .map_err(|fault| fault.within(&clause.target.name))?,
+            );
+        }
+        outcome.take_if(|value| is_unset(value, &clause.target.ty, clause.target.presence));
+        let mut value =
+            self.draft.after.get(&field.attribute).filter(|_| !clause.target.path.nested.is_empty()).cloned();
+        let sets = outcome.is_some();
+        clause.place(outcome, &mut value)?;
+        if let Some(value) = value.as_mut().filter(|_| sets) {
+            let displaced = self.overlay(scopes).displace_along(&field.ty, &clause.target.path.nested, value);
+            displaced.map_err(|fault| fault.within(&field.name))?;
+        }
+        self.set(at, value, scopes)
+    }
+}
+
+/// The store would keep such a value, so the gateway must compute the outcome.
+fn may_be_unset(operand: &Expr, target: &Place) -> bool {
+    let mut found = is_enum(&target.ty);
+    operand.leaves(&mut |leaf| found |= matches!(leaf, Expr::Constant(value) if value.length() == Some(0)));
+    found && !target.presence
+}
