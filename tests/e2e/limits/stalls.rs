@@ -148,3 +148,23 @@ async fn an_http_port_serves_128_connections_and_the_rest_wait() {
     drop(open);
     assert!(answers.await.iter().all(|answer| answer == "HTTP/1.1 200"));
 }
+
+#[tokio::test]
+async fn one_item_waits_for_the_room_that_untried_lists_have_set_aside() {
+    let setup = Setup::new(Backend::Proxied).schema_file("tests/e2e/patterns/related.proto");
+    let sidecar = setup.start().await;
+    let (ann, gate) = (sidecar.user("acme", "ann"), Gate::closed());
+    ann.call("PutFolder", json!({"id": "a", "name": "x".repeat(70_000)})).await.ok();
+    sidecar.proxy().next(8, "Query", Fault::HoldRequest(gate.clone()));
+    let lists = join_all((0..8).map(|_| ann.call("BySeat", json!({"seat": "s"}))));
+    let get = async {
+        eventually("the lists to be sent", async || (sidecar.proxy().count("Query") == 8).then_some(())).await;
+        let release = async {
+            eventually("the get to be sent", async || (sidecar.proxy().count("GetItem") == 2).then_some(())).await;
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            gate.open().await;
+        };
+        tokio::join!(ann.call("GetFolder", json!({"id": "a"})), release).0
+    };
+    tokio::join!(lists, get).1.ok();
+}

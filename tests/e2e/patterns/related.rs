@@ -43,6 +43,10 @@ on_each_backend! {
         ann.call("MoveFolder", moved(3)).await.refused("STALE_ETAG");
         ann.call("MoveFolder", moved(1)).await.ok();
         ann.call("Revise", moved(1)).await.refused("STALE_ETAG");
+        ann.call("Touch", moved(3)).await.refused("STALE_ETAG");
+        ann.call("Touch", moved(2)).await.ok();
+        ann.call("Adopt", json!({"which": "a", "to": "root", "folder": {"name": "C", "version": 2}})).await.ok();
+        assert_eq!(folder(&ann, "root").await, json!({"id": "root", "name": "Root", "children": 4, "version": 5}));
     }
 
     async fn a_step_with_no_elements_leaves_the_response_whole(backend) {
@@ -121,9 +125,11 @@ on_each_backend! {
     async fn moving_an_expiry_leaves_an_item_that_never_expires_as_it_is(backend) {
         let (_sidecar, ann) = serve(backend, "related").await;
         call_each(&ann, "Take", json!([{"id": "a"}, {"id": "b", "expiry": "2100-01-01T00:00:00Z"}])).await;
-        assert_eq!(ann.call("Extend", json!({"id": "a"})).await.ok(), json!({"id": "a"}));
+        assert_has(&ann.call("Extend", json!({"id": "a"})).await.ok(), json!({"expiry": null}));
         ann.call("Sublet", json!({"id": "a"})).await.ok();
-        assert_eq!(ann.call("GetLease", json!({"id": "sub"})).await.ok(), json!({"id": "sub"}));
+        assert_has(&ann.call("GetLease", json!({"id": "sub"})).await.ok(), json!({"expiry": null}));
+        let held = ann.call("Hold", json!({"id": "new"})).await.ok();
+        assert!(held["expiry"].as_str().unwrap() > held["made"].as_str().unwrap());
         assert_eq!(ann.call("Extend", json!({"id": "b"})).await.ok()["expiry"], "2100-01-01T01:00:00Z");
     }
 
@@ -136,6 +142,7 @@ on_each_backend! {
         lease["seat"] = json!({"S": "other"});
         sidecar.put_items("app", json!([lease, cleared])).await;
         assert_eq!(listed(&sidecar.user("acme", "ann"), "BySeat", json!({"seat": "s"}), "id").await, ["b"]);
+        assert_eq!(listed(&sidecar.user("acme", "ann"), "AllSeats", json!({}), "id").await.len(), 3);
     }
 
     /// The renewal is of an item that this sidecar holds to be live, and another has taken for expired.
@@ -186,6 +193,14 @@ async fn a_part_that_two_keys_share_confuses_no_step_and_a_missing_number_is_not
     ann.call("Add", json!({"node": {"id": 1, "name": "Child"}})).await.ok();
     ann.call("Delete", json!({})).await.refused("BAD_REQUEST");
     assert_eq!(ann.call("Delete", json!({"id": 0})).await.ok(), json!({"owner": "ann", "name": "Root", "children": 1}));
+}
+
+#[tokio::test]
+async fn copying_nothing_into_an_element_does_not_shift_the_others() {
+    let schema = include_str!("related.proto").replace("labels[0] = 'a'", "labels[0] = labels[7]");
+    let (_sidecar, ann) = super::start(Setup::new(Backend::Engine).schema(&schema)).await;
+    ann.call("PutFolder", json!({"id": "a", "labels": ["x", "y", "z"]})).await.ok();
+    ann.call("Label", json!({"id": "a"})).await.refused("BAD_REQUEST").saying("labels[0]");
 }
 
 #[test]

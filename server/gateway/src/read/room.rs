@@ -15,6 +15,8 @@ use crate::permit::Permit;
 
 const BYTES: usize = 64 << 20;
 const UNCOUNTED_BYTES: usize = 64 << 10;
+/// A response of about one item may wait with its memory.
+const MAY_WAIT_BYTES: usize = 512 << 10;
 /// What is expected of a method that has yet to answer: a full page.
 const UNTRIED_BYTES: usize = 4 << 20;
 
@@ -72,7 +74,8 @@ impl Reservation {
         permit.route().response_bytes.learn(bytes);
         if bytes > UNCOUNTED_BYTES {
             if bytes > 2 * self.bytes {
-                Box::pin(self.grow_to(permit, bytes, Instant::now())).await?;
+                let deadline = if bytes <= MAY_WAIT_BYTES { permit.deadline } else { Instant::now() };
+                Box::pin(self.grow_to(permit, bytes, deadline)).await?;
             }
             *permit.response_room.lock() = self.share;
         }

@@ -17,6 +17,8 @@ pub(super) struct Selected<'a> {
     key: &'a Key,
     /// The record of the partition's fields.
     partition: Item,
+    /// It reads every partition.
+    is_scan: bool,
     sort: Predicate,
     filter: Predicate,
 }
@@ -28,6 +30,7 @@ impl<'a> Selected<'a> {
             entity,
             key: entity.key_in(list.index).unwrap_or(&entity.key),
             partition: bind::record(entity, &selection.partition, &bindings)?,
+            is_scan: list.scan,
             sort: selection.sort.bind(&bindings, Unset::IsDropped)?,
             filter: permit.filter(&selection.filter, &bindings)?,
         })
@@ -36,7 +39,7 @@ impl<'a> Selected<'a> {
     /// A key range holds more than was asked for, and a direct writer may have left an item in an index.
     pub fn wants(&self, permit: &Permit, record: &Item) -> Result<bool> {
         let holds = |predicate: &Predicate| predicate.holds(&permit.bindings(), record);
-        let is_here = self.key.is_in_partition(self.entity, record, &self.partition);
+        let is_here = self.is_scan || self.key.is_in_partition(self.entity, record, &self.partition);
         Ok(is_here && holds(&self.sort)? && holds(&self.key.when)? && holds(&self.filter)?)
     }
 

@@ -7,6 +7,7 @@ use leadkey_store::Segment;
 
 use super::draft::{Base, Planning};
 use super::edits::{Editor, is_enum, is_unset};
+use crate::Error;
 
 impl Editor<'_, '_> {
     pub fn apply(&mut self, clause: &Clause) -> Planning<()> {
@@ -51,6 +52,9 @@ impl Editor<'_, '_> {
                     .value(&clause.target.ty, value, stored, Unpopulated::Clear)
                     .map_err(|fault| fault.within(&clause.target.name))?,
             );
+        }
+        if outcome.is_none() && is_element && clause.edit != Edit::Remove {
+            return Err(Error::bad_request(&clause.target.name, "is an element of a list, and cannot be unset").into());
         }
         outcome.take_if(|value| is_unset(value, &clause.target.ty, clause.target.presence));
         let mut value =

@@ -91,9 +91,12 @@ impl Editor<'_, '_> {
                 step.values.iter().try_for_each(|binding| self.take(binding, None, Unpopulated::Keep))?
             }
         }
-        // A create has no old item, so its `apply` reads the values that it was given.
-        if step.verb == Verb::Create && !step.apply.is_empty() {
-            for field in &self.instance.entity.fields {
+        // A new item's `apply` reads what was generated for it, and a create's also the values that it was given.
+        if self.draft.is_new() && !step.apply.is_empty() {
+            let is_read = |field: &&Field| {
+                step.verb == Verb::Create || matches!(field.role, Role::GeneratedId | Role::CreateTime)
+            };
+            for field in self.instance.entity.fields.iter().filter(is_read) {
                 let given = self.draft.after.get(&field.attribute);
                 if let Some(given) = given.filter(|given| Some(*given) != field.stored_default().as_ref()) {
                     self.draft.before.insert(field.attribute.clone(), given.clone());

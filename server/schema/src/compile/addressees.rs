@@ -1,6 +1,6 @@
 //! Which steps a request's values and etag are meant for, where it is about one item and the method touches others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::expressions::Scope;
 use super::inputs::Inputs;
@@ -21,42 +21,49 @@ pub(super) struct Withheld {
 }
 
 #[derive(Default)]
-struct Addressing {
+struct Addressing<'a> {
     /// The request's value of the step's entity.
     whole: Option<Expr>,
     /// The step has that value's name.
     is_named: bool,
+    key: BTreeMap<usize, &'a Expr>,
     /// The key fields that it does not take from the request by their names.
     elsewhere: BTreeSet<usize>,
 }
 
-impl Addressing {
-    fn outranks(&self, other: &Self) -> bool {
-        let is_closer = self.elsewhere.is_subset(&other.elsewhere) && self.elsewhere != other.elsewhere;
-        let is_named_for_another_item = self.is_named && !other.elsewhere.is_subset(&self.elsewhere);
-        self.whole == other.whole && !other.is_named && (is_closer || is_named_for_another_item)
-    }
-}
-
 impl Planner<'_> {
-    pub fn withheld_from(&self, step: &Step, steps: &[Step]) -> Withheld {
-        let own = self.addressing(step);
-        let is_rival = |other: &&Step| {
-            other.for_each == step.for_each
-                && other.verb != Verb::Get
-                && match other.entity == step.entity {
-                    true => self.addressing(other).outranks(&own),
-                    false => own.whole.is_none() && step.for_each.is_none() && self.is_the_request(other),
-                }
-        };
-        let rivals = || steps.iter().filter(is_rival);
-        let values = rivals().any(|rival| matches!(rival.verb, Verb::Create | Verb::Put | Verb::Update { .. }));
-        let takes_values = step.verb == Verb::Put || (matches!(step.verb, Verb::Update { .. }) && !values);
-        Withheld {
-            values,
-            entitys_etag: rivals().next().is_some() && (!takes_values || rivals().any(takes_etag)),
-            requests_etag: rivals().any(|rival| takes_etag(rival) || self.is_the_request(rival)),
+    /// `None` for a get, which mostly takes nothing.
+    pub fn withheld_from(&self, step: &Step, steps: &[Step]) -> Option<Withheld> {
+        let rivals = || steps.iter().filter(|other| self.outranks(other, step, steps));
+        if step.verb == Verb::Get {
+            // It guards the item that the request is about, where the writes are to others.
+            let guards = steps.iter().any(|other| other.verb.writes() && self.outranks(step, other, steps));
+            return guards.then(|| Withheld {
+                values: true,
+                entitys_etag: false,
+                requests_etag: !self.is_the_request(step),
+            });
         }
+        let takes_etag = |step: &Step| !matches!(step.verb, Verb::Create | Verb::Get);
+        let stores = |step: &Step| matches!(step.verb, Verb::Create | Verb::Put | Verb::Update { .. });
+        Some(Withheld {
+            values: rivals().any(|rival| stores(rival) || !step.apply.is_empty()),
+            entitys_etag: rivals().next().is_some(),
+            requests_etag: rivals().any(|rival| takes_etag(rival) || self.is_the_request(rival)),
+        })
+    }
+
+    /// Whether the request is about the first step's item, and the second is on another.
+    fn outranks(&self, first: &Step, second: &Step, steps: &[Step]) -> bool {
+        let [one, other] = [first, second].map(|step| self.addressing(step, steps));
+        let is_closer = one.elsewhere.is_subset(&other.elsewhere) && one.elsewhere != other.elsewhere;
+        first.for_each == second.for_each
+            && match first.entity == second.entity {
+                true => {
+                    one.whole == other.whole && one.key != other.key && !other.is_named && (one.is_named || is_closer)
+                }
+                false => other.whole.is_none() && second.for_each.is_none() && self.is_the_request(first),
+            }
     }
 
     /// An update that has an `apply` may well not be meant to store a field that it shares a name with.
@@ -80,15 +87,17 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn addressing(&self, step: &Step) -> Addressing {
+    fn addressing<'a>(&self, step: &'a Step, steps: &'a [Step]) -> Addressing<'a> {
         let entity = &self.compiler.schema[step.entity];
         let scope = Scope { item: Some(&entity.fields), for_each: step.for_each.as_ref(), ..self.scope() };
         let Ok(inputs) = Inputs::new(scope, entity, &step.name) else { return Addressing::default() };
-        let is_given = |key: &&Binding| inputs.find(key.field).is_some_and(|given| key.value.source() == Some(&given));
+        let key = BTreeMap::from_iter(step.key.iter().map(|binding| (binding.field, origin(binding, step, steps))));
+        let is_given = |field: &usize| inputs.find(*field).is_some_and(|given| key[field].source() == Some(&given));
         Addressing {
             whole: inputs.whole().cloned(),
             is_named: inputs.whole().and_then(Expr::place).is_some_and(|place| place.name == step.name),
-            elsewhere: step.key.iter().filter(|key| !is_given(key)).map(|key| key.field).collect(),
+            elsewhere: key.keys().copied().filter(|field| !is_given(field)).collect(),
+            key,
         }
     }
 
@@ -97,6 +106,13 @@ impl Planner<'_> {
     }
 }
 
-pub(super) fn takes_etag(step: &Step) -> bool {
-    !matches!(step.verb, Verb::Create | Verb::Get)
+/// Looks through `id = @earlier.id` to where that step had its `id` from.
+fn origin<'a>(binding: &'a Binding, step: &Step, steps: &'a [Step]) -> &'a Expr {
+    let earlier = match binding.value.source() {
+        Some(Expr::Step(from, place)) if place.field == binding.field => steps.get(*from),
+        _ => None,
+    };
+    let earlier = earlier.filter(|earlier| earlier.entity == step.entity);
+    let its = earlier.and_then(|earlier| earlier.key.iter().find(|its| its.field == binding.field));
+    its.map_or(&binding.value, |its| origin(its, step, steps))
 }

@@ -1,6 +1,6 @@
 //! What a write takes from its request besides the key: field values, the mask, and the etag or version.
 
-use super::addressees::{Withheld, takes_etag};
+use super::addressees::Withheld;
 use super::expressions::{Scope, top_level};
 use super::inputs::Inputs;
 use super::methods::Planner;
@@ -27,14 +27,14 @@ impl Planner<'_> {
     pub fn add_values(
         &mut self,
         step: &mut Step,
-        withheld: Withheld,
+        withheld: Option<Withheld>,
         of_all_steps: Option<&[Expr]>,
         taken: &mut Vec<Expr>,
     ) -> Checked<()> {
         let (entity, for_each) = (&self.compiler.schema[step.entity], step.for_each.clone());
         let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), ..self.scope() };
         let inputs = Inputs::new(scope, entity, &step.name)?;
-        if takes_etag(step) {
+        if let Some(withheld) = withheld.filter(|_| step.verb != Verb::Create) {
             self.add_expected(step, entity, &inputs, withheld, taken)?;
         }
         match step.verb {
@@ -44,7 +44,7 @@ impl Planner<'_> {
                 let earlier = self.issues.len();
                 self.add_fields(step, entity, &inputs, of_all_steps.ok_or_else(already_reported)?);
                 let name = &entity.name;
-                if withheld.values && !step.values.is_empty() {
+                if withheld.is_some_and(|withheld| withheld.values) && !step.values.is_empty() {
                     ensure!(!step.apply.is_empty(), "the request's values are for another step's item, so this update of `{name}` gets none", "set its fields with `apply`", near "update");
                     step.values.clear();
                 }
