@@ -3,10 +3,11 @@
 //! What reads the same keeps its stored spelling. Attributes that the schema does not name, and fields that the
 //! caller may not see or set, stay.
 
-use std::borrow::Cow;
-use std::collections::{HashMap, VecDeque};
+mod collections;
+mod oneofs;
+mod readings;
 
-use leadkey_store::{Item, Segment, Text, Value};
+use leadkey_store::{Item, Text, Value};
 
 use crate::Schema;
 use crate::expr::Place;
@@ -142,61 +143,6 @@ impl<'s> Overlay<'s> {
         self.fresh(field, given)
     }
 
-    /// Refuses to drop a member of a oneof that the caller could not clear, or that holds such a field.
-    pub fn check_displaceable(self, member: &Field, held: &Value) -> Result<()> {
-        self.named_field(member, None, Some(held))?;
-        let Some(kept) = self.within(member.read_scopes).protected_in(&member.ty, held) else { return Ok(()) };
-        let fault = match self.scopes.first_lacking(kept.read_scopes | kept.write_scopes, self.scope_names) {
-            Some(scope) => {
-                Fault::caller(format_args!("would be replaced, and holds a field that needs the scope `{scope}`"))
-            }
-            None => Fault::request(format_args!("would be replaced, and holds `{}`, which is immutable", kept.name)),
-        };
-        Err(fault.within(&member.name))
-    }
-
-    /// Clears the other members of each oneof that a path has been set through.
-    pub fn displace_along(self, ty: &Type, path: &[Segment], value: &mut Value) -> Result<()> {
-        let Some((segment, rest)) = path.split_first() else { return Ok(()) };
-        let (ty, child) = match (ty, segment, value) {
-            (Type::Message(id), Segment::Name(attribute), Value::M(item)) => {
-                let fields = &self.messages[*id].fields;
-                let Some(field) = fields.iter().find(|field| field.attribute == attribute) else { return Ok(()) };
-                self.displace(fields, field, item)?;
-                (&field.ty, item.get_mut(attribute))
-            }
-            (Type::Map(_, element), Segment::Name(name), Value::M(map)) => (&**element, map.get_mut(name)),
-            (Type::List(element), Segment::Index(at), Value::L(list)) => (&**element, list.get_mut(*at)),
-            _ => return Ok(()),
-        };
-        child.map_or(Ok(()), |child| self.displace_along(ty, rest, child))
-    }
-
-    fn displace(self, fields: &[Field], set: &Field, item: &mut Item) -> Result<()> {
-        let mut removed =
-            self.displaced(fields, set).filter_map(|(_, other)| Some((other, item.remove(&other.attribute)?)));
-        removed.try_for_each(|(other, held)| self.check_displaceable(other, &held))
-    }
-
-    /// Setting one member of a oneof clears these others.
-    pub fn displaced<'a>(self, fields: &'a [Field], set: &'a Field) -> impl Iterator<Item = (usize, &'a Field)> {
-        let rival = move |other: &Field| set.oneof.is_some() && other.oneof == set.oneof && other.number != set.number;
-        fields.iter().enumerate().filter(move |(_, other)| rival(other))
-    }
-
-    /// Puts a field's new value into its message.
-    fn place(self, fields: &[Field], field: &Field, value: Option<Value>, item: &mut Item) -> Result<()> {
-        let Some(value) = value else {
-            item.remove(&field.attribute);
-            return Ok(());
-        };
-        if item.get(&field.attribute) != Some(&value) {
-            self.displace(fields, field, item)?;
-            item.insert(field.attribute.clone(), value);
-        }
-        Ok(())
-    }
-
     fn may_clear(self, field: &Field) -> bool {
         !field.immutable && self.scopes.covers(field.read_scopes | field.write_scopes)
     }
@@ -274,108 +220,6 @@ impl<'s> Overlay<'s> {
             self.place(fields, field, value, &mut item)?;
         }
         Ok(item)
-    }
-
-    fn entries(self, ty: &Type, given: &Item, stored: Option<&Item>) -> Result<Item> {
-        let entries = given.iter().map(|(name, value)| {
-            let value = match stored.and_then(|stored| stored.get(name)) {
-                Some(held) if self.reading(ty, held).is_some_and(|held| self.is_echo(ty, value, &held)) => held.clone(),
-                held => self.value(ty, value, held, Unpopulated::Clear)?,
-            };
-            Ok((name.clone(), value))
-        });
-        entries.collect()
-    }
-
-    /// An element that reads as a stored one is that one, wherever it moved. Where the list kept its length, each
-    /// other element is an edit of the one whose place it took. An element that is left out goes with all that it holds.
-    fn elements(self, ty: &Type, given: &[Value], stored: &[Value]) -> Result<Vec<Value>> {
-        let mut positions = HashMap::<_, VecDeque<usize>>::new();
-        for (position, value) in stored.iter().enumerate() {
-            positions.entry(self.reading(ty, value)).or_default().push_back(position);
-        }
-        let mut unclaimed = vec![true; stored.len()];
-        let mut claim = |value| {
-            let reading = (!stored.is_empty()).then(|| self.full_reading(ty, value))?;
-            positions.get_mut(&reading)?.pop_front().inspect(|position| unclaimed[*position] = false)
-        };
-        let claims: Vec<_> = given.iter().map(&mut claim).collect();
-        let is_edit =
-            |position: usize| given.len() == stored.len() && unclaimed[position] && claims[position].is_none();
-        let adds = (0..given.len()).any(|position| claims[position].is_none() && !is_edit(position));
-        if adds && (0..stored.len()).any(|position| unclaimed[position] && !is_edit(position)) {
-            self.check_nothing_hidden(ty)?;
-        }
-        let overlay = |(position, (value, claim)): (usize, (&Value, &Option<usize>))| match claim {
-            Some(claimed) => Ok(stored[*claimed].clone()),
-            None => {
-                let edited = stored.get(position).filter(|_| is_edit(position));
-                self.value(ty, value, edited, Unpopulated::Clear)
-                    .map_err(|fault| fault.within(&format!("[{position}]")))
-            }
-        };
-        given.iter().zip(&claims).enumerate().map(overlay).collect()
-    }
-
-    /// A new element beside a missing one may be an edit of it, which would lose what the caller cannot see. This goes
-    /// by the type, since going by the stored values would tell of them.
-    fn check_nothing_hidden(self, ty: &Type) -> Result<()> {
-        let lacking = |field: &&Field| self.scopes.first_lacking(field.read_scopes, self.scope_names);
-        match self.messages.fields_inside(ty).iter().find_map(lacking) {
-            Some(scope) => Err(Fault::caller(format_args!(
-                "has elements with fields that need the scope `{scope}`, and this change could lose them: edit \
-                 elements in their places in one write, and add, remove or move them in another"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// Whether the caller sent back exactly what they would read. All that they sent counts, so a value for a hidden
-    /// field is never taken for no change, nor compared with the stored one.
-    fn reads_same(self, field: &Field, given: Option<&Value>, stored: Option<&Value>) -> bool {
-        if field.large.is_some() && matches!(stored, Some(Value::M(_))) {
-            return given == stored;
-        }
-        let (mut sent, mut read) = (Vec::new(), Vec::new());
-        let stored = stored.map(|stored| self.rounded(&field.ty, stored));
-        self.messages.encode_field(field, given, ScopeSet::ALL, &mut sent).is_ok()
-            && self.messages.encode_field(field, stored.as_deref(), self.scopes, &mut read).is_ok()
-            && sent == read
-    }
-
-    fn is_echo(self, ty: &Type, given: &Value, reading: &[u8]) -> bool {
-        self.full_reading(ty, given).is_some_and(|sent| sent == reading)
-    }
-
-    fn full_reading(self, ty: &Type, value: &Value) -> Option<Vec<u8>> {
-        Self { scopes: ScopeSet::ALL, ..self }.reading(ty, value)
-    }
-
-    fn reading(self, ty: &Type, value: &Value) -> Option<Vec<u8>> {
-        let mut encoded = Vec::new();
-        self.messages.encode_value(ty, &self.rounded(ty, value), 1, self.scopes, &mut encoded).ok().map(|()| encoded)
-    }
-
-    /// Other writers may store times more finely than a field's form holds, and a request's are rounded to that form.
-    fn rounded<'v>(self, ty: &Type, stored: &'v Value) -> Cow<'v, Value> {
-        let inner = |ty: &Type, value| self.rounded(ty, value).into_owned();
-        Cow::Owned(match (ty, stored) {
-            (_, Value::Null) => return Cow::Borrowed(stored),
-            (Type::Scalar(scalar) | Type::Set(scalar), _) if scalar.rounds() => {
-                let rounded = ty.load(stored).and_then(|logical| ty.store(logical.into_owned()));
-                return rounded.ok().flatten().map_or(Cow::Borrowed(stored), Cow::Owned);
-            }
-            (Type::List(element), Value::L(list)) => Value::L(list.iter().map(|value| inner(element, value)).collect()),
-            (Type::Map(_, element), Value::M(map)) => {
-                Value::M(map.iter().map(|(name, value)| (name.clone(), inner(element, value))).collect())
-            }
-            (Type::Message(id), Value::M(item)) => {
-                let field =
-                    |field: &Field| Some((field.attribute.clone(), inner(&field.ty, item.get(&field.attribute)?)));
-                Value::M(self.messages[*id].fields.iter().filter_map(field).collect())
-            }
-            _ => return Cow::Borrowed(stored),
-        })
     }
 }
 
