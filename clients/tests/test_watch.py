@@ -132,13 +132,18 @@ def test_the_clients_timeout_bounds_the_opening_and_a_deadline_the_whole(client,
 
 
 def test_leaving_a_watch_ends_its_call(client, server):
-    ended = []
-    server.answers = [stream("a", "b", then=lambda context: ended.append(hang(context)))]
+    waiting, ended = threading.Event(), threading.Event()
+
+    def wait_for_the_end(context):
+        context.add_callback(ended.set)
+        waiting.set()
+        hang(context)
+
+    server.answers = [stream("a", "b", then=wait_for_the_end)]
     assert watch(client) == {}
     response(client)
+    # A call that is cancelled sooner is dropped before the server gets that far.
+    assert waiting.wait(30)
     client.must("unwatch")
-    for _ in range(3000):
-        if ended:
-            break
-        time.sleep(0.01)
-    assert (len(ended), len(server.requests)) == (1, 1)
+    assert ended.wait(30)
+    assert len(server.requests) == 1
