@@ -48,6 +48,21 @@ on_each_backend! {
         assert_eq!(stock(&ann, "A1").await, 14);
     }
 
+    async fn a_write_is_not_applied_again_after_its_table_moves(backend) {
+        let mut shop = Setup::shop(backend).start().await;
+        let ann = shop.user("acme", "ann");
+        let once = ann.with_idempotency_key("k");
+        create(&ann, "A1", 5).await.ok();
+        restock(&once, "A1", 10).await.ok();
+        let items = shop.items("shop").await;
+        shop.reconfigure("tables.shop = 'moved'");
+        shop.run(&["table", "apply"]).ok();
+        shop.put_items("moved", json!(items)).await;
+        shop.restart().await;
+        restock(&once, "A1", 10).await.refused("IDEMPOTENCY_KEY_REUSED").saying("another deployed name");
+        assert_eq!(stock(&ann, "A1").await, 15);
+    }
+
     async fn an_order_is_all_or_nothing(backend) {
         let shop = Setup::shop(backend).start().await;
         let ann = shop.user("acme", "ann");

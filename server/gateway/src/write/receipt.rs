@@ -65,12 +65,11 @@ pub(super) fn check_key<'a>(writes: &Writes, key: Option<&'a str>) -> Result<Opt
 impl Receipts {
     /// `request` is the [`request_digest`].
     pub fn new(permit: &Permit, writes: &Writes, key: &str, request: Text) -> Self {
-        // The deployed table is part of it, so that two environments can share a receipts table.
-        // It is the least of those written, which no reordering of steps changes.
+        // The least of the tables written, which no reordering of steps changes.
         let written = writes.steps.iter().filter(|step| step.verb.writes());
         let table = written.map(|step| &permit.schema().table_of(&permit.schema()[step.entity]).name).min();
         let table = table.and_then(|table| permit.gateway.parts.tables.deployed(table, permit.tenant()).ok());
-        let call = digest(&(&permit.caller.issuer, &permit.caller.subject, &permit.method().name, &table, key));
+        let call = digest(&(&permit.caller.issuer, &permit.caller.subject, &permit.method().name, key));
         Self { call, request, table }
     }
 
@@ -131,14 +130,15 @@ impl Receipt<'_> {
     }
 
     pub fn check_request(&self, stored: &Item) -> Result<()> {
-        if stored.get(REQUEST).and_then(Value::as_text) == Some(self.call.request.as_str()) {
+        let problem = if stored.get(REQUEST).and_then(Value::as_text) != Some(self.call.request.as_str()) {
+            "this `idempotency-key` was used with a different request, or other claims"
+        } else if receipt_table(stored) != self.call.table.as_deref() {
+            // This table may be a copy that has the write, or another deployment's that lacks it.
+            "this `idempotency-key` wrote to a table of another deployed name: read the item to see if this one has the write"
+        } else {
             return Ok(());
-        }
-        Err(Error::new(
-            Reason::IdempotencyKeyReused,
-            "this `idempotency-key` was used with a different request, or other claims",
-        )
-        .with_field("idempotency-key"))
+        };
+        Err(Error::new(Reason::IdempotencyKeyReused, problem).with_field("idempotency-key"))
     }
 
     /// A sealed response opens only for a caller from whom the same fields are hidden.
