@@ -156,11 +156,13 @@ impl Error {
         &self.0.message
     }
 
-    /// The message without what follows the first name of a field's path, which can be a map's key.
+    /// The message without the caller's text: a mask's paths, and what follows the first name of a field's path, which
+    /// can be a map's key.
     pub(crate) fn loggable(&self) -> String {
         let Details { message, field, .. } = &*self.0;
         match field.as_deref().and_then(|path| Some((path, path.split_once(['.', '['])?.0))) {
             Some((path, top)) => message.replace(path, top),
+            None if field.as_deref() == Some("update_mask") => "`update_mask` does not fit the method".into(),
             None => message.clone(),
         }
     }

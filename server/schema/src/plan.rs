@@ -285,6 +285,10 @@ impl Verb {
         !matches!(self, Self::Get | Self::Check { .. })
     }
 
+    pub fn stores(self) -> bool {
+        matches!(self, Self::Create | Self::Put | Self::Update { .. })
+    }
+
     pub fn may_create(self) -> bool {
         matches!(self, Self::Create | Self::Put | Self::Update { upsert: true })
     }

@@ -1,6 +1,6 @@
-//! Keys as reports and logs may show them: without the values of `debug_redact` fields.
+//! Keys as reports and logs may show them: without the values of fields that have `debug_redact` or `read_scopes`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -9,12 +9,13 @@ use leadkey_store::{Item, Text, Value};
 
 use crate::expr::Expr;
 use crate::template::{Slot, Template};
+use crate::types::ScopeSet;
 use crate::{Entity, EntityId, Key, Operation, Schema, Step};
 
 pub struct Redaction {
     schema: Arc<Schema>,
     tables: HashSet<Text>,
-    /// Fields that are marked, or that some method fills from a marked field.
+    /// Fields that are marked, or that some method fills from one of these.
     fields: HashSet<(EntityId, usize)>,
 }
 
@@ -22,11 +23,28 @@ impl Redaction {
     pub fn new(schema: Arc<Schema>) -> Self {
         let mut fields = HashSet::new();
         for entity in &schema.entities {
-            let marked = entity.fields.iter().enumerate().filter(|(_, field)| field.redacted);
+            let marked =
+                entity.fields.iter().enumerate().filter(|(_, it)| it.redacted || it.read_scopes != ScopeSet::NONE);
             fields.extend(marked.map(|(at, _)| (entity.id, at)));
         }
-        for (entity, field, value) in schema.methods.iter().flat_map(|method| assignments(&method.operation)) {
-            value.leaves(&mut |leaf| fields.extend(leaf.place().filter(|it| it.redacted).map(|_| (entity, field))));
+        let mut copies = HashMap::<_, Vec<_>>::new();
+        for operation in schema.methods.iter().map(|method| &method.operation) {
+            for (entity, field, value) in assignments(operation) {
+                value.leaves(&mut |leaf| {
+                    let is_marked = leaf.place().is_some_and(|it| it.redacted || it.read_scopes != ScopeSet::NONE);
+                    fields.extend(is_marked.then_some((entity, field)));
+                    let source = match (leaf, operation) {
+                        (Expr::Field(place), _) => (entity, place.field),
+                        (Expr::Step(at, place), Operation::Write(writes)) => (writes.steps[*at].entity, place.field),
+                        _ => return,
+                    };
+                    copies.entry(source).or_default().push((entity, field));
+                });
+            }
+        }
+        let mut unvisited = Vec::from_iter(fields.iter().copied());
+        while let Some(secret) = unvisited.pop() {
+            unvisited.extend(copies.remove(&secret).into_iter().flatten().filter(|copy| fields.insert(*copy)));
         }
         Self { tables: schema.table_definitions().into_iter().map(|table| table.name).collect(), schema, fields }
     }

@@ -1,7 +1,7 @@
-//! Hot keys are named without the values of `debug_redact` fields.
+//! Hot keys and the audit log are written without secret values.
 
 use futures_util::future::join_all;
-use leadkey_tests::{Backend, Setup, Sidecar};
+use leadkey_tests::{Backend, Setup, Sidecar, eventually};
 use serde_json::{Value, json};
 
 const SCHEMA: &str = r#"
@@ -76,6 +76,36 @@ async fn the_admin_port_hides_the_marked_part_of_a_key_and_still_tells_keys_apar
     sidecar.reload().await.unwrap();
     let keys = hot_keys(&sidecar).await.concat();
     assert!(keys.contains("prod [redacted ") && !keys.contains("secret"), "of a table no longer served: {keys}");
+}
+
+#[tokio::test]
+async fn a_scoped_field_is_hidden_too_and_so_is_a_copy_of_a_copy() {
+    let copy = r#"rpc Copy(Address) returns (Team) { option (leadkey.v1.pattern) = { transact: {
+      step: { name: "person" update: { entity: "Person" upsert: true apply: "SET notes = :email" } }
+      step: { put: { entity: "Team" where: "name = @person.notes" } } } }; }
+    }
+    message Address { string email = 1 [debug_redact = true]; string notes = 2; }
+    message Person"#;
+    let marked = SCHEMA.replace("}\nmessage Person", copy);
+    let scoped = marked
+        .replace("notes = :email", "notes = 'secret'")
+        .replace("string notes = 3;", r#"string notes = 3 [(leadkey.v1.field).read_scopes = "hr"];"#);
+    for schema in [marked, scoped] {
+        let sidecar = Setup::new(Backend::Engine).schema(&schema).start().await;
+        sidecar.user("acme", "ann").call("Copy", large(json!({"email": "secret"}))).await.ok();
+        let keys = hot_keys(&sidecar).await.concat();
+        assert!(keys.contains("acme#TEAM#[redacted ") && !keys.contains("secret"), "{keys}");
+    }
+}
+
+#[tokio::test]
+async fn the_audit_log_has_no_path_of_a_callers_mask() {
+    let sidecar = Setup::shop(Backend::Engine).start().await;
+    let agent = sidecar.caller(json!({"scope": "leadkey.act_as catalog.write"})).with("leadkey-tenant", "acme");
+    let request = json!({"product": {"sku": "A1"}, "update_mask": "secret"});
+    agent.call("UpdateProduct", request).await.refused("BAD_REQUEST").saying("secret");
+    let entry = eventually("the entry", async || sidecar.logged("audit").pop()).await.to_string();
+    assert!(entry.contains("update_mask") && !entry.contains("secret"), "{entry}");
 }
 
 #[tokio::test]

@@ -42,6 +42,23 @@ on_each_backend! {
         plain.call("Reward", json!({"id": "a"})).await.ok();
     }
 
+    async fn a_hidden_field_of_an_immutable_message_confirms_no_guess(backend) {
+        let (_sidecar, _, plain) = with_person(backend, json!({"id": "a", "birthplace": {"city": "Oslo", "code": "1"}})).await;
+        for code in ["1", "2"] {
+            assert_blames(&edit(&plain, json!({"id": "a", "birthplace": {"code": code}}), "birthplace.code").await, "immutable");
+        }
+        edit(&plain, json!({"id": "a", "birthplace": {"city": "Oslo"}}), "birthplace.city").await.ok();
+    }
+
+    async fn an_element_is_edited_in_its_place_among_others_that_read_alike(backend) {
+        let stops = |cities: [&str; 2]| json!([{"city": cities[0], "code": "1"}, {"city": cities[1], "code": "2"}]);
+        let (_sidecar, admin, plain) = with_person(backend, json!({"id": "a", "stops": stops(["x", "x"])})).await;
+        for cities in [["y", "x"], ["x", "x"], ["x", "y"], ["y", "y"]] {
+            plain.call("Put", json!({"id": "a", "stops": cities.map(|city| json!({"city": city}))})).await.ok();
+            assert_eq!(get(&admin).await["stops"], stops(cities));
+        }
+    }
+
     async fn a_oneof_member_that_holds_a_protected_field_is_not_replaced(backend) {
         let (_sidecar, admin, plain) = with_person(backend, json!({"id": "a", "card": {"flag": "stolen"}})).await;
         edit(&plain, json!({"id": "a", "cash": "y"}), "").await.refused("NOT_ALLOWED").saying("risk");

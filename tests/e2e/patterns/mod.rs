@@ -1,9 +1,11 @@
 //! The schema language, through the real binary. Each topic serves the `.proto` file of its name.
 
 mod access;
+mod addressees;
 mod batches;
 mod docs;
 mod examples;
+mod forms;
 mod guarded;
 mod indexes;
 mod keys;

@@ -18,11 +18,15 @@ impl Editor<'_, '_> {
         if field.large.is_some() {
             reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;
             let value = self.packed_outcome(clause)?;
-            return self.set(at, value, scopes);
+            return self.set(at, value, true, scopes);
         }
+        // Never, moved by any time, is never. Counting from zero would expire the item.
+        let is_never = self.instance.entity.expire_time == Some(at)
+            && clause.counts_from_no_time(self.bindings, &self.draft.before);
         if self.draft.base == Base::Unread
+            && !is_never
             && reads.contains(&at)
-            && self.displaced(field).is_empty()
+            && field.rivals(&self.instance.entity.fields).next().is_none()
             && !field.key_only
             && let Some(operand) = clause.operand().map(|operand| operand.bind(self.bindings)).transpose()?
             && !may_be_unset(&operand, &clause.target)
@@ -41,9 +45,6 @@ impl Editor<'_, '_> {
         if clause.edit == Edit::Remove && is_element && self.draft.before.at(&clause.target.path).is_none() {
             return Ok(());
         }
-        // Never, moved by any time, is never. Counting from zero would expire the item.
-        let is_never = self.instance.entity.expire_time == Some(at)
-            && clause.counts_from_no_time(self.bindings, &self.draft.before);
         let mut outcome = if is_never { None } else { clause.outcome(self.bindings, &self.draft.before)? };
         if let Some(value) = outcome.as_ref().filter(|_| overlays) {
             let overlay = self.overlay(scopes).at(&clause.target);
@@ -65,7 +66,7 @@ impl Editor<'_, '_> {
             let displaced = self.overlay(scopes).displace_along(&field.ty, &clause.target.path.nested, value);
             displaced.map_err(|fault| fault.within(&field.name))?;
         }
-        self.set(at, value, scopes)
+        self.set(at, value, sets, scopes)
     }
 }
 

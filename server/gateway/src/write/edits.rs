@@ -140,12 +140,12 @@ impl Editor<'_, '_> {
         }
         if self.draft.is_new() && is_whole {
             let value = self.overlay(self.permit.scopes).fresh(field, given)?;
-            return self.set(at, value, self.permit.scopes);
+            return self.set(at, value, given.is_some(), self.permit.scopes);
         }
         match self.draft.base {
             // Any other value might be stored in another spelling, which writing it back must not change.
             Base::Unread if is_whole && given.is_some() && field.is_unguarded() && field.ty.has_one_spelling() => {
-                return self.set(at, given.cloned(), self.permit.scopes);
+                return self.set(at, given.cloned(), true, self.permit.scopes);
             }
             // A single value is written whole, so nothing that a rival writer does to it can be half kept.
             Base::Stored(_) if field.scalar().is_some() && field.is_unguarded() => {}
@@ -159,11 +159,11 @@ impl Editor<'_, '_> {
             }
             None => overlay.field(field, given, stored, unpopulated)?,
         };
-        self.set(at, value, self.permit.scopes)
+        self.set(at, value, given.is_some(), self.permit.scopes)
     }
 
-    /// Assigns a field, and clears the other members of its oneof.
-    pub fn set(&mut self, at: usize, mut value: Option<Value>, scopes: ScopeSet) -> Planning<()> {
+    /// Assigns a field, and clears the other members of its oneof. A value that is not given is one that it keeps.
+    pub fn set(&mut self, at: usize, mut value: Option<Value>, is_given: bool, scopes: ScopeSet) -> Planning<()> {
         let fields = &self.instance.entity.fields;
         let held = self.draft.after.get(&fields[at].attribute);
         value.take_if(|value| is_unset(value, &fields[at].ty, fields[at].presence) && Some(&*value) != held);
@@ -171,12 +171,13 @@ impl Editor<'_, '_> {
             let problem = format!("is nested more than {NESTING} levels deep");
             return Err(Error::bad_request(&fields[at].name, problem).into());
         }
-        let is_changed = value.is_some() && value.as_ref() != self.draft.after.get(&fields[at].attribute);
+        let displaces = value.is_some()
+            && (value.as_ref() != held || (is_given && fields[at].has_rival_in(fields, &self.draft.after)));
         // The other members are left alone only for as long as this one is the one that is set.
-        if value.is_some() && !is_changed && !self.displaced(&fields[at]).is_empty() {
+        if value.is_some() && !displaces && fields[at].rivals(fields).next().is_some() {
             self.draft.know_before(at)?;
         }
-        for other in self.displaced(&fields[at]).into_iter().filter(|_| is_changed) {
+        for (other, _) in fields[at].rivals(fields).filter(|_| displaces) {
             self.draft.know_before(other)?;
             if let Some(held) = self.draft.after.get(&fields[other].attribute).filter(|_| !self.draft.is_new()) {
                 self.overlay(scopes).check_displaceable(&fields[other], held)?;
@@ -185,10 +186,6 @@ impl Editor<'_, '_> {
         }
         self.draft.assign(at, value);
         Ok(())
-    }
-
-    pub fn displaced(&self, field: &Field) -> Vec<usize> {
-        self.overlay(ScopeSet::ALL).displaced(&self.instance.entity.fields, field).map(|(at, _)| at).collect()
     }
 }
 

@@ -28,8 +28,11 @@ impl Messages {
         wanted: impl Fn(usize) -> bool,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        for (_, field) in self[message].fields.iter().enumerate().filter(|(at, _)| wanted(*at)) {
-            self.encode_field(field, item.get(&field.attribute), scopes, out)
+        let fields = &self[message].fields;
+        for (_, field) in fields.iter().enumerate().filter(|(at, _)| wanted(*at)) {
+            // Other writers store NULL for the members of a oneof that are not set, and a `Value` could hold that.
+            let is_set = |stored: &&Value| !matches!(stored, Value::Null) || !field.has_rival_in(fields, item);
+            self.encode_field(field, item.get(&field.attribute).filter(is_set), scopes, out)
                 .map_err(|fault| fault.within(&field.name))?;
         }
         Ok(())

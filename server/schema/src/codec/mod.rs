@@ -9,3 +9,4 @@ pub mod wire;
 
 pub use encode::NO_ETAG;
 pub use overlay::{Overlay, Unpopulated};
+pub(crate) use scalar::from_float;

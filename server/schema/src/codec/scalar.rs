@@ -185,6 +185,6 @@ fn encode_integer(integer: Integer, number: Number) -> Result<Wire<'static>> {
 }
 
 /// The shortest decimal that reads back as the same float.
-pub(super) fn from_float(value: impl LowerExp) -> Result<Number> {
+pub(crate) fn from_float(value: impl LowerExp) -> Result<Number> {
     format_compact!("{value:e}").parse().map_err(Fault::request)
 }

@@ -5,15 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::expressions::Scope;
 use super::inputs::Inputs;
 use super::methods::Planner;
-use crate::expr::Expr;
+use crate::expr::{Clause, Expr};
 use crate::problem::{Checked, Issue};
 use crate::types::Role;
 use crate::{Binding, Step, Verb};
 
 /// What a step must leave to another.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Withheld {
-    pub values: bool,
+    pub requests_values: bool,
+    /// Those of the element of its `for_each`.
+    pub elements_values: bool,
     /// The etag or version inside the request's entity.
     pub entitys_etag: bool,
     /// The request's own field of that name.
@@ -31,24 +33,29 @@ struct Addressing<'a> {
     elsewhere: BTreeSet<usize>,
 }
 
+impl Withheld {
+    pub fn has(self, source: &Expr) -> bool {
+        if matches!(source, Expr::Each(_)) { self.elements_values } else { self.requests_values }
+    }
+}
+
 impl Planner<'_> {
     /// `None` for a get, which mostly takes nothing.
     pub fn withheld_from(&self, step: &Step, steps: &[Step]) -> Option<Withheld> {
-        let rivals = || steps.iter().filter(|other| self.outranks(other, step, steps));
+        let beside = || steps.iter().filter(|other| other.for_each == step.for_each);
         if step.verb == Verb::Get {
             // It guards the item that the request is about, where the writes are to others.
-            let guards = steps.iter().any(|other| other.verb.writes() && self.outranks(step, other, steps));
-            return guards.then(|| Withheld {
-                values: true,
-                entitys_etag: false,
-                requests_etag: !self.is_the_request(step),
-            });
+            let guards = beside().any(|other| other.verb.writes() && self.outranks(step, other, steps));
+            return guards.then(|| Withheld { requests_etag: !self.is_the_request(step), ..Withheld::default() });
         }
+        let rivals = || beside().filter(|other| self.outranks(other, step, steps));
         let takes_etag = |step: &Step| !matches!(step.verb, Verb::Create | Verb::Get);
-        let stores = |step: &Step| matches!(step.verb, Verb::Create | Verb::Put | Verb::Update { .. });
+        let elements_values = rivals().any(|rival| rival.verb.stores() || !step.apply.is_empty());
+        let is_outranked = steps.iter().any(|other| self.outranks(other, step, steps));
         Some(Withheld {
-            values: rivals().any(|rival| stores(rival) || !step.apply.is_empty()),
-            entitys_etag: rivals().next().is_some(),
+            requests_values: elements_values || (is_outranked && !step.apply.is_empty()),
+            elements_values,
+            entitys_etag: rivals().any(|rival| rival.verb != Verb::Create),
             requests_etag: rivals().any(|rival| takes_etag(rival) || self.is_the_request(rival)),
         })
     }
@@ -56,33 +63,57 @@ impl Planner<'_> {
     /// Whether the request is about the first step's item, and the second is on another.
     fn outranks(&self, first: &Step, second: &Step, steps: &[Step]) -> bool {
         let [one, other] = [first, second].map(|step| self.addressing(step, steps));
+        if first.entity != second.entity {
+            return other.whole.is_none() && first.for_each.is_none() && self.is_the_request(first);
+        }
         let is_closer = one.elsewhere.is_subset(&other.elsewhere) && one.elsewhere != other.elsewhere;
-        first.for_each == second.for_each
-            && match first.entity == second.entity {
-                true => {
-                    one.whole == other.whole && one.key != other.key && !other.is_named && (one.is_named || is_closer)
-                }
-                false => other.whole.is_none() && second.for_each.is_none() && self.is_the_request(first),
-            }
+        (first.for_each.is_none() || first.for_each == second.for_each)
+            && one.whole == other.whole
+            && one.key != other.key
+            && !other.is_named
+            && (one.is_named || is_closer)
     }
 
-    /// An update that has an `apply` may well not be meant to store a field that it shares a name with.
+    /// An update that has an `apply` may or may not be meant to store the request's values. Where the other steps
+    /// leave that open, either guess could lose data.
     pub fn check_values_have_one_home(&self, step: &Step, steps: &[Step]) -> Checked<()> {
-        let schema = &self.compiler.schema;
+        let (schema, own) = (&self.compiler.schema, self.addressing(step, steps));
         let entity = &schema[step.entity];
         let has_apply = step.apply.iter().any(|clause| entity.fields[clause.target.field].role == Role::None);
-        let makers = || steps.iter().filter(|other| matches!(other.verb, Verb::Create | Verb::Put));
-        for value in step.values.iter().filter(|_| has_apply && matches!(step.verb, Verb::Update { .. })) {
-            let shares = |other: &&Step| other.values.iter().any(|its| its.value.source() == value.value.source());
-            if let Some(other) = makers().find(shares) {
-                let (name, made, updated) =
-                    (&entity.fields[value.field].name, &schema[other.entity].name, &entity.name);
-                let issue = Issue::new(
-                    format!("the request's `{name}` would be stored in the `{made}` and in the `{updated}`"),
-                    format!("write `SET {name} = :{name}` in the `apply` of each step that is to store it"),
-                );
-                return Err(issue.near("update"));
-            }
+        if !has_apply || !matches!(step.verb, Verb::Update { .. }) || own.is_named {
+            return Ok(());
+        }
+        let others = || steps.iter().filter(|other| !std::ptr::eq(*other, step));
+        let whole = own.whole.as_ref().filter(|whole| matches!(whole, Expr::Request(_))).and_then(Expr::place);
+        for value in &step.values {
+            let (name, source) = (&entity.fields[value.field].name, value.value.source());
+            let shares = |other: &&Step| {
+                let sets =
+                    |it: &Clause| it.target.field == value.field && it.operand().and_then(Expr::source) == source;
+                (other.for_each == step.for_each || matches!(source, Some(Expr::Request(_))))
+                    && (other.values.iter().any(|its| its.value.source() == source)
+                        || (other.entity == step.entity
+                            && other.apply.iter().any(sets)
+                            && !self.outranks(step, other, steps)))
+            };
+            let Some(other) = others().find(shares) else { continue };
+            let (made, updated) = (&schema[other.entity].name, &entity.name);
+            let given = format!("{}{name}", if matches!(source, Some(Expr::Each(_))) { "$each." } else { ":" });
+            let hint = match whole {
+                Some(whole) => format!("name the step that is to store it `{}`", whole.name),
+                None => format!("write `SET {name} = {given}` in the `apply` of each step that is to store it"),
+            };
+            let message = format!("the request's `{name}` would be stored in the `{made}` and in the `{updated}`");
+            return Err(Issue::new(message, hint).near("update"));
+        }
+        // As in a move: the old item is deleted, and the new one would be made without its values.
+        let rivals = || others().filter(|other| other.entity == step.entity && self.outranks(other, step, steps));
+        let has_no_home = rivals().next().is_some()
+            && !rivals().any(|rival| rival.verb.stores() || self.addressing(rival, steps).is_named);
+        if step.verb.may_create() && has_no_home && (own.whole.is_some() || self.is_the_request(step)) {
+            let message = format!("no step stores the request's `{}`, though this one can create one", entity.name);
+            let hint = "hold it in a request field named like the step that it is for, or take only its key";
+            return Err(Issue::new(message, hint).near("update"));
         }
         Ok(())
     }

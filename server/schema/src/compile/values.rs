@@ -38,16 +38,18 @@ impl Planner<'_> {
             self.add_expected(step, entity, &inputs, withheld, taken)?;
         }
         match step.verb {
-            Verb::Create | Verb::Put => self.add_fields(step, entity, &inputs, &self.operands(step)),
+            Verb::Create | Verb::Put => {
+                self.add_fields(step, &inputs, sources(step, entity, &inputs, &self.operands(step)))
+            }
             Verb::Update { upsert } => {
                 // An update must not store a value that was meant for another step's expression.
                 let earlier = self.issues.len();
-                self.add_fields(step, entity, &inputs, of_all_steps.ok_or_else(already_reported)?);
+                let mut sources = sources(step, entity, &inputs, of_all_steps.ok_or_else(already_reported)?);
                 let name = &entity.name;
-                if withheld.is_some_and(|withheld| withheld.values) && !step.values.is_empty() {
+                if sources.extract_if(.., |(_, source)| withheld.is_some_and(|it| it.has(source))).count() > 0 {
                     ensure!(!step.apply.is_empty(), "the request's values are for another step's item, so this update of `{name}` gets none", "set its fields with `apply`", near "update");
-                    step.values.clear();
                 }
+                self.add_fields(step, &inputs, sources);
                 step.update_mask = if step.values.is_empty() { None } else { self.update_mask(step) };
                 let is_filled = |field: &Field| matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime);
                 let changes = entity.fields.iter().any(is_filled) || !step.values.is_empty() || !step.apply.is_empty();
@@ -88,24 +90,10 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn add_fields(&mut self, step: &mut Step, entity: &Entity, inputs: &Inputs<'_>, in_expressions: &[Expr]) {
-        for (at, field) in entity.fields.iter().enumerate() {
-            let is_applied =
-                step.apply.iter().any(|clause| clause.target.field == at && clause.target.path.nested.is_empty());
-            if is_applied
-                || entity.key.fields.contains(&at)
-                || !matches!(field.role, Role::None | Role::ExpireTime | Role::GeneratedId)
-            {
-                continue;
-            }
-            let source = match inputs.whole().is_some() {
-                true => inputs.in_whole(at),
-                false => inputs.by_name(&field.name).filter(|source| !in_expressions.contains(source)),
-            };
-            if let Some(source) = source {
-                self.note(&source);
-                step.values.extend(self.recover(inputs.bind(at, source)));
-            }
+    fn add_fields(&mut self, step: &mut Step, inputs: &Inputs<'_>, sources: Vec<(usize, Expr)>) {
+        for (field, source) in sources {
+            self.note(&source);
+            step.values.extend(self.recover(inputs.bind(field, source)));
         }
     }
 
@@ -115,6 +103,20 @@ impl Planner<'_> {
         let field_mask = self.compiler.message_ids.get("google.protobuf.FieldMask").map(|id| Type::Message(*id));
         self.conventional(name, "a google.protobuf.FieldMask", |field| Some(&field.ty) == field_mask.as_ref())
     }
+}
+
+/// The fields that the step can take from the request by their names, and where each is.
+fn sources(step: &Step, entity: &Entity, inputs: &Inputs<'_>, in_expressions: &[Expr]) -> Vec<(usize, Expr)> {
+    let is_open = |(at, field): &(usize, &Field)| {
+        !step.apply.iter().any(|clause| clause.target.field == *at && clause.target.path.nested.is_empty())
+            && !entity.key.fields.contains(at)
+            && matches!(field.role, Role::None | Role::ExpireTime | Role::GeneratedId)
+    };
+    let source = |at: usize, field: &Field| match inputs.whole() {
+        Some(_) => inputs.in_whole(at),
+        None => inputs.by_name(&field.name).filter(|source| !in_expressions.contains(source)),
+    };
+    entity.fields.iter().enumerate().filter(is_open).filter_map(|(at, field)| Some((at, source(at, field)?))).collect()
 }
 
 /// The version and times that every write of this kind sets.

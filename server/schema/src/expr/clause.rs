@@ -1,12 +1,13 @@
 //! The clauses of `apply`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use leadkey_store::{Item, Number, Segment, Value};
 
 use super::{Bindings, Expr, Operator, Place};
 use crate::fault::{Fault, Result};
-use crate::types::Proto;
+use crate::types::{Proto, Type};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Clause {
@@ -45,11 +46,14 @@ impl Clause {
             match term {
                 Expr::Binary(Operator::Plus, a, b) => [a, b].into_iter().any(|it| is_no_time(it, bindings, before)),
                 Expr::Binary(Operator::Minus, a, _) => is_no_time(a, bindings, before),
+                Expr::Binary(Operator::IfMissing, first, fallback) => is_no_time(
+                    if first.stored(bindings, before).is_some() { first } else { fallback },
+                    bindings,
+                    before,
+                ),
                 Expr::Field(place) | Expr::Step(_, place) => {
-                    place.ty.scalar().is_some_and(|scalar| scalar.proto == Proto::Timestamp)
-                        && term
-                            .stored(bindings, before)
-                            .is_none_or(|time| time.as_number().is_some_and(Number::is_zero))
+                    place.ty.scalar().is_some_and(|scalar| matches!(scalar.proto, Proto::Timestamp | Proto::Date))
+                        && term.evaluate(bindings, before).is_ok_and(|time| time.as_number() == Some(Number::ZERO))
                 }
                 _ => false,
             }
@@ -80,8 +84,8 @@ impl Clause {
             {
                 return Ok(None);
             }
-            Edit::Set(sum @ Expr::Binary(Operator::Plus | Operator::Minus, ..)) if self.is_on_a_float() => {
-                Value::N(sum.rounded_sum(bindings, before)?)
+            Edit::Set(sum @ Expr::Binary(Operator::Plus | Operator::Minus, ..)) if self.target.is_a_float() => {
+                self.target.as_read(Cow::Owned(Value::N(sum.rounded_sum(bindings, before)?))).into_owned()
             }
             Edit::Set(value) => value.evaluate(bindings, before)?.into_owned(),
             Edit::AddMembers(more) => {
@@ -99,45 +103,52 @@ impl Clause {
 
     /// Puts a nested outcome into the top-level field's value. Missing messages and maps on the way are created.
     pub fn place(&self, outcome: Option<Value>, top: &mut Option<Value>) -> Result<()> {
-        let misplaced = || Fault::request("lies in a list element that does not exist").within(&self.target.name);
-        let Some((last, parents)) = self.target.path.nested.split_last() else {
-            *top = outcome;
+        let Some(value) = outcome else {
+            remove(top, &self.target.path.nested);
             return Ok(());
         };
-        if outcome.is_none() && top.is_none() {
-            return Ok(());
-        }
-        let mut parent = top.get_or_insert(Value::Null);
-        for segment in parents {
-            parent = match (container(parent, segment), segment) {
+        let mut place = top.get_or_insert(Value::Null);
+        for (depth, segment) in self.target.path.nested.iter().enumerate() {
+            place = match (container(place, segment), segment) {
                 (Value::M(map), Segment::Name(name)) => {
-                    if map.get(name).is_none() && outcome.is_some() {
+                    if map.get(name).is_none() {
                         map.insert(name.clone(), Value::Null);
                     }
-                    let Some(child) = map.get_mut(name) else { return Ok(()) };
-                    child
+                    map.get_mut(name)
                 }
-                (Value::L(list), Segment::Index(index)) => list.get_mut(*index).ok_or_else(misplaced)?,
+                (Value::L(list), Segment::Index(index)) => {
+                    let appends = *index >= list.len() && depth + 1 == self.target.path.nested.len();
+                    list.extend(appends.then_some(Value::Null));
+                    if appends { list.last_mut() } else { list.get_mut(*index) }
+                }
                 _ => return Err(self.wrong_parent()),
-            };
-        }
-        match (container(parent, last), last, outcome) {
-            (Value::M(map), Segment::Name(name), Some(value)) => map.insert(name.clone(), value),
-            (Value::M(map), Segment::Name(name), None) => drop(map.remove(name)),
-            (Value::L(list), Segment::Index(index), outcome) => {
-                drop(list.splice((*index).min(list.len())..index.saturating_add(1).min(list.len()), outcome));
             }
-            _ => return Err(self.wrong_parent()),
+            .ok_or_else(|| Fault::request("lies in a list element that does not exist").within(&self.target.name))?;
         }
+        *place = value;
         Ok(())
     }
 
-    fn is_on_a_float(&self) -> bool {
-        self.target.ty.scalar().is_some_and(|scalar| matches!(scalar.proto, Proto::Float | Proto::Double))
-    }
-
+    /// Free-form data may hold any type, so there the item is not at fault.
     fn wrong_parent(&self) -> Fault {
-        Fault::stored("lies in a value that is stored as another type").within(&self.target.name)
+        let fault = if matches!(self.target.ty, Type::Json(_)) { Fault::request } else { Fault::stored };
+        fault("lies in a value that is stored as another type").within(&self.target.name)
+    }
+}
+
+/// Where the path leads nowhere, nothing changes.
+fn remove(top: &mut Option<Value>, path: &[Segment]) {
+    let Some((last, parents)) = path.split_last() else { return *top = None };
+    let Some(top) = top else { return };
+    let parent = parents.iter().try_fold(top, |parent, segment| match (parent, segment) {
+        (Value::M(map), Segment::Name(name)) => map.get_mut(name),
+        (Value::L(list), Segment::Index(index)) => list.get_mut(*index),
+        _ => None,
+    });
+    match (parent, last) {
+        (Some(Value::M(map)), Segment::Name(name)) => drop(map.remove(name)),
+        (Some(Value::L(list)), Segment::Index(index)) if *index < list.len() => drop(list.remove(*index)),
+        _ => {}
     }
 }
 

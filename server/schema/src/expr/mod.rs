@@ -11,9 +11,10 @@ use leadkey_store::{Item, Kind, Number, NumberError, Path, Text, Value};
 
 pub use self::clause::{Clause, Edit};
 pub use self::predicate::{Predicate, Unset};
+use crate::codec::from_float;
 use crate::fault::{Fault, Result};
 use crate::template::lower;
-use crate::types::{DAY_SECONDS, Proto, ScopeSet, Type, split_seconds};
+use crate::types::{DAY_SECONDS, Proto, Scalar, ScopeSet, Type, split_seconds};
 
 /// For expressions that read no stored item.
 pub const NO_ITEM: &Item = &Item::new();
@@ -100,9 +101,25 @@ impl Place {
 
     fn load<'a>(&self, item: &'a Item) -> Result<Cow<'a, Value>> {
         match self.get(item) {
-            Some(stored) => self.ty.load(stored).map_err(|fault| fault.within(&self.name)),
+            Some(stored) => self.ty.load(stored).map(|it| self.as_read(it)).map_err(|fault| fault.within(&self.name)),
             None => Ok(Cow::Owned(self.ty.default())),
         }
+    }
+
+    fn is_a_float(&self) -> bool {
+        self.ty.scalar().is_some_and(Scalar::is_a_float)
+    }
+
+    /// A sum, or another writer's number, can have more digits than a float shows its readers.
+    fn as_read<'a>(&self, logical: Cow<'a, Value>) -> Cow<'a, Value> {
+        let nearest = match (self.ty.scalar().map(|scalar| &scalar.proto), logical.as_number()) {
+            (Some(Proto::Float), Some(number)) => number.to_f32().and_then(|float| from_float(float).ok()),
+            (Some(Proto::Double), Some(number)) if number.parts().1 >= 10u128.pow(f64::DIGITS) => {
+                from_float(number.to_f64()).ok()
+            }
+            _ => None,
+        };
+        nearest.map_or(logical, |number| Cow::Owned(Value::N(number)))
     }
 
     /// A request must give a value that has no default, and an empty string is no number.

@@ -9,7 +9,7 @@ mod time;
 use std::borrow::Cow;
 use std::ops::Index;
 
-use leadkey_store::{Kind, Text, Value};
+use leadkey_store::{Item, Kind, Text, Value};
 
 pub use self::scalar::{EnumType, Integer, Proto, Scalar, Storage};
 pub use self::time::{DAY_SECONDS, TimeFormat, join_seconds, split_seconds};
@@ -44,7 +44,6 @@ pub struct Messages(pub(crate) Vec<Message>);
 #[derive(Debug, Default)]
 pub struct Message {
     pub name: Text,
-    /// With its package.
     /// In order of field number.
     pub fields: Vec<Field>,
 }
@@ -142,6 +141,17 @@ impl Message {
 }
 
 impl Field {
+    /// The other members of its oneof, which setting it clears.
+    pub fn rivals<'a>(&'a self, fields: &'a [Self]) -> impl Iterator<Item = (usize, &'a Self)> {
+        let is_rival = |other: &Self| self.oneof.is_some() && other.oneof == self.oneof && other.number != self.number;
+        fields.iter().enumerate().filter(move |(_, other)| is_rival(other))
+    }
+
+    /// Whether another member of its oneof has a value, as other writers can leave beside this one's.
+    pub fn has_rival_in(&self, fields: &[Self], item: &Item) -> bool {
+        self.rivals(fields).any(|(_, other)| item.get(&other.attribute).is_some_and(|held| *held != Value::Null))
+    }
+
     pub fn scalar(&self) -> Option<&Scalar> {
         self.ty.scalar()
     }
@@ -192,9 +202,7 @@ impl Type {
     /// Whether a proto value has only one stored form, so that writing it cannot respell what is there.
     pub fn has_one_spelling(&self) -> bool {
         match self {
-            Self::Scalar(scalar) | Self::Set(scalar) => {
-                scalar.compares_as_stored() && !matches!(scalar.proto, Proto::Float | Proto::Double)
-            }
+            Self::Scalar(scalar) | Self::Set(scalar) => scalar.compares_as_stored(),
             Self::List(element) | Self::Map(_, element) => element.has_one_spelling(),
             Self::Message(_) | Self::Json(_) => false,
         }

@@ -106,7 +106,11 @@ impl Scalar {
 
     /// Whether the store's own comparisons give the logical answer.
     pub fn compares_as_stored(&self) -> bool {
-        self.storage == Storage::Logical || matches!(self.proto, Proto::Enum(_))
+        (self.storage == Storage::Logical && !self.is_a_float()) || matches!(self.proto, Proto::Enum(_))
+    }
+
+    pub(crate) fn is_a_float(&self) -> bool {
+        matches!(self.proto, Proto::Float | Proto::Double)
     }
 
     /// Whether storing a value can drop its finer part.

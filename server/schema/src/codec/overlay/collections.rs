@@ -1,6 +1,7 @@
 //! Matching the entries of a map, and the elements of a list, with those that are stored.
 
 use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
 
 use leadkey_store::{Item, Value};
 
@@ -23,16 +24,15 @@ impl Overlay<'_> {
     /// An element that reads as a stored one is that one, wherever it moved. Where the list kept its length, each
     /// other element is an edit of the one whose place it took. An element that is left out goes with all that it holds.
     pub(super) fn elements(self, ty: &Type, given: &[Value], stored: &[Value]) -> Result<Vec<Value>> {
-        let mut positions = HashMap::<_, VecDeque<usize>>::new();
-        for (position, value) in stored.iter().enumerate() {
-            positions.entry(self.reading(ty, value)).or_default().push_back(position);
+        let readings = Vec::from_iter(stored.iter().map(|value| self.reading(ty, value)));
+        let sent = Vec::from_iter(given.iter().map(|value| (!stored.is_empty()).then(|| self.full_reading(ty, value))));
+        let mut claims = claims_of(&sent, &readings, |_| false);
+        // Among elements that read alike, the edited one is that whose place has changed.
+        if given.len() == stored.len() && claims.contains(&None) {
+            claims = claims_of(&sent, &readings, |position| sent[position].as_ref() == Some(&readings[position]));
         }
         let mut unclaimed = vec![true; stored.len()];
-        let mut claim = |value| {
-            let reading = (!stored.is_empty()).then(|| self.full_reading(ty, value))?;
-            positions.get_mut(&reading)?.pop_front().inspect(|position| unclaimed[*position] = false)
-        };
-        let claims: Vec<_> = given.iter().map(&mut claim).collect();
+        claims.iter().flatten().for_each(|position| unclaimed[*position] = false);
         let is_edit =
             |position: usize| given.len() == stored.len() && unclaimed[position] && claims[position].is_none();
         let adds = (0..given.len()).any(|position| claims[position].is_none() && !is_edit(position));
@@ -62,4 +62,17 @@ impl Overlay<'_> {
             None => Ok(()),
         }
     }
+}
+
+/// The stored position that each sent element reads as: its own where it `stays`, and else the first that is free.
+fn claims_of<T: Eq + Hash>(sent: &[Option<T>], stored: &[T], stays: impl Fn(usize) -> bool) -> Vec<Option<usize>> {
+    let mut free = HashMap::<_, VecDeque<usize>>::new();
+    for (position, reading) in stored.iter().enumerate().filter(|(position, _)| !stays(*position)) {
+        free.entry(reading).or_default().push_back(position);
+    }
+    let claim = |position: usize| match stays(position) {
+        true => Some(position),
+        false => free.get_mut(sent[position].as_ref()?)?.pop_front(),
+    };
+    (0..sent.len()).map(claim).collect()
 }

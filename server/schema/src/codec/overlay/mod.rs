@@ -113,9 +113,11 @@ impl<'s> Overlay<'s> {
             _ => (&[][..], None),
         };
         let changed = self.check_writable(field).and_then(|()| {
-            let child = child
+            let mut child = child
                 .filter(|_| !name.is_empty())
                 .ok_or_else(|| Fault::request("does not hold what the mask names inside it"))?;
+            // Refused where it is named, since comparing a hidden value afterwards would confirm a guess at it.
+            child.immutable |= field.immutable;
             let mut item = as_map(stored).cloned().unwrap_or_default();
             let given = as_map(given).and_then(|map| map.get(&child.attribute));
             let value = match (&field.ty, given, rest) {
@@ -133,7 +135,7 @@ impl<'s> Overlay<'s> {
             if field.immutable && original.is_some() {
                 return Err(Fault::request("is immutable"));
             }
-            self.place(siblings, &child, value, &mut item).map(|()| Some(Value::M(item)))
+            self.place(siblings, &child, value, given.is_some(), &mut item).map(|()| Some(Value::M(item)))
         });
         changed.map_err(|fault| fault.within(&field.name))
     }
@@ -217,7 +219,7 @@ impl<'s> Overlay<'s> {
                 Some(_) => self.field(field, given, item.get(&field.attribute), unpopulated)?,
                 None => self.fresh(field, given)?,
             };
-            self.place(fields, field, value, &mut item)?;
+            self.place(fields, field, value, given.is_some(), &mut item)?;
         }
         Ok(item)
     }

@@ -38,24 +38,24 @@ impl Overlay<'_> {
     }
 
     fn displace(self, fields: &[Field], set: &Field, item: &mut Item) -> Result<()> {
-        let mut removed =
-            self.displaced(fields, set).filter_map(|(_, other)| Some((other, item.remove(&other.attribute)?)));
+        let mut removed = set.rivals(fields).filter_map(|(_, other)| Some((other, item.remove(&other.attribute)?)));
         removed.try_for_each(|(other, held)| self.check_displaceable(other, &held))
     }
 
-    /// Setting one member of a oneof clears these others.
-    pub fn displaced<'a>(self, fields: &'a [Field], set: &'a Field) -> impl Iterator<Item = (usize, &'a Field)> {
-        let rival = move |other: &Field| set.oneof.is_some() && other.oneof == set.oneof && other.number != set.number;
-        fields.iter().enumerate().filter(move |(_, other)| rival(other))
-    }
-
-    /// Puts a field's new value into its message.
-    pub(super) fn place(self, fields: &[Field], field: &Field, value: Option<Value>, item: &mut Item) -> Result<()> {
+    /// Puts a field's new value, or the one that it keeps, into its message.
+    pub(super) fn place(
+        self,
+        fields: &[Field],
+        field: &Field,
+        value: Option<Value>,
+        is_given: bool,
+        item: &mut Item,
+    ) -> Result<()> {
         let Some(value) = value else {
             item.remove(&field.attribute);
             return Ok(());
         };
-        if item.get(&field.attribute) != Some(&value) {
+        if item.get(&field.attribute) != Some(&value) || (is_given && field.has_rival_in(fields, item)) {
             self.displace(fields, field, item)?;
             item.insert(field.attribute.clone(), value);
         }
