@@ -13,7 +13,7 @@ use leadkey_gateway::budget::Budgets;
 use leadkey_gateway::feed::{FeedLink, FeedSource};
 use leadkey_gateway::identity::{DevIssuer, Identity};
 use leadkey_gateway::large::{LargeValues, Room};
-use leadkey_gateway::{Cache, Gateway, Parts, Sealer, grants};
+use leadkey_gateway::{Cache, Gateway, Parts, ResponseRoom, Sealer, grants};
 use leadkey_grpc::Tls;
 use leadkey_large::Collector;
 use tokio_util::task::TaskTracker;
@@ -32,6 +32,7 @@ pub struct Wiring {
     pub writes: TaskTracker,
     place: Place,
     room: Arc<Room>,
+    responses: Arc<ResponseRoom>,
     /// Of the last load, where its schema has objects.
     collector: ArcSwapOption<Collector>,
     pub notices: Arc<Notices>,
@@ -59,6 +60,7 @@ impl Wiring {
             writes: TaskTracker::new(),
             place: Place::of(config)?,
             room: Arc::new(Room::new(&config.large)),
+            responses: Arc::default(),
             collector: ArcSwapOption::empty(),
             notices: Arc::default(),
             dev_sealer: dev.map(|_| Arc::new(Sealer::random())),
@@ -124,6 +126,7 @@ impl Wiring {
             sealer,
             cache: self.cache.clone(),
             large,
+            responses: self.responses.clone(),
             feed: self.backend.changes().map(|changes| FeedSource {
                 changes,
                 link: self.feed_link.clone(),

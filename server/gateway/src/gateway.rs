@@ -13,11 +13,11 @@ use crate::budget::{Allowances, Budgets};
 use crate::decoded::DecodedValues;
 use crate::feed::{FeedSource, Feeds};
 use crate::identity::{Caller, Identity};
-use crate::large::{LargeValues, Room, Share};
+use crate::large::{LargeValues, Share};
 use crate::permit::{check_method_scopes, time_allowed};
 use crate::route::Route;
 use crate::write::Turns;
-use crate::{Cache, Call, Reply, Result, Sealer, Stream, TableNames, read, write};
+use crate::{Cache, Call, Reply, ResponseRoom, Result, Sealer, Stream, TableNames, read, write};
 
 /// What a gateway is made of. All but the schema and table names can outlive it, across reloads.
 #[derive(Clone)]
@@ -30,6 +30,7 @@ pub struct Parts {
     pub sealer: Arc<Sealer>,
     pub cache: Arc<Cache>,
     pub large: LargeValues,
+    pub responses: Arc<ResponseRoom>,
     /// Without one, every watch is refused.
     pub feed: Option<FeedSource>,
     /// Writes run here, so that they finish when their caller has gone, and can be awaited at shutdown.
@@ -46,7 +47,6 @@ pub struct Gateway {
     pub(crate) definitions: Vec<TableDefinition>,
     pub(crate) turns: Turns,
     pub(crate) decoded: DecodedValues,
-    pub(crate) responses: Arc<Room>,
     pub(crate) feeds: Option<Arc<Feeds>>,
     by_path: HashMap<String, MethodId, foldhash::fast::RandomState>,
 }
@@ -65,7 +65,6 @@ impl Gateway {
             definitions: parts.schema.table_definitions(),
             turns: Turns::default(),
             decoded: DecodedValues::default(),
-            responses: read::room::for_responses(),
             feeds: Feeds::new(&parts),
             by_path: methods
                 .iter()

@@ -30,6 +30,7 @@ pub use call::{Call, Freshness, Reply, Source};
 pub use error::{Error, Reason, Result};
 pub use gateway::{Gateway, MethodId, Parts};
 pub use grants::{grants, is_confinable};
+pub use read::room::ResponseRoom;
 pub use seal::Sealer;
 pub use tables::TableNames;
 pub use watch::Stream;

@@ -61,6 +61,28 @@ async fn responses_that_are_not_read_hold_up_only_their_tenants_large_reads() {
 }
 
 #[tokio::test]
+async fn a_small_list_does_not_wait_behind_other_tenants_unread_pages() {
+    let sidecar = setup(Backend::Engine).start().await;
+    let ids = Vec::from_iter((0..100).map(|id| id.to_string()));
+    let (find, small) = (json!({"shelf": "s", "weights": [0]}), sidecar.user("small", "ann"));
+    let encoded = leadkey_grpc::client::encode(small.method("Find").input(), &find.to_string()).unwrap();
+    let (mut connection, mut unread) = (RawConnection::to(&sidecar).await, Vec::new());
+    for tenant in ["acme", "globex"].map(|tenant| sidecar.user(tenant, "ann")) {
+        tenant.call("LabelTogether", json!({"shelf": "s", "ids": ids, "text": "x".repeat(35_000)})).await.ok();
+        for _ in 0..10 {
+            unread.push(connection.begin(&tenant, FIND).await.with_message(&encoded));
+            assert!(unread.last_mut().unwrap().refusal().await.is_none());
+        }
+    }
+    // Its first call, and one whose size is known.
+    for _ in 0..2 {
+        small.call("Find", find.clone()).await.ok();
+        let held = sidecar.metric("leadkey_response_bytes_in_flight", &[]).await;
+        assert!(held > 62e6, "{held}");
+    }
+}
+
+#[tokio::test]
 async fn watches_of_health_are_counted_by_the_connections_allowed() {
     let sidecar = setup(Backend::Engine).config("limits.connections = 5").start().await;
     let mut connection = RawConnection::to(&sidecar).await;

@@ -98,6 +98,7 @@ impl Stage {
             sealer: Arc::new(Sealer::random()),
             cache: Cache::new(Default::default()),
             large: Default::default(),
+            responses: Default::default(),
             feed: Some(FeedSource { changes: self.engine.clone(), link: None, settings }),
             writes: Default::default(),
         })

@@ -70,6 +70,7 @@ impl Rehearsal {
             sealer: Arc::new(Sealer::random()),
             cache: Cache::new(Default::default()),
             large: Default::default(),
+            responses: Default::default(),
             feed: Default::default(),
             writes: Default::default(),
         });

@@ -35,10 +35,12 @@ impl MethodUse {
     /// Quick to rise and slow to fall: too high an estimate delays calls, and too low a one overspends.
     pub fn learn(&mut self, cost: Units) {
         let mut cost = cost.map(|units| units as f32);
-        let old = self.estimate.unwrap_or(cost);
+        let mut old = self.estimate.unwrap_or(cost);
         // A write that only read says nothing of what writing costs.
         if cost[WRITE] == 0.0 {
             cost[WRITE] = old[WRITE];
+        } else if old[WRITE] == 0.0 {
+            old[WRITE] = cost[WRITE];
         }
         self.estimate = Some([READ, WRITE].map(|side| {
             let new = old[side] + (cost[side] - old[side]) * if cost[side] > old[side] { 0.5 } else { 0.125 };

@@ -36,14 +36,20 @@ impl Period {
 }
 
 impl Spend {
-    /// Starts each period afresh once it has ended. A clock that steps back reopens none.
+    /// Starts each period afresh once it has ended. A clock that steps back reopens none. One that goes back by
+    /// more than a day had been wrong, so the period keeps its spend and ends when the present one does.
     pub fn roll(&mut self, now: Duration) {
         let (now, [day, month]) = (now.as_secs(), &mut self.0);
+        let day_ends = || (now / DAY_SECONDS + 1) * DAY_SECONDS;
+        let month_ends = || month_end(now).unwrap_or(u64::MAX);
+        if day.ends > now + 2 * DAY_SECONDS {
+            (day.ends, month.ends) = (day_ends(), month_ends());
+        }
         if now >= day.ends {
-            *day = Period { ends: (now / DAY_SECONDS + 1) * DAY_SECONDS, ..Period::default() };
+            *day = Period { ends: day_ends(), ..Period::default() };
         }
         if now >= month.ends {
-            *month = Period { ends: month_end(now).unwrap_or(u64::MAX), ..Period::default() };
+            *month = Period { ends: month_ends(), ..Period::default() };
         }
     }
 
@@ -88,7 +94,7 @@ mod tests {
     }
 
     #[test]
-    fn days_and_months_start_afresh_at_midnight_utc_and_never_reopen() {
+    fn days_and_months_start_afresh_at_midnight_utc_and_outlast_no_wrong_clock() {
         let mut spend = Spend::default();
         let mut add_one_at = |time| {
             spend.roll(at(time));
@@ -101,6 +107,9 @@ mod tests {
         assert_eq!(add_one_at("2028-03-01T00:00:00Z"), [1.0, 1.0]);
         assert_eq!(add_one_at("2028-02-29T23:59:58Z"), [2.0, 2.0]);
         assert_eq!(add_one_at("2028-12-31T12:00:00Z"), [1.0, 1.0]);
+        assert_eq!(add_one_at("2031-06-01T12:00:00Z"), [1.0, 1.0]);
+        assert_eq!(add_one_at("2028-12-30T12:00:00Z"), [2.0, 2.0]);
+        assert_eq!(add_one_at("2028-12-31T12:00:00Z"), [1.0, 3.0]);
         assert_eq!(spend.0[1].ends, at("2029-01-01T00:00:00Z").as_secs());
     }
 }

@@ -101,6 +101,11 @@ impl Ticket {
         bill.surcharge = sum(bill.surcharge, [read_units, write_units]);
     }
 
+    /// What the tenant's calls of this method have lately read, if it has made any.
+    pub fn usual_read_units(&self) -> Option<f64> {
+        self.turn.learnt.then_some(self.turn.estimate[READ])
+    }
+
     pub fn read_units(&self) -> f64 {
         self.bill.lock().total()[READ]
     }

@@ -25,6 +25,8 @@ pub(super) struct Waiter {
 #[derive(Clone, Copy)]
 pub(super) struct Turn {
     pub estimate: Units,
+    /// Whether the estimate comes from experience.
+    pub learnt: bool,
     pub reserved: f64,
     /// The limit that would have refused the call, but for shadow mode.
     pub shadowed: Option<&'static str>,
@@ -39,10 +41,10 @@ impl Turn {
 impl State {
     /// What the tenant's next call should cost, and whether that comes from experience.
     pub fn estimate(&mut self, method: &MethodBudget) -> (Units, bool) {
-        let learnt = self.history.of(method.id).estimate;
-        let mut estimate = learnt.unwrap_or_default().map(f64::from);
+        let mut estimate = self.history.of(method.id).estimate.unwrap_or_default().map(f64::from);
+        let is_learnt = estimate[method.side] > 0.0;
         estimate[method.side] = estimate[method.side].max(LEAST_COST[method.side]);
-        (estimate, learnt.is_some())
+        (estimate, is_learnt)
     }
 
     /// `None` means wait.
@@ -67,7 +69,7 @@ impl State {
         let reserved =
             if learnt { estimate[side] } else { UNTRIED_RESERVE[side].min(self.burst(side) / UNTRIED_AT_ONCE) };
         self.lanes[side].reserve(reserved);
-        Some(Ok(Turn { estimate, reserved, shadowed }))
+        Some(Ok(Turn { estimate, learnt, reserved, shadowed }))
     }
 
     pub fn join_line(&mut self, waiter: Waiter) -> Result<(), Refusal> {

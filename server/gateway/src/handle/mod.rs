@@ -50,6 +50,10 @@ impl<'a> Handle<'a> {
         Ok(Self { permit, ticket, confined: tenant.and_then(|tenant| permit.gateway.parts.store.for_tenant(tenant)) })
     }
 
+    pub fn usual_read_units(&self) -> Option<f64> {
+        self.ticket.usual_read_units()
+    }
+
     pub fn read_units_left(&self) -> f64 {
         self.permit.route().budget.call_read_cap().unwrap_or(f64::INFINITY)
             - self.permit.used.lock().read

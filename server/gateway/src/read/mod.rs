@@ -138,7 +138,7 @@ impl<'a> Bound<'a> {
 
     async fn answer(self, permit: &Permit, consistent: bool) -> Result<Answer> {
         let (handle, mut answer) = (Handle::open(permit).await?, Answer::default());
-        let room = Reservation::take(permit).await?;
+        let room = Reservation::take(&handle).await?;
         let outcome = match self {
             Self::Gets(gets) => gets.execute(&handle, consistent, &mut answer).await,
             // Boxed, so that a get does not carry a list's large state.
@@ -163,6 +163,7 @@ async fn fill_holes(permit: &Permit, answer: Answer) -> (Result<Vec<u8>>, Option
         return (result, answer.expiry);
     }
     permit.route().record_retry("object_missing");
+    drop(permit.response_room.lock().take());
     match async { Bound::new(permit)?.answer(permit, true).await }.await {
         Ok(answer) => (answer.response.finish(permit, &mut opener).await, answer.expiry),
         Err(refusal) => (Err(refusal), None),

@@ -1,15 +1,17 @@
 //! The memory that reads' responses hold, from before their items are read until the transport has sent them.
 //!
-//! A read waits for as much room as its method's responses have lately taken. One that proves far larger cannot wait,
-//! since it already has its memory, so it is refused unless there is room.
+//! A read waits for as much room as its method's responses have lately taken, or as its tenant's have if that is less.
+//! One that proves far larger cannot wait, since it already has its memory, so it is refused unless there is room.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use leadkey_schema::Operation;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use crate::Result;
+use crate::handle::Handle;
 use crate::large::{Contents, Room, Share};
 use crate::permit::Permit;
 
@@ -19,6 +21,9 @@ const UNCOUNTED_BYTES: usize = 64 << 10;
 const MAY_WAIT_BYTES: usize = 512 << 10;
 /// What is expected of a method that has yet to answer: a full page.
 const UNTRIED_BYTES: usize = 4 << 20;
+const TRIALS: usize = 8;
+/// What one unit reads, eventually consistently.
+const READ_UNIT_BYTES: f64 = 8192.0;
 
 const RESPONSES: Contents = Contents {
     name: "large responses",
@@ -29,8 +34,16 @@ const RESPONSES: Contents = Contents {
     places: 1 << 20,
 };
 
-pub(crate) fn for_responses() -> Arc<Room> {
-    Arc::new(Room::of(&RESPONSES, (BYTES, BYTES / 2)))
+pub struct ResponseRoom {
+    room: Arc<Room>,
+    /// Places for tenants' first reads of a method while the room is full, so that small ones need not wait for it.
+    trials: Semaphore,
+}
+
+impl Default for ResponseRoom {
+    fn default() -> Self {
+        Self { room: Arc::new(Room::of(&RESPONSES, (BYTES, BYTES / 2))), trials: Semaphore::new(TRIALS) }
+    }
 }
 
 /// The size to expect of a method's response, or zero where it is too small to count.
@@ -54,19 +67,32 @@ impl Expected {
 }
 
 #[derive(Default)]
-pub(super) struct Reservation {
+pub(super) struct Reservation<'a> {
     share: Option<Arc<Share>>,
     bytes: usize,
+    trial: Option<SemaphorePermit<'a>>,
 }
 
-impl Reservation {
-    pub async fn take(permit: &Permit) -> Result<Self> {
-        let (mut reservation, expected) = (Self::default(), permit.route().response_bytes.0.load(Relaxed));
-        if expected > 0 {
+impl<'a> Reservation<'a> {
+    pub async fn take(handle: &Handle<'a>) -> Result<Self> {
+        let (permit, units) = (handle.permit, handle.usual_read_units());
+        let of_tenant = units.map_or(usize::MAX, |units| (units * READ_UNIT_BYTES) as usize);
+        let (mut reservation, expected) =
+            (Self::default(), permit.route().response_bytes.0.load(Relaxed).min(of_tenant));
+        if expected > UNCOUNTED_BYTES {
             // Boxed, so that other calls do not carry its state.
-            Box::pin(reservation.grow_to(permit, expected, permit.deadline)).await?;
+            Box::pin(reservation.wait(permit, expected, units.is_none())).await?;
         }
         Ok(reservation)
+    }
+
+    async fn wait(&mut self, permit: &'a Permit, bytes: usize, is_first: bool) -> Result<()> {
+        self.trial = tokio::select! {
+            biased;
+            grown = self.grow_to(permit, bytes, permit.deadline) => return grown,
+            trial = permit.gateway.parts.responses.trials.acquire(), if is_first => trial.ok(),
+        };
+        Ok(())
     }
 
     /// Hands the room to the call's response, which has this many bytes.
@@ -74,8 +100,8 @@ impl Reservation {
         permit.route().response_bytes.learn(bytes);
         if bytes > UNCOUNTED_BYTES {
             if bytes > 2 * self.bytes {
-                let deadline = if bytes <= MAY_WAIT_BYTES { permit.deadline } else { Instant::now() };
-                Box::pin(self.grow_to(permit, bytes, deadline)).await?;
+                let may_wait = bytes <= MAY_WAIT_BYTES || self.trial.is_some();
+                Box::pin(self.grow_to(permit, bytes, if may_wait { permit.deadline } else { Instant::now() })).await?;
             }
             *permit.response_room.lock() = self.share;
         }
@@ -83,8 +109,10 @@ impl Reservation {
     }
 
     async fn grow_to(&mut self, permit: &Permit, bytes: usize, deadline: Instant) -> Result<()> {
-        let share = self.share.get_or_insert_with(|| permit.gateway.responses.share(permit.tenant()));
+        let share = self.share.get_or_insert_with(|| permit.gateway.parts.responses.room.share(permit.tenant()));
         let bytes = bytes.min(BYTES);
-        share.grow(bytes - std::mem::replace(&mut self.bytes, bytes), deadline).await
+        share.grow(bytes - self.bytes, deadline).await?;
+        self.bytes = bytes;
+        Ok(())
     }
 }

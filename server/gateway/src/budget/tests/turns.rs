@@ -63,3 +63,13 @@ async fn a_caller_who_gives_up_leaves_no_place_taken() {
     drop(granted_too_late);
     spend(&shop.update, &acme, 1.0).unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_only_read_leaves_its_method_untried() {
+    let (shop, acme) = (shop(""), tenant("acme"));
+    let at_once = || Vec::from_iter(std::iter::from_fn(|| try_admit(&shop.update, &acme))).len();
+    try_admit(&shop.update, &acme).unwrap().unwrap().charge(&Capacity::of("shop", None, 1.0, 0.0));
+    assert_eq!(at_once(), 4);
+    spend(&shop.update, &acme, 400.0).unwrap();
+    assert!(at_once() <= 4);
+}
