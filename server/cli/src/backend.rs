@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use leadkey_dynamodb::DynamoDb;
-use leadkey_engine::{Engine, OpenError, Remote};
+use leadkey_engine::{Engine, OpenError, Remote, Settings};
 use leadkey_schema::redacted;
 use leadkey_store::{ChangeFeed, Store, TableAdmin, Value};
 
@@ -20,14 +20,19 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// For a server.
     pub async fn open(config: &Config) -> Result<Self> {
+        Self::connect(config, true).await
+    }
+
+    async fn connect(config: &Config, forgets: bool) -> Result<Self> {
         Ok(match config.backend()? {
             config::Backend::Embedded(path, settings) => {
                 // Until a schema says which fields are secret, all may be.
                 settings.key_mask.set(|_, key| {
                     key.iter().map(|(name, value)| (name.clone(), Value::S(redacted(value).into()))).collect()
                 });
-                let engine = Arc::new(Engine::open(path, settings.clone())?);
+                let engine = Arc::new(Engine::open(path, Settings { forgets, ..settings.clone() })?);
                 Self {
                     store: engine.clone(),
                     admin: engine.clone(),
@@ -51,7 +56,7 @@ impl Backend {
 
     /// For a command: where a server has the embedded engine open, works through that server.
     pub async fn attach(config: &Config) -> Result<Self> {
-        Self::open(config).await.or_else(|error| match error.downcast_ref() {
+        Self::connect(config, false).await.or_else(|error| match error.downcast_ref() {
             Some(OpenError::InUse(path)) => {
                 let remote = Arc::new(Remote::new(path));
                 Ok(Self {

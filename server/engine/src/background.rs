@@ -49,13 +49,13 @@ impl Drop for Background {
 }
 
 async fn chores(engine: &Engine, listener: Option<Listener>, stopped: oneshot::Receiver<()>) {
-    let core = &engine.core;
+    let (core, forgets) = (&engine.core, engine.core.settings.forgets);
     let trim_interval = (core.settings.history / 4).min(Duration::from_mins(1));
     tokio::select! {
         _ = stopped => {}
         Some(never) = async { Some(listener.as_ref()?.serve(engine).await) } => match never {},
-        () = repeat("sweep expired items", core.settings.ttl_sweep_interval, async || core.sweep().await) => {}
-        () = repeat("trim the change log", trim_interval, async || core.trim_history().await) => {}
+        () = repeat("sweep expired items", core.settings.ttl_sweep_interval, async || core.sweep().await), if forgets => {}
+        () = repeat("trim the change log", trim_interval, async || core.trim_history().await), if forgets => {}
         () = repeat("build an index", Duration::from_secs(10), async || resume_builds(core).await) => {}
     }
 }

@@ -23,6 +23,23 @@ impl View {
         }
         Ok(low)
     }
+
+    /// The number of the first change made after `time`. A clock that has stepped back passes some times twice, and
+    /// then this follows the change that was made closest before it.
+    pub(crate) fn first_change_after(&self, time: u64) -> Result<u64> {
+        let mut first = self.first_change_from(time + 1)?;
+        let start = first.saturating_sub(1).max(self.head.first_change);
+        let mut closest = self.head.history_from;
+        for (number, row) in (start..).zip(self.changes(start..self.head.next_change)) {
+            let (_, row) = row?;
+            let record = LogRecord::decode(&row)?;
+            let made = if record.time <= time { record.time } else { record.clock };
+            if (closest..=time).contains(&made) {
+                (first, closest) = (number + 1, made);
+            }
+        }
+        Ok(first)
+    }
 }
 
 impl Core {
@@ -30,6 +47,13 @@ impl Core {
     pub(crate) async fn trim_history(&self) -> Result<()> {
         let from = whole_second(SystemTime::now().checked_sub(self.settings.history).map_or(0, micros));
         let view = self.view()?;
+        let seconds = view.head.time.saturating_sub(micros(SystemTime::now())) / 1_000_000;
+        if seconds > 0 {
+            tracing::warn!(
+                seconds,
+                "the clock is behind the last write's time, which changes carry until it catches up"
+            );
+        }
         let (earlier, trees) = (view.head.first_change, view.trees().clone());
         let first = blocking(move || view.first_change_from(from)).await?;
         let forget = move |commit: &mut Commit<'_>| {
@@ -59,4 +83,39 @@ fn drop_files_before(log: &fjall::Keyspace, first: u64) -> fjall::Result<bool> {
         log.tree.drop_range(..first.to_be_bytes())?;
     }
     Ok(std::fs::read_dir(log.path().join("tables"))?.count() > log.table_count())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::format::{Cause, LogRecord};
+    use crate::write::{Commit, Turn};
+    use crate::{Engine, Settings};
+
+    #[tokio::test]
+    async fn a_time_is_found_by_the_clock_though_it_has_jumped_ahead_and_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = Engine::open(folder.path(), Settings { forgets: false, ..Settings::default() }).unwrap();
+        let start = engine.core.view().unwrap().head.history_from + 1000;
+        let log = move |commit: &mut Commit<'_>| {
+            let mut time = 0;
+            for clock in [10, 900, 20, 30, 40, 1, 50, 950].map(|later| start + later) {
+                time = clock.max(time);
+                commit.log(&LogRecord {
+                    time,
+                    clock,
+                    table: 1,
+                    cause: Cause::Write,
+                    following: 0,
+                    old: None,
+                    new: None,
+                });
+            }
+            commit.forced = true;
+            Ok(())
+        };
+        engine.core.commit(Turn::Next, log).await.unwrap();
+        let kept =
+            [15, 35, 45, 60, 920, 960].map(|at| engine.core.view().unwrap().first_change_after(start + at).unwrap());
+        assert_eq!(kept, [1, 4, 5, 7, 7, 8]);
+    }
 }

@@ -25,6 +25,9 @@ pub struct Settings {
     pub simulation: Option<Simulation>,
     #[serde(skip)]
     pub key_mask: KeyMask,
+    /// Whether expired items and old changes are removed. A command that opens the directory leaves them.
+    #[serde(skip)]
+    pub forgets: bool,
 }
 
 impl Default for Settings {
@@ -36,6 +39,7 @@ impl Default for Settings {
             disk_reserve_mb: None,
             simulation: None,
             key_mask: KeyMask::default(),
+            forgets: true,
         }
     }
 }

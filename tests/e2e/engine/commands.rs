@@ -246,3 +246,20 @@ async fn a_failed_write_to_disk_stops_writes_and_loses_nothing() {
     server.kill();
     assert_eq!(items(&Sidecar::start(deployment).await, None).await.len(), acknowledged);
 }
+
+#[tokio::test]
+async fn a_command_on_a_stopped_engine_forgets_no_history_and_no_expired_item() {
+    let schema = include_str!("../patterns/forms.proto");
+    let mut sidecar = Setup::new(Backend::Engine).schema(schema).start().await;
+    let (ann, now) = (sidecar.user("t", "ann"), || humantime::format_rfc3339_micros(SystemTime::now()).to_string());
+    ann.call("Put", json!({"id": "a", "expiry": now()})).await.ok();
+    let before_b = now();
+    ann.call("Put", json!({"id": "b"})).await.ok();
+    sidecar.stop().await;
+    sidecar.reconfigure("backend.history = '1s'");
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+
+    sidecar.run(&["audit"]).ok();
+    assert!(sidecar.run(&["export", "--table", "app", "--to", text(&sidecar.path("out"))]).ok().contains("2 items"));
+    sidecar.run(&["restore", "--at", &before_b, "--to", text(&sidecar.path("restored"))]).ok();
+}

@@ -134,7 +134,10 @@ pub enum Cause {
 
 /// One change to one item. The images are encoded items.
 pub struct LogRecord<'a> {
+    /// Never before that of an earlier record.
     pub time: u64,
+    /// What the clock read, which is earlier where it has stepped back.
+    pub clock: u64,
     pub table: SpaceId,
     pub cause: Cause,
     /// How many later records belong to the same transaction.
@@ -151,6 +154,9 @@ impl<'a> LogRecord<'a> {
             put_number(&mut out, number);
         }
         images.into_iter().for_each(|image| put_bytes(&mut out, image));
+        if self.clock != self.time {
+            put_number(&mut out, self.clock);
+        }
         out
     }
 
@@ -162,7 +168,8 @@ impl<'a> LogRecord<'a> {
                 [Cause::Write, Cause::Expiry, Cause::Restore].into_iter().find(|known| *known as u64 == cause)?;
             let [old, new] =
                 [reader.bytes()?, reader.bytes()?].map(|image| Some(image).filter(|image| !image.is_empty()));
-            Some(Self { time, table: table.try_into().ok()?, cause, following, old, new }).filter(|_| is_a_time(time))
+            let (table, clock) = (table.try_into().ok()?, if reader.0.is_empty() { time } else { reader.number()? });
+            Some(Self { time, clock, table, cause, following, old, new }).filter(|_| is_a_time(time))
         };
         read().ok_or_else(|| undecodable("a record of the change log"))
     }

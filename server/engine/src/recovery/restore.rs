@@ -95,7 +95,7 @@ fn copy_rows(
 fn undo_after(time: SystemTime, view: View, disk: &mut Disk, settings: &Settings) -> leadkey_store::Result<()> {
     let mut view = Arc::new(view);
     let tables: HashMap<_, _> = view.catalog.tables().map(|table| (table.record.space, table.clone())).collect();
-    let mut changes = view.changes(view.first_change_from(micros(time) + 1)?..view.head.next_change).rev().peekable();
+    let mut changes = view.changes(view.first_change_after(micros(time))?..view.head.next_change).rev().peekable();
     while changes.peek().is_some() {
         disk.make_room().map_err(storage_failure)?;
         let mut commit = Commit::over(view, settings);

@@ -20,6 +20,8 @@ pub struct Commit<'a> {
     pub settings: &'a Settings,
     pub view: Arc<View>,
     pub head: Head,
+    /// The present. The head's time is later where the clock has stepped back.
+    pub clock: u64,
     pub catalog: Arc<Catalog>,
     /// `None` deletes the row.
     rows: HashMap<Key, Option<Slice>>,
@@ -32,12 +34,14 @@ pub struct Commit<'a> {
 
 impl<'a> Commit<'a> {
     pub fn over(view: Arc<View>, settings: &'a Settings) -> Self {
-        let head = Head { time: view.head.time.max(micros(SystemTime::now())), ..view.head };
+        let clock = micros(SystemTime::now());
+        let head = Head { time: view.head.time.max(clock), ..view.head };
         let catalog = view.catalog.clone();
         Self {
             settings,
             view,
             head,
+            clock,
             catalog,
             rows: HashMap::default(),
             log: Vec::new(),

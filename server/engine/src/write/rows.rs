@@ -135,7 +135,8 @@ impl Commit<'_> {
                 self.stage_expiry_rows(replacement);
             }
             let (old, new) = (old.map(|row| &row[..]), new.map(|row| &row[..]));
-            self.log(&LogRecord { time: self.head.time, table: table.record.space, cause, following, old, new });
+            let (time, clock) = (self.head.time, self.clock);
+            self.log(&LogRecord { time, clock, table: table.record.space, cause, following, old, new });
         }
         Ok(())
     }
