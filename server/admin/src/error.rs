@@ -21,7 +21,7 @@ pub enum Error {
     BadItem { path: PathBuf, line: usize, problem: String },
     #[error("cannot reach the objects of large values: {0}")]
     Objects(#[from] leadkey_large::Error),
-    #[error("everything is copied but {count} large values, which cannot be read. The first: {first}")]
+    #[error("everything is copied but {count} large values. The first: {first}")]
     ObjectsLeftOut { count: u64, first: String },
     #[error(
         "table `{0}` has an attribute with `{{{{resolve:` in its name, which CloudFormation would replace with a parameter or a secret"

@@ -75,7 +75,10 @@ impl ItemFile {
         }
     }
 
+    /// The problem may quote the file, whose control characters must not reach a terminal.
     pub fn problem(&self, line: usize, problem: String) -> Error {
+        let shown = |it: char| if it.is_control() { it.escape_debug().to_string() } else { it.to_string() };
+        let problem = problem.chars().map(shown).collect();
         Error::BadItem { path: self.path.clone(), line, problem }
     }
 

@@ -47,11 +47,19 @@ impl Copied {
         (table, folder): (&Text, &Path),
         items: impl Iterator<Item = &Item>,
     ) -> Result<()> {
-        let (Some(offloaded), folder) = (&job.offloaded, folder.join(FOLDER)) else { return Ok(()) };
-        let values = Vec::from_iter(items.flat_map(|item| offloaded.values(table, item)));
-        if values.is_empty() {
-            return Ok(());
+        let (mut values, folder) = (Vec::new(), folder.join(FOLDER));
+        for (item, (attribute, packed)) in items.flat_map(|item| std::iter::repeat(item).zip(kept_as_objects(item))) {
+            let lack = match job.offloaded.as_ref().map(|offloaded| offloaded.home(table, item)) {
+                Some(Some(home)) => {
+                    values.push((attribute, packed, home));
+                    continue;
+                }
+                Some(None) => "the item fits no entity of this schema",
+                None => "this deployment keeps none: it needs a `large` field, and on DynamoDB `large.bucket`",
+            };
+            self.leave_out(|| format!("`{}` of an item is an object, and {lack}", attribute.escape_debug()));
         }
+        let Some(offloaded) = job.offloaded.as_ref().filter(|_| !values.is_empty()) else { return Ok(()) };
         // DynamoDB's own exports have no objects, and are loaded beside those that the table has.
         let files =
             (direction == Direction::Export || folder.is_dir()).then(|| Bucket::directory(folder)).transpose()?;
@@ -73,16 +81,20 @@ impl Copied {
                 Err(problem @ (LargeError::Missing | LargeError::Damaged(_))) => {
                     let (attribute, _, home) = &values[at];
                     let item = ItemKey { table: table.clone(), key: home.key.clone() };
-                    if self.unreadable == 0 {
-                        self.first_problem = format!("`{attribute}` of {} {problem}", Located(&item));
-                    }
-                    self.unreadable += 1;
+                    self.leave_out(|| format!("`{}` of {} {problem}", attribute.escape_debug(), Located(&item)));
                 }
                 Err(error) => return Err(error.into()),
             }
             job.advance(|_| {});
         }
         Ok(())
+    }
+
+    fn leave_out(&mut self, problem: impl FnOnce() -> String) {
+        if self.unreadable == 0 {
+            self.first_problem = problem();
+        }
+        self.unreadable += 1;
     }
 
     /// For the end of the job.
@@ -94,22 +106,23 @@ impl Copied {
     }
 }
 
+/// By attribute. Any counts, since this schema may lack its field.
+fn kept_as_objects(item: &Item) -> impl Iterator<Item = (&Text, Packed)> {
+    let packed = item.iter().filter_map(|(attribute, value)| Some((attribute, Packed::of(value).ok()??)));
+    packed.filter(|(_, packed)| matches!(packed.body, Body::Object { .. }))
+}
+
 impl Offloaded<'_> {
-    /// The item's values that are kept as objects, by attribute. Any counts, since this schema may lack its field.
-    fn values(&self, deployed: &str, item: &Item) -> Vec<(Text, Packed, Home)> {
+    /// `None` where the item fits no entity, so that nothing says whose its objects are.
+    fn home(&self, deployed: &str, item: &Item) -> Option<Home> {
         let name = self.names.logical(deployed);
-        let table = self.schema.tables.iter().position(|table| table.definition.name == name);
-        let Some(stored) = table.and_then(|table| Stored::identify(self.schema, table, item)) else {
-            return Vec::new();
-        };
-        let home = || Home {
+        let table = self.schema.tables.iter().position(|table| table.definition.name == name)?;
+        let stored = Stored::identify(self.schema, table, item)?;
+        Some(Home {
             table: name.into(),
             tenant: stored.owner().or(self.names.tenant_of(deployed)).map(Text::from),
             key: self.schema.table_of(stored.entity).key.of(item),
-        };
-        let packed = item.iter().filter_map(|(attribute, value)| Some((attribute, Packed::of(value).ok()??)));
-        let offloaded = packed.filter(|(_, packed)| matches!(packed.body, Body::Object { .. }));
-        offloaded.map(|(attribute, packed)| (attribute.clone(), packed, home())).collect()
+        })
     }
 
     /// Counts all of a tenant's objects, orphans and those of fields since removed included. With `erase`, deletes them too.

@@ -205,3 +205,17 @@ fn explain_shows_the_reference_and_says_what_goes_to_s3() {
         assert!(printed.contains(part), "{part} is not in {printed}");
     }
 }
+
+#[tokio::test]
+async fn an_export_or_load_that_cannot_place_an_object_fails() {
+    let mut site = Site::start(Backend::Engine, "").await;
+    site.put_page("a", &noise(1, 3000)).await;
+    site.sidecar.stop().await;
+    let [whole, lacking] = ["whole", "lacking"].map(|name| site.sidecar.path(name).display().to_string());
+    site.sidecar.run(&["export", "--table", "app", "--to", &whole]).ok();
+    site.sidecar.write("schema.proto", SCHEMA.replace("DOC#", "PAGE#"));
+    site.sidecar.run(&["export", "--table", "app", "--to", &lacking]).failed(&["fits no entity"]);
+    site.sidecar.run(&["load", "--table", "app", &whole]).failed(&["fits no entity"]);
+    let plain = Setup::new(Backend::Engine).schema(include_str!("../patterns/forms.proto")).deploy();
+    plain.run(&["load", "--table", "app", &whole]).failed(&["this deployment keeps none"]);
+}

@@ -64,6 +64,7 @@ async fn a_bad_file_is_named_with_its_line_and_loads_nothing() {
         (format!("{A}\r\n\r\n{{\"pk\": \"p\"}}"), "items.json:3: invalid type: string \"p\", expected a typed value"),
         (format!("{A}\n{{\"Item\": {{\"pk\": {{\"N\": \"x\"}}}}}}"), "items.json:2: `x` is not a decimal number"),
         (format!("[\n{A},\n{{\n\"pk\":\n{{\"Q\": 1}}}}]"), "items.json:5: `Q` is not a DynamoDB type"),
+        (r#"{"pk": {"N": "a\n\u001b[31m"}}"#.into(), r"items.json:1: `a\n\u{1b}[31m` is not"),
         (format!("[{A}\n{B}]"), "items.json:2: expected `,` or `]`"),
         (format!("[{A},\n{B}"), "items.json:2: expected `]`, but the file ends"),
         (format!("{A}\n{}", &B[..20]), "items.json:2: EOF while parsing"),

@@ -2,11 +2,17 @@
 
 use crate::suggest::nearest;
 
+const TEXT: &str = "text in quotes";
+const LIST: &str = "a list in brackets";
+const TABLE: &str = "a table of keys";
+
 /// Also suggests the near name for an unknown one.
 pub fn reword(message: &str) -> String {
     let mismatch = ["invalid type: ", "invalid value: "].into_iter().find_map(|start| message.strip_prefix(start));
     if let Some((found, wanted)) = mismatch.and_then(|rest| rest.rsplit_once(", expected ")) {
-        return format!("expected {}, found {}", kind(wanted), value(found));
+        let wanted = kind(wanted);
+        let may_be_secret = [TEXT, LIST, TABLE].contains(&wanted.as_str());
+        return format!("expected {wanted}, found {}", value(found, may_be_secret));
     }
     if message.starts_with("wanted ") {
         return "expected a name in quotes".into();
@@ -34,20 +40,20 @@ fn kind(rust: &str) -> String {
         "u64" | "usize" => format!("a whole number from {least} up"),
         "f32" | "f64" => "a number".into(),
         "a boolean" => "true or false".into(),
-        "a string" | "path string" => "text in quotes".into(),
-        "a sequence" => "a list in brackets".into(),
-        _ if rust == "a map" || rust.starts_with("struct ") => "a table of keys".into(),
+        "a string" | "path string" => TEXT.into(),
+        "a sequence" => LIST.into(),
+        _ if rust == "a map" || rust.starts_with("struct ") => TABLE.into(),
         _ => rust.into(),
     }
 }
 
-fn value(found: &str) -> &str {
+fn value(found: &str, may_be_secret: bool) -> &str {
+    let kinds =
+        [("string ", "text"), ("integer ", "a number"), ("floating point ", "a number"), ("boolean ", "a flag")];
+    let shown = |(start, kind)| found.strip_prefix(start).map(|value| if may_be_secret { kind } else { value });
     match found {
         "sequence" => "a list",
-        "map" => "a table of keys",
-        _ => ["string ", "integer ", "floating point ", "boolean "]
-            .into_iter()
-            .find_map(|kind| found.strip_prefix(kind))
-            .unwrap_or(found),
+        "map" => TABLE,
+        _ => kinds.into_iter().find_map(shown).unwrap_or(found),
     }
 }
