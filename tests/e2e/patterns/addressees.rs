@@ -39,9 +39,10 @@ service Users {
 }"#;
 const ME: &str = r#"update: { entity: "User" where: "id = $claims.sub" }"#;
 const COUNT_OTHER: &str = r#"update: { entity: "User" where: "id = :other" apply: "ADD count 1" }"#;
+const COUNT_OTHERS: &str = r#"update: { entity: "User" for_each: "others" where: "id = $each" apply: "ADD count 1" }"#;
 
-fn setup(request: &str, [first, second]: [&str; 2]) -> Setup {
-    let steps = format!("step: {{ {first} }} step: {{ {second} }}");
+fn setup(request: &str, steps: &[&str]) -> Setup {
+    let steps = String::from_iter(steps.iter().map(|step| format!("step: {{ {step} }} ")));
     Setup::new(Backend::Engine).schema(&SCHEMA.replace("REQUEST", request).replace("STEPS", &steps))
 }
 
@@ -56,25 +57,25 @@ fn a_method_that_could_store_values_in_the_wrong_item_or_in_none_is_refused() {
     for (request, steps, problem) in [
         ("WithOther", [ME, COUNT_OTHER], "name the step that is to store it `user`"),
         ("WithOther", [&sets_name, COUNT_OTHER], "name the step that is to store it `user`"),
-        ("Flat", [r#"check: { entity: "User" }"#, COUNT_OTHER], "nothing uses `name`"),
-        ("WithOther", [r#"delete: { entity: "User" }"#, &upsert], "no step stores the request's `User`"),
+        ("Flat", [r#"check: { entity: "User" }"#, COUNT_OTHER], "write `SET name = :name`"),
+        ("WithOther", [r#"delete: { entity: "User" }"#, &upsert], "no step stores the request's `name`"),
+        ("WithOthers", [r#"check: { entity: "User" }"#, COUNT_OTHERS], "whose item the request holds `user`"),
     ] {
-        setup(request, steps).write().run(&["check"]).failed(&[problem]);
+        setup(request, &steps).write().run(&["check"]).failed(&[problem]);
     }
 }
 
 #[tokio::test]
 async fn the_values_of_the_requests_own_item_reach_no_other() {
     let named = format!(r#"name: "user" {ME}"#);
-    let each_user = r#"update: { entity: "User" for_each: "others" where: "id = $each" apply: "ADD count 1" }"#;
     let each_team = r#"update: { entity: "Team" for_each: "teams" apply: "ADD size 1" }"#;
     let new = json!({"id": "ann", "name": "New", "teams": ["red"]});
     for (request, steps, call, [count, size]) in [
         ("WithOther", [&*named, COUNT_OTHER], json!({"user": new, "other": "bob"}), [json!("1"), json!(null)]),
-        ("WithOthers", [&named, each_user], json!({"user": new, "others": ["bob"]}), [json!("1"), json!(null)]),
+        ("WithOthers", [&named, COUNT_OTHERS], json!({"user": new, "others": ["bob"]}), [json!("1"), json!(null)]),
         ("User", [r#"update: { entity: "User" }"#, each_team], new.clone(), [json!(null), json!("1")]),
     ] {
-        let (_sidecar, ann) = start(setup(request, steps)).await;
+        let (_sidecar, ann) = start(setup(request, &steps)).await;
         call_each(&ann, "PutUser", json!([{"id": "ann"}, {"id": "bob", "name": "Bob"}])).await;
         ann.call("PutTeam", json!({"team": "red", "name": "Red"})).await.ok();
         ann.call("Act", call).await.ok();
@@ -90,10 +91,35 @@ async fn an_etag_guards_the_latest_version_beside_the_creation_of_its_copy() {
     for first in
         [format!("put: {{ {latest} }}"), format!(r#"name: "user" update: {{ {latest} apply: "ADD count 1" }}"#)]
     {
-        let (_sidecar, ann) = start(setup("Whole", [&first, r#"create: { entity: "User" }"#])).await;
+        let (_sidecar, ann) = start(setup("Whole", &[&first, r#"create: { entity: "User" }"#])).await;
         let etag = ann.call("PutUser", json!({"id": "latest"})).await.ok()["etag"].clone();
         ann.call("Act", json!({"user": {"id": "1", "name": "One", "etag": etag}})).await.ok();
         ann.call("Act", json!({"user": {"id": "2", "name": "Two", "etag": etag}})).await.refused("STALE_ETAG");
         assert_eq!([&user(&ann, "latest").await["name"], &user(&ann, "1").await["name"]], ["One", "One"]);
+    }
+}
+
+#[tokio::test]
+async fn no_shape_of_method_leaves_an_etag_unchecked_or_holds_it_against_another_item() {
+    let (create, get) = (r#"create: { entity: "User" }"#, r#"name: "user" get: { entity: "User" }"#);
+    let latest = r#"put: { entity: "User" where: "id = 'ann'" }"#;
+    let stats = r#"update: { entity: "User" where: "id = 'stats'" upsert: true apply: "ADD count 1" }"#;
+    let team = r#"update: { entity: "Team" where: "team = 'red'" upsert: true apply: "ADD size 1" }"#;
+    let read = r#"name: "read" get: { entity: "User" }"#;
+    let same = r#"update: { entity: "User" where: "id = @read.id" apply: "ADD count 1" }"#;
+    for (request, steps, id, name) in [
+        ("User", &[latest, create][..], "copy", json!("New")),
+        ("Whole", &[stats, latest, create], "copy", json!("New")),
+        ("Whole", &[get, team], "ann", json!(null)),
+        ("Whole", &[read, same], "ann", json!("New")),
+    ] {
+        let (_sidecar, ann) = start(setup(request, steps)).await;
+        let etag = ann.call("PutUser", json!({"id": "ann"})).await.ok()["etag"].clone();
+        for (etag, outcome) in [(json!("wrong"), "STALE_ETAG"), (etag, "OK")] {
+            let user = json!({"id": id, "name": "New", "etag": etag});
+            let call = if request == "User" { user } else { json!({"user": user}) };
+            assert_eq!(ann.call("Act", call).await.outcome(), outcome, "{steps:?}");
+        }
+        assert_eq!(user(&ann, "ann").await["name"], name, "{steps:?}");
     }
 }

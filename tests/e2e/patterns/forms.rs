@@ -50,6 +50,14 @@ on_each_backend! {
         }
     }
 
+    async fn a_float_keeps_additions_that_are_each_too_small_to_show(backend) {
+        let (_sidecar, ann) = serve(backend, "forms").await;
+        ann.call("Put", json!({"id": "a", "balance": 1e17, "share": 1e8})).await.ok();
+        call_each(&ann, "Grow", json!(vec![json!({"id": "a", "amount": 2, "part": 1}); 8])).await;
+        let read = ann.call("Get", json!({"id": "a"})).await.ok();
+        assert!(read["balance"].as_f64() > Some(1e17) && read["share"].as_f64() > Some(1e8), "{read}");
+    }
+
     async fn an_expiry_that_falls_back_to_no_time_is_never(backend) {
         let (_sidecar, ann) = serve(backend, "forms").await;
         let zero = json!({"id": "c", "expiry": "1970-01-01T00:00:00Z", "seen": "2001-01-01T00:00:00Z"});

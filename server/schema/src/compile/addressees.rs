@@ -1,4 +1,7 @@
-//! Which steps a request's values and etag are meant for, where it is about one item and the method touches others.
+//! Which steps a request's values are meant for, where it is about one item and the method touches others.
+//!
+//! An update that has an `apply` may or may not be meant to store them. Where the other steps leave that open, either
+//! guess could lose data, so the method is refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,23 +13,20 @@ use crate::problem::{Checked, Issue};
 use crate::types::Role;
 use crate::{Binding, Step, Verb};
 
-/// What a step must leave to another.
-#[derive(Clone, Copy, Default)]
+/// A field, and where the request has a value for it.
+pub(super) type Source = (usize, Expr);
+
+/// The values that a step must leave to another.
+#[derive(Clone, Copy)]
 pub(super) struct Withheld {
-    pub requests_values: bool,
-    /// Those of the element of its `for_each`.
-    pub elements_values: bool,
-    /// The etag or version inside the request's entity.
-    pub entitys_etag: bool,
-    /// The request's own field of that name.
-    pub requests_etag: bool,
+    of_request: bool,
+    of_element: bool,
 }
 
 #[derive(Default)]
 struct Addressing<'a> {
-    /// The request's value of the step's entity.
-    whole: Option<Expr>,
-    /// The step has that value's name.
+    /// The request field that has a value of the step's entity, or a list of them.
+    holder: Option<String>,
     is_named: bool,
     key: BTreeMap<usize, &'a Expr>,
     /// The key fields that it does not take from the request by their names.
@@ -35,47 +35,33 @@ struct Addressing<'a> {
 
 impl Withheld {
     pub fn has(self, source: &Expr) -> bool {
-        if matches!(source, Expr::Each(_)) { self.elements_values } else { self.requests_values }
+        if matches!(source, Expr::Each(_)) { self.of_element } else { self.of_request }
     }
 }
 
-impl Planner<'_> {
-    /// `None` for a get, which mostly takes nothing.
-    pub fn withheld_from(&self, step: &Step, steps: &[Step]) -> Option<Withheld> {
-        let beside = || steps.iter().filter(|other| other.for_each == step.for_each);
-        if step.verb == Verb::Get {
-            // It guards the item that the request is about, where the writes are to others.
-            let guards = beside().any(|other| other.verb.writes() && self.outranks(step, other, steps));
-            return guards.then(|| Withheld { requests_etag: !self.is_the_request(step), ..Withheld::default() });
-        }
-        let rivals = || beside().filter(|other| self.outranks(other, step, steps));
-        let takes_etag = |step: &Step| !matches!(step.verb, Verb::Create | Verb::Get);
-        let elements_values = rivals().any(|rival| rival.verb.stores() || !step.apply.is_empty());
-        let is_outranked = steps.iter().any(|other| self.outranks(other, step, steps));
-        Some(Withheld {
-            requests_values: elements_values || (is_outranked && !step.apply.is_empty()),
-            elements_values,
-            entitys_etag: rivals().any(|rival| rival.verb != Verb::Create),
-            requests_etag: rivals().any(|rival| takes_etag(rival) || self.is_the_request(rival)),
-        })
+impl<'p> Planner<'p> {
+    pub fn withheld_from(&self, step: &Step, steps: &[Step]) -> Withheld {
+        let rivals = || steps.iter().filter(|other| self.outranks(other, step, steps));
+        let has_apply = !step.apply.is_empty();
+        let of_element = rivals().any(|rival| rival.for_each == step.for_each && (rival.verb.stores() || has_apply));
+        Withheld { of_request: of_element || (has_apply && rivals().next().is_some()), of_element }
     }
 
     /// Whether the request is about the first step's item, and the second is on another.
-    fn outranks(&self, first: &Step, second: &Step, steps: &[Step]) -> bool {
+    pub fn outranks(&self, first: &Step, second: &Step, steps: &[Step]) -> bool {
         let [one, other] = [first, second].map(|step| self.addressing(step, steps));
         if first.entity != second.entity {
-            return other.whole.is_none() && first.for_each.is_none() && self.is_the_request(first);
+            return other.holder.is_none() && first.for_each.is_none() && self.is_the_request(first);
         }
         let is_closer = one.elsewhere.is_subset(&other.elsewhere) && one.elsewhere != other.elsewhere;
-        (first.for_each.is_none() || first.for_each == second.for_each)
-            && one.whole == other.whole
+        let are_comparable = first.for_each.is_none() || first.for_each == second.for_each;
+        one.holder == other.holder
             && one.key != other.key
             && !other.is_named
-            && (one.is_named || is_closer)
+            && (one.is_named || (is_closer && are_comparable))
     }
 
-    /// An update that has an `apply` may or may not be meant to store the request's values. Where the other steps
-    /// leave that open, either guess could lose data.
+    /// Refuses a value that this step and another would both store, unless the schema has said so.
     pub fn check_values_have_one_home(&self, step: &Step, steps: &[Step]) -> Checked<()> {
         let (schema, own) = (&self.compiler.schema, self.addressing(step, steps));
         let entity = &schema[step.entity];
@@ -83,64 +69,101 @@ impl Planner<'_> {
         if !has_apply || !matches!(step.verb, Verb::Update { .. }) || own.is_named {
             return Ok(());
         }
-        let others = || steps.iter().filter(|other| !std::ptr::eq(*other, step));
-        let whole = own.whole.as_ref().filter(|whole| matches!(whole, Expr::Request(_))).and_then(Expr::place);
-        for value in &step.values {
-            let (name, source) = (&entity.fields[value.field].name, value.value.source());
+        for (field, source) in step.values.iter().filter_map(|value| Some((value.field, value.value.source()?))) {
             let shares = |other: &&Step| {
-                let sets =
-                    |it: &Clause| it.target.field == value.field && it.operand().and_then(Expr::source) == source;
-                (other.for_each == step.for_each || matches!(source, Some(Expr::Request(_))))
-                    && (other.values.iter().any(|its| its.value.source() == source)
-                        || (other.entity == step.entity
-                            && other.apply.iter().any(sets)
-                            && !self.outranks(step, other, steps)))
+                let is_a_copy = || other.entity != step.entity || self.outranks(step, other, steps);
+                !std::ptr::eq(*other, step)
+                    && can_share(step, other, source)
+                    && (takes(other, source) || (sets(other, source) && !is_a_copy()))
             };
-            let Some(other) = others().find(shares) else { continue };
-            let (made, updated) = (&schema[other.entity].name, &entity.name);
-            let given = format!("{}{name}", if matches!(source, Some(Expr::Each(_))) { "$each." } else { ":" });
-            let hint = match whole {
-                Some(whole) => format!("name the step that is to store it `{}`", whole.name),
-                None => format!("write `SET {name} = {given}` in the `apply` of each step that is to store it"),
+            let Some(other) = steps.iter().find(shares) else { continue };
+            let (name, made, updated) = (&entity.fields[field].name, &schema[other.entity].name, &entity.name);
+            let hint = match own.holder {
+                Some(holder) => format!("name the step that is to store it `{holder}`"),
+                None => format!(
+                    "write `SET {name} = {}` in the `apply` of each step that is to store it, or put the entity in a request field",
+                    spelt(source)
+                ),
             };
             let message = format!("the request's `{name}` would be stored in the `{made}` and in the `{updated}`");
-            return Err(Issue::new(message, hint).near("update"));
-        }
-        // As in a move: the old item is deleted, and the new one would be made without its values.
-        let rivals = || others().filter(|other| other.entity == step.entity && self.outranks(other, step, steps));
-        let has_no_home = rivals().next().is_some()
-            && !rivals().any(|rival| rival.verb.stores() || self.addressing(rival, steps).is_named);
-        if step.verb.may_create() && has_no_home && (own.whole.is_some() || self.is_the_request(step)) {
-            let message = format!("no step stores the request's `{}`, though this one can create one", entity.name);
-            let hint = "hold it in a request field named like the step that it is for, or take only its key";
             return Err(Issue::new(message, hint).near("update"));
         }
         Ok(())
     }
 
-    fn addressing<'a>(&self, step: &'a Step, steps: &'a [Step]) -> Addressing<'a> {
+    /// Refuses a value that this step has left to one that does not store it, unless the schema has said whose it is.
+    pub fn check_values_have_a_home(&self, step: &Step, withheld: &[Source], steps: &[Step]) -> Checked<()> {
+        let is_claimed = steps.iter().any(|other| {
+            self.outranks(other, step, steps) && (other.entity != step.entity || self.addressing(other, steps).is_named)
+        });
+        let is_stored = |source| {
+            steps.iter().any(|other| can_share(step, other, source) && (takes(other, source) || sets(other, source)))
+        };
+        let Some((field, source)) = withheld.iter().find(|(_, source)| !is_claimed && !is_stored(source)) else {
+            return Ok(());
+        };
+        let name = &self.compiler.schema[step.entity].fields[*field].name;
+        let hint = match self.addressing(step, steps).holder {
+            Some(holder) => format!("name the step whose item the request holds `{holder}`"),
+            None => format!("write `SET {name} = {}` in its `apply`, or take a request without it", spelt(source)),
+        };
+        let message = format!("no step stores the request's `{name}`, and this update of another item may be meant to");
+        Err(Issue::new(message, hint).near("update"))
+    }
+
+    pub fn inputs_of<'a>(&self, step: &'a Step) -> Checked<Inputs<'a>>
+    where
+        'p: 'a,
+    {
         let entity = &self.compiler.schema[step.entity];
         let scope = Scope { item: Some(&entity.fields), for_each: step.for_each.as_ref(), ..self.scope() };
-        let Ok(inputs) = Inputs::new(scope, entity, &step.name) else { return Addressing::default() };
+        Inputs::new(scope, entity, &step.name)
+    }
+
+    fn addressing<'a>(&self, step: &'a Step, steps: &'a [Step]) -> Addressing<'a> {
+        let Ok(inputs) = self.inputs_of(step) else { return Addressing::default() };
         let key = BTreeMap::from_iter(step.key.iter().map(|binding| (binding.field, origin(binding, step, steps))));
         let is_given = |field: &usize| inputs.find(*field).is_some_and(|given| key[field].source() == Some(&given));
+        let holder = match inputs.whole() {
+            Some(Expr::Each(_)) => step.for_each.as_ref(),
+            whole => whole.and_then(Expr::place),
+        };
+        let holder = holder.map(|place| place.name.to_string());
         Addressing {
-            whole: inputs.whole().cloned(),
-            is_named: inputs.whole().and_then(Expr::place).is_some_and(|place| place.name == step.name),
+            is_named: holder.as_deref() == Some(&step.name),
+            holder,
             elsewhere: key.keys().copied().filter(|field| !is_given(field)).collect(),
             key,
         }
     }
 
-    fn is_the_request(&self, step: &Step) -> bool {
+    pub fn is_the_request(&self, step: &Step) -> bool {
         self.compiler.schema[step.entity].descriptor == self.descriptor.input()
     }
 }
 
+/// The elements of two lists are different values, though they are spelt alike.
+fn can_share(step: &Step, other: &Step, source: &Expr) -> bool {
+    other.for_each == step.for_each || matches!(source, Expr::Request(_))
+}
+
+fn takes(step: &Step, source: &Expr) -> bool {
+    step.values.iter().any(|value| value.value.source() == Some(source))
+}
+
+fn sets(step: &Step, source: &Expr) -> bool {
+    step.apply.iter().filter_map(Clause::operand).any(|operand| operand.source() == Some(source))
+}
+
+fn spelt(source: &Expr) -> String {
+    let name = source.place().map_or("", |place| &place.name);
+    if matches!(source, Expr::Each(_)) { name.into() } else { format!(":{}", name.trim_start_matches(':')) }
+}
+
 /// Looks through `id = @earlier.id` to where that step had its `id` from.
 fn origin<'a>(binding: &'a Binding, step: &Step, steps: &'a [Step]) -> &'a Expr {
-    let earlier = match binding.value.source() {
-        Some(Expr::Step(from, place)) if place.field == binding.field => steps.get(*from),
+    let earlier = match &binding.value {
+        Expr::Step(from, place) if place.field == binding.field => steps.get(*from),
         _ => None,
     };
     let earlier = earlier.filter(|earlier| earlier.entity == step.entity);

@@ -5,6 +5,7 @@ mod apply;
 mod class;
 mod counts;
 mod entities;
+mod etags;
 mod expressions;
 mod fields;
 mod inputs;

@@ -66,15 +66,21 @@ impl Planner<'_> {
         }
         let operands =
             (sound.len() == declared.len()).then(|| Vec::from_iter(steps.iter().flat_map(|it| self.operands(it))));
-        let mut taken = Vec::new();
+        let mut left = Vec::new();
         for (at, built) in sound.iter().copied() {
             let withheld = self.withheld_from(&steps[built], &steps);
-            self.part(in_step(at), |planner| {
-                planner.add_values(&mut steps[built], withheld, operands.as_deref(), &mut taken)
-            });
+            left.push(self.part(in_step(at), |it| it.add_values(&mut steps[built], withheld, operands.as_deref())));
         }
-        for (at, built) in sound {
-            self.part(in_step(at), |planner| planner.check_values_have_one_home(&steps[built], &steps));
+        let mut guards = self.guards(&steps);
+        for ((at, built), left) in sound.into_iter().zip(left) {
+            self.part(in_step(at), |planner| {
+                for (_, source, binding) in guards.extract_if(.., |(step, ..)| *step == built) {
+                    planner.note(&source);
+                    steps[built].expected.push(binding?);
+                }
+                planner.check_values_have_one_home(&steps[built], &steps)?;
+                planner.check_values_have_a_home(&steps[built], &left.unwrap_or_default(), &steps)
+            });
         }
         if lost.is_empty() { Ok(steps) } else { Err(already_reported()) }
     }

@@ -1,7 +1,7 @@
-//! What a write takes from its request besides the key: field values, the mask, and the etag or version.
+//! What a write takes from its request besides the key: field values and the mask.
 
-use super::addressees::Withheld;
-use super::expressions::{Scope, top_level};
+use super::addressees::{Source, Withheld};
+use super::expressions::top_level;
 use super::inputs::Inputs;
 use super::methods::Planner;
 use super::{already_reported, ensure};
@@ -23,33 +23,26 @@ impl Planner<'_> {
         operands
     }
 
-    /// `of_all_steps` is their operands, unless a step has an issue. `taken` is the etags that earlier steps have.
+    /// `of_all_steps` is their operands, unless a step has an issue. Gives the values that were withheld.
     pub fn add_values(
         &mut self,
         step: &mut Step,
-        withheld: Option<Withheld>,
+        withheld: Withheld,
         of_all_steps: Option<&[Expr]>,
-        taken: &mut Vec<Expr>,
-    ) -> Checked<()> {
-        let (entity, for_each) = (&self.compiler.schema[step.entity], step.for_each.clone());
-        let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), ..self.scope() };
-        let inputs = Inputs::new(scope, entity, &step.name)?;
-        if let Some(withheld) = withheld.filter(|_| step.verb != Verb::Create) {
-            self.add_expected(step, entity, &inputs, withheld, taken)?;
-        }
+    ) -> Checked<Vec<Source>> {
+        let (entity, inputs, mut left) = (&self.compiler.schema[step.entity], self.inputs_of(step)?, Vec::new());
         match step.verb {
             Verb::Create | Verb::Put => {
-                self.add_fields(step, &inputs, sources(step, entity, &inputs, &self.operands(step)))
+                step.values = self.bind_all(&inputs, sources(step, entity, &inputs, &self.operands(step)));
             }
             Verb::Update { upsert } => {
                 // An update must not store a value that was meant for another step's expression.
-                let earlier = self.issues.len();
+                let (name, earlier) = (&entity.name, self.issues.len());
                 let mut sources = sources(step, entity, &inputs, of_all_steps.ok_or_else(already_reported)?);
-                let name = &entity.name;
-                if sources.extract_if(.., |(_, source)| withheld.is_some_and(|it| it.has(source))).count() > 0 {
-                    ensure!(!step.apply.is_empty(), "the request's values are for another step's item, so this update of `{name}` gets none", "set its fields with `apply`", near "update");
-                }
-                self.add_fields(step, &inputs, sources);
+                left.extend(sources.extract_if(.., |(_, source)| withheld.has(source)));
+                left.iter().for_each(|(_, source)| self.note(source));
+                ensure!(left.is_empty() || !step.apply.is_empty(), "the request's values are for another step's item, so this update of `{name}` gets none", "set its fields with `apply`", near "update");
+                step.values = self.bind_all(&inputs, sources);
                 step.update_mask = if step.values.is_empty() { None } else { self.update_mask(step) };
                 let is_filled = |field: &Field| matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime);
                 let changes = entity.fields.iter().any(is_filled) || !step.values.is_empty() || !step.apply.is_empty();
@@ -58,43 +51,12 @@ impl Planner<'_> {
             _ => {}
         }
         step.apply.extend(role_clauses(entity, step.verb));
-        Ok(())
+        Ok(left)
     }
 
-    /// A request's own `etag` guards one step: the one it is named for, as `order_etag`, or else the first that has one.
-    fn add_expected(
-        &mut self,
-        step: &mut Step,
-        entity: &Entity,
-        inputs: &Inputs<'_>,
-        withheld: Withheld,
-        taken: &mut Vec<Expr>,
-    ) -> Checked<()> {
-        for field in entity.etag.into_iter().chain(entity.version) {
-            let name = &entity.fields[field].name;
-            let is_free =
-                |source: &Expr| matches!(source, Expr::Each(_)) || (step.for_each.is_none() && !taken.contains(source));
-            let alias = (entity.etag == Some(field)).then(|| inputs.by_name("etag")).flatten();
-            let named = inputs
-                .by_name(&format!("{}_{name}", step.name))
-                .or_else(|| inputs.by_name(name).or(alias).filter(|source| is_free(source) && !withheld.requests_etag));
-            let in_whole = inputs
-                .in_whole(field)
-                .filter(|source| is_free(source) && !withheld.entitys_etag && Some(source) != named.as_ref());
-            for source in named.into_iter().chain(in_whole) {
-                self.note(&source);
-                taken.push(source.clone());
-                step.expected.push(inputs.bind(field, source)?);
-            }
-        }
-        Ok(())
-    }
-
-    fn add_fields(&mut self, step: &mut Step, inputs: &Inputs<'_>, sources: Vec<(usize, Expr)>) {
-        for (field, source) in sources {
-            self.note(&source);
-            step.values.extend(self.recover(inputs.bind(field, source)));
-        }
+    fn bind_all(&mut self, inputs: &Inputs<'_>, sources: Vec<Source>) -> Vec<Binding> {
+        sources.iter().for_each(|(_, source)| self.note(source));
+        sources.into_iter().filter_map(|(field, source)| self.recover(inputs.bind(field, source))).collect()
     }
 
     fn update_mask(&mut self, step: &Step) -> Option<Place> {
@@ -106,7 +68,7 @@ impl Planner<'_> {
 }
 
 /// The fields that the step can take from the request by their names, and where each is.
-fn sources(step: &Step, entity: &Entity, inputs: &Inputs<'_>, in_expressions: &[Expr]) -> Vec<(usize, Expr)> {
+fn sources(step: &Step, entity: &Entity, inputs: &Inputs<'_>, in_expressions: &[Expr]) -> Vec<Source> {
     let is_open = |(at, field): &(usize, &Field)| {
         !step.apply.iter().any(|clause| clause.target.field == *at && clause.target.path.nested.is_empty())
             && !entity.key.fields.contains(at)

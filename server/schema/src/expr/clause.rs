@@ -1,6 +1,5 @@
 //! The clauses of `apply`.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use leadkey_store::{Item, Number, Segment, Value};
@@ -85,7 +84,9 @@ impl Clause {
                 return Ok(None);
             }
             Edit::Set(sum @ Expr::Binary(Operator::Plus | Operator::Minus, ..)) if self.target.is_a_float() => {
-                self.target.as_read(Cow::Owned(Value::N(sum.rounded_sum(bindings, before)?))).into_owned()
+                // Taking away all that a read showed leaves nothing, whatever further digits were stored.
+                let as_read = sum.rounded_sum(bindings, before, false)?;
+                Value::N(if as_read.is_zero() { as_read } else { sum.rounded_sum(bindings, before, true)? })
             }
             Edit::Set(value) => value.evaluate(bindings, before)?.into_owned(),
             Edit::AddMembers(more) => {

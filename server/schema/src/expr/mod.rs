@@ -218,11 +218,19 @@ impl Expr {
     }
 
     /// For a float's field. Exact where 38 digits hold it, as the store's own sums are, and else the nearest double.
-    fn rounded_sum(&self, bindings: &Bindings<'_>, item: &Item) -> Result<Number> {
-        let Self::Binary(operator @ (Operator::Plus | Operator::Minus), left, right) = self else {
-            return self.evaluate(bindings, item)?.as_number().ok_or_else(other_type);
+    fn rounded_sum(&self, bindings: &Bindings<'_>, item: &Item, every_digit: bool) -> Result<Number> {
+        let part = |part: &Self| part.rounded_sum(bindings, item, every_digit);
+        let (operator, left, right) = match (self, self.stored(bindings, item)) {
+            (Self::Binary(operator @ (Operator::Plus | Operator::Minus), left, right), _) => (operator, left, right),
+            (Self::Binary(Operator::IfMissing, first, fallback), _) => {
+                return part(if first.stored(bindings, item).is_some() { first } else { fallback });
+            }
+            (Self::Field(place), Some(stored)) if every_digit => {
+                return place.ty.load(stored)?.as_number().ok_or_else(other_type);
+            }
+            _ => return self.evaluate(bindings, item)?.as_number().ok_or_else(other_type),
         };
-        let (first, second) = (left.rounded_sum(bindings, item)?, right.rounded_sum(bindings, item)?);
+        let (first, second) = (part(left)?, part(right)?);
         let second = if *operator == Operator::Minus { second.negated() } else { second };
         let sum = first.checked_add(second).or_else(|_| format!("{:e}", first.to_f64() + second.to_f64()).parse());
         sum.map_err(|error| left.blamed(unfit_result(error)))
