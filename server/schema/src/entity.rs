@@ -10,7 +10,7 @@ use prost_reflect::MessageDescriptor;
 use smallvec::SmallVec;
 
 use crate::fault::{Fault, Result};
-use crate::template::{Spans, Template};
+use crate::template::{Slot, Spans, Template};
 use crate::types::{Field, Large, MessageId};
 use crate::{Key, Schema};
 
@@ -172,36 +172,34 @@ impl Entity {
     }
 
     /// The attributes that the index would need to hold this entity whole. With any, a read fetches each item.
-    pub fn unprojected<'a>(
-        &'a self,
-        table: &'a TableDefinition,
-        index: &'a IndexDefinition,
-    ) -> impl Iterator<Item = &'a Text> {
-        let projects = |attribute: &str| table.projects(index, attribute);
-        let in_a_key = move |at: usize, key: &Key| {
-            key.templates().any(|template| {
-                projects(&template.attribute)
-                    && template.slots.iter().any(|slot| slot.field == Some(at) && slot.reads_back())
-            })
+    pub fn unprojected<'a>(&'a self, schema: &'a Schema, index: &IndexDefinition) -> Vec<&'a Text> {
+        let table = schema.table_of(self);
+        let own_key = self.indexes.iter().find(|key| key.index.is_some_and(|at| table.indexes[at].name == index.name));
+        let holders = |at: usize, key: &'a Key| {
+            let reads_back = move |slot: &Slot| slot.field == Some(at) && slot.reads_back();
+            key.templates().filter(move |template| template.slots.iter().any(reads_back)).map(|it| &it.attribute)
         };
-        let is_in_keys = move |at: usize, field: &Field| {
-            in_a_key(at, &self.key)
-                || self.shard == Some(at)
-                || (field.key_only && self.indexes.iter().any(|key| in_a_key(at, key)))
-        };
-        let holder = |at: usize| {
-            let mut templates = self.indexes.iter().flat_map(Key::templates);
-            templates.find(|template| template.slots.iter().any(|slot| slot.field == Some(at) && slot.reads_back()))
-        };
-        let fields = self.fields.iter().enumerate().filter(move |(at, field)| !is_in_keys(*at, field));
-        let attributes = fields.map(move |(at, field)| {
-            holder(at).filter(|_| field.key_only).map_or(&field.attribute, |template| &template.attribute)
-        });
-        self.marker
-            .iter()
-            .map(|(attribute, _)| attribute)
-            .chain(attributes)
-            .filter(move |attribute| !projects(attribute))
+        let is_in = |at: usize, key: Option<&'a Key>| key.is_some_and(|key| holders(at, key).next().is_some());
+        let rivals = self.rivals.iter().filter(|_| self.yields_to_a_marker).map(|rival| &schema[*rival]);
+        let mut needed = Vec::from_iter(rivals.chain([self]).flat_map(|it| &it.marker).map(|(attribute, _)| attribute));
+        for (at, field) in self.fields.iter().enumerate() {
+            match field.key_only {
+                _ if is_in(at, Some(&self.key)) || self.shard == Some(at) => {}
+                false => needed.push(&field.attribute),
+                true if is_in(at, own_key) => {}
+                // An item may be out of any other index, so each that holds the field is needed.
+                true => needed.extend(self.indexes.iter().flat_map(|key| holders(at, key))),
+            }
+        }
+        needed.retain(|attribute| !table.projects(index, attribute));
+        needed
+    }
+
+    /// Whether nothing but indexes needs this attribute, so that an item can leave them by losing it.
+    pub fn is_for_indexes_alone(&self, table: &TableDefinition, attribute: &str) -> bool {
+        !table.key.has(attribute)
+            && self.fields.iter().all(|field| field.attribute != attribute)
+            && self.marker.iter().all(|(marker, _)| marker != attribute)
     }
 
     pub(crate) fn literal_bytes(&self) -> usize {

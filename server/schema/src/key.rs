@@ -101,8 +101,7 @@ impl Key {
             let attribute = &entity.fields[field].attribute;
             record.get(attribute) != fields.get(attribute)
         };
-        let slots = self.partition.iter().flat_map(|template| &template.slots);
-        if self.index.is_none() || !slots.filter_map(|slot| slot.field).any(differs) {
+        if self.index.is_none() || !self.partition_slots().filter_map(|slot| slot.field).any(differs) {
             return true;
         }
         let [own, asked] = [record, fields].map(|record| self.render_partition(entity, record, Some(0)).ok());

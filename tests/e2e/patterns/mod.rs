@@ -14,6 +14,7 @@ mod models;
 mod neighbours;
 mod operations;
 mod paging;
+mod projections;
 mod reads;
 mod related;
 mod retries;

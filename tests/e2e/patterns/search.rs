@@ -148,14 +148,15 @@ async fn an_item_planted_in_another_tenants_partition_is_never_shown() {
 async fn field_scopes_hold_and_a_hidden_vector_cannot_be_searched() {
     for backend in BACKENDS {
         let (sidecar, ann) = serve(backend, "search").await;
-        create(&ann, "a", 1.0, json!({"secret": "s", "face": [1, 1]})).await;
-        create(&sidecar.user("globex", "bob"), "b", 1.0, json!({"face": [2, 2]})).await;
+        create(&ann, "a", 1.0, json!({"secret": "s"})).await;
+        ann.call("Sit", json!({"id": "a", "face": [1, 1]})).await.ok();
+        sidecar.user("globex", "bob").call("Sit", json!({"id": "b", "face": [2, 2]})).await.ok();
         let (plain, request) = (sidecar.user_with_scopes("acme", "cy", &["support"]), json!({"vector": along(1.0)}));
         assert_has(&matches(&ann, "Dot", request.clone()).await[0]["doc"], json!({"secret": "s"}));
-        assert_has(&matches(&plain, "Dot", request).await[0]["doc"], json!({"id": "a", "secret": null, "face": null}));
+        assert_has(&matches(&plain, "Dot", request).await[0]["doc"], json!({"id": "a", "secret": null}));
         plain.call("Faces", json!({"vector": [2, 2]})).await.refused("NOT_ALLOWED").saying("faces");
         let everyone = ann.call("Faces", json!({"vector": [2, 2]})).await.ok();
-        assert_eq!(column(everyone["docs"].as_array().unwrap(), "id"), ["b", "a"]);
+        assert_eq!(column(everyone["portraits"].as_array().unwrap(), "id"), ["b", "a"]);
     }
 }
 

@@ -50,8 +50,9 @@ impl<'a> Review<'a> {
     /// What is needless in the projection of an index from which methods read these entities.
     fn projection(&self, entities: &[&Entity], at: usize, index: &IndexDefinition) -> Option<(String, String)> {
         let table = self.schema.table_of(entities.first()?);
-        let lacked_by =
-            |index| BTreeSet::<Text>::from_iter(entities.iter().flat_map(|it| it.unprojected(table, index)).cloned());
+        let lacked_by = |index| {
+            BTreeSet::<Text>::from_iter(entities.iter().flat_map(|it| it.unprojected(self.schema, index)).cloned())
+        };
         let keys_only = IndexDefinition { projection: Projection::Include(Vec::new()), ..index.clone() };
         let (needed, missing) = (lacked_by(&keys_only), lacked_by(index));
         let readers = Vec::from_iter(entities.iter().flat_map(|entity| self.readers(entity, at)));

@@ -66,7 +66,13 @@ impl Address {
         Self::with_key(permit, entity, entity.owner(record), key)
     }
 
-    /// An address from a key that Leadkey stored, or that an index gave.
+    /// An item that a list or search has met in an index.
+    pub fn listed(permit: &Permit, entity: &Entity, key: ItemKey) -> Result<Self> {
+        let owner = Range::owner(permit, entity);
+        check_owner(permit, entity, owner).map(|()| Self { key, entity: Some(entity.id), owner: owner.map(Text::from) })
+    }
+
+    /// An address from a key that Leadkey stored.
     pub fn with_key(permit: &Permit, entity: &Entity, owner: Option<&str>, key: Item) -> Result<Self> {
         check_owner(permit, entity, owner)?;
         let table =
@@ -126,6 +132,11 @@ impl Range {
 
     pub fn source(&self) -> &Source {
         &self.0
+    }
+
+    pub fn table(&self) -> &Text {
+        let (Source::Query(Query { table, .. }) | Source::Scan(Scan { table, .. })) = &self.0;
+        table
     }
 
     pub fn resume(&mut self, from: Option<Item>, at_most: u32) {

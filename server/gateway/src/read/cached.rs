@@ -99,6 +99,7 @@ fn key(permit: &Permit, request: &[u8]) -> SmallVec<[u8; 192]> {
     let tenant = permit.tenant().unwrap_or_default().as_bytes();
     let claims = if permit.method().claims.is_empty() { Vec::new() } else { canonical(&permit.claims()) };
     let mut key = SmallVec::new();
+    key.push(permit.caller.acting.into());
     key.extend_from_slice(&permit.scopes.0.to_le_bytes());
     for number in [permit.gateway.generation as usize, permit.id.0, tenant.len(), claims.len()] {
         key.extend_from_slice(&(number as u32).to_le_bytes());

@@ -83,7 +83,7 @@ impl<'a> Searching<'a> {
         if self.plan.fetches {
             let table_key = &permit.schema().table_of(self.entity).key;
             let fetch = Fetch { entities: vec![self.entity], table_key, index_key: &self.index.key, consistent: false };
-            fetch.complete(handle, &mut rows).await?;
+            fetch.complete(handle, self.table(), &mut rows).await?;
             handle.afford_reads(0.0)?;
         }
         let (mut records, hits) = (Vec::new(), rows.len());

@@ -2,7 +2,7 @@
 
 use leadkey_schema::expr::{Predicate, Unset};
 use leadkey_schema::template::{Bounds, Interval, Slot};
-use leadkey_schema::{Entity, Key, List, Selection};
+use leadkey_schema::{Entity, Key, List, Selection, Tenancy};
 use leadkey_store::{Item, Query, Scan, SortRange, Value};
 
 use crate::handle::Range;
@@ -31,7 +31,7 @@ impl<'a> Selected<'a> {
             key: entity.key_in(list.index).unwrap_or(&entity.key),
             partition: bind::record(entity, &selection.partition, &bindings)?,
             is_scan: list.scan,
-            sort: selection.sort.bind(&bindings, Unset::IsDropped)?,
+            sort: selection.sort.bind(&bindings, Unset::IsDropped)?.rounded_as_keys(),
             filter: permit.filter(&selection.filter, &bindings)?,
         })
     }
@@ -41,6 +41,13 @@ impl<'a> Selected<'a> {
         let holds = |predicate: &Predicate| predicate.holds(&permit.bindings(), record);
         let is_here = self.is_scan || self.key.is_in_partition(self.entity, record, &self.partition);
         Ok(is_here && holds(&self.sort)? && holds(&self.key.when)? && holds(&self.filter)?)
+    }
+
+    /// The one tenant whose items are asked for, if there is one.
+    fn named_tenant(&self, permit: &Permit) -> Option<&str> {
+        let Tenancy::Owned(field) = self.entity.tenancy else { return None };
+        let mut conditions = [&self.sort, &self.filter].into_iter().filter(|_| permit.method().access.cross_tenant);
+        self.entity.owner(&self.partition).or_else(|| conditions.find_map(|it| it.bounds(field).equal?.as_text()))
     }
 
     /// One interval for each leading sort attribute: points, and then perhaps a range.
@@ -86,7 +93,7 @@ impl<'a> Selected<'a> {
 pub(super) fn ranges(permit: &Permit, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
     let Some(first) = selected.first() else { return Ok(Vec::new()) };
     let definition = permit.schema().table_of(first.entity);
-    let table = permit.listed_table(first.entity.table, first.entity.owner(&first.partition))?;
+    let table = permit.listed_table(first.entity.table, first.named_tenant(permit))?;
     let index = list.index.map(|index| definition.indexes[index].name.clone());
     if list.scan {
         let (segment, segments) = segment(permit, list)?;

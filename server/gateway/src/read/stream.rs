@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use leadkey_schema::Entity;
-use leadkey_store::{Item, KeySchema};
+use leadkey_store::{Item, ItemKey, KeySchema, Text};
 
 use crate::Result;
 use crate::handle::{Address, Handle, Range, Source, Standing};
@@ -55,7 +55,7 @@ impl Stream {
         let page = handle.page(&self.range).await?;
         let mut rows: Vec<Row> = page.items.into_iter().map(|item| Row { item, outdated: false }).collect();
         if let Some(fetch) = fetch {
-            fetch.complete(handle, &mut rows).await?;
+            fetch.complete(handle, self.range.table(), &mut rows).await?;
         }
         let mean = rows.iter().map(|row| row.item.size()).sum::<usize>().checked_div(rows.len());
         // A query that fixes the whole key has one item at most, and DynamoDB refuses to resume it.
@@ -77,21 +77,24 @@ pub(super) struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    pub async fn complete(&self, handle: &Handle<'_>, rows: &mut [Row]) -> Result<()> {
+    /// `table` is the deployed one that gave the rows.
+    pub async fn complete(&self, handle: &Handle<'_>, table: &Text, rows: &mut [Row]) -> Result<()> {
         let permit = handle.permit;
         let mut wanted = Vec::new();
         for (at, row) in rows.iter_mut().enumerate() {
             row.outdated = true;
             // The index may lack the markers, so any entity whose key fits is worth the read.
-            if let Some((entity, owner)) =
-                self.entities.iter().find_map(|entity| Some((entity, entity.match_key(&row.item)?.owner)))
-            {
-                let (in_key, owner) = (owner.as_deref(), Range::owner(permit, entity).or(owner.as_deref()));
-                if in_key.is_some() && in_key != owner {
-                    Standing::OtherTenant.counted(permit);
-                    continue;
-                }
-                wanted.push((at, Address::with_key(permit, entity, owner, self.table_key.of(&row.item))?));
+            let mut fitting =
+                self.entities.iter().filter_map(|it| Some((it, it.match_key(&row.item)?.owner))).peekable();
+            let fits_any = fitting.peek().is_some();
+            let may_be_ours = |(entity, in_key): &(&&Entity, Option<Text>)| {
+                in_key.as_deref().zip(Range::owner(permit, entity)).is_none_or(|(in_key, owner)| in_key == owner)
+            };
+            if let Some((entity, _)) = fitting.find(may_be_ours) {
+                let key = ItemKey { table: table.clone(), key: self.table_key.of(&row.item) };
+                wanted.push((at, Address::listed(permit, entity, key)?));
+            } else if fits_any {
+                Standing::OtherTenant.counted(permit);
             }
         }
         let items =

@@ -150,7 +150,7 @@ impl View {
 
 fn condition(permit: &Permit, selection: &Selection, bindings: &Bindings<'_>) -> Result<Predicate> {
     let (key, filter) = (permit.filter(&selection.sort, bindings)?, permit.filter(&selection.filter, bindings)?);
-    Ok(Predicate::And([key.conjuncts(), filter.conjuncts()].concat()))
+    Ok(Predicate::And([key.rounded_as_keys().conjuncts(), filter.conjuncts()].concat()))
 }
 
 /// A new etag, version or update time would give away a write to a hidden field, so by themselves they are no change

@@ -137,9 +137,6 @@ impl<'a> Draft<'a> {
     }
 
     fn is_for_indexes_alone(&self, template: &Template) -> bool {
-        let attribute = &template.attribute;
-        !self.table.key.has(attribute)
-            && self.entity.fields.iter().all(|field| field.attribute != attribute)
-            && self.entity.marker.iter().all(|(marker, _)| marker != attribute)
+        self.entity.is_for_indexes_alone(self.table, &template.attribute)
     }
 }

@@ -72,9 +72,7 @@ impl<'p> Planner<'p> {
         for (field, source) in step.values.iter().filter_map(|value| Some((value.field, value.value.source()?))) {
             let shares = |other: &&Step| {
                 let is_a_copy = || other.entity != step.entity || self.outranks(step, other, steps);
-                !std::ptr::eq(*other, step)
-                    && can_share(step, other, source)
-                    && (takes(other, source) || (sets(other, source) && !is_a_copy()))
+                !std::ptr::eq(*other, step) && (takes(other, source) || (sets(other, source) && !is_a_copy()))
             };
             let Some(other) = steps.iter().find(shares) else { continue };
             let (name, made, updated) = (&entity.fields[field].name, &schema[other.entity].name, &entity.name);
@@ -82,7 +80,7 @@ impl<'p> Planner<'p> {
                 Some(holder) => format!("name the step that is to store it `{holder}`"),
                 None => format!(
                     "write `SET {name} = {}` in the `apply` of each step that is to store it, or put the entity in a request field",
-                    spelt(source)
+                    spelt(name, source)
                 ),
             };
             let message = format!("the request's `{name}` would be stored in the `{made}` and in the `{updated}`");
@@ -96,16 +94,16 @@ impl<'p> Planner<'p> {
         let is_claimed = steps.iter().any(|other| {
             self.outranks(other, step, steps) && (other.entity != step.entity || self.addressing(other, steps).is_named)
         });
-        let is_stored = |source| {
-            steps.iter().any(|other| can_share(step, other, source) && (takes(other, source) || sets(other, source)))
-        };
+        let is_stored = |source| steps.iter().any(|other| takes(other, source) || sets(other, source));
         let Some((field, source)) = withheld.iter().find(|(_, source)| !is_claimed && !is_stored(source)) else {
             return Ok(());
         };
         let name = &self.compiler.schema[step.entity].fields[*field].name;
         let hint = match self.addressing(step, steps).holder {
             Some(holder) => format!("name the step whose item the request holds `{holder}`"),
-            None => format!("write `SET {name} = {}` in its `apply`, or take a request without it", spelt(source)),
+            None => {
+                format!("write `SET {name} = {}` in its `apply`, or take a request without it", spelt(name, source))
+            }
         };
         let message = format!("no step stores the request's `{name}`, and this update of another item may be meant to");
         Err(Issue::new(message, hint).near("update"))
@@ -124,11 +122,7 @@ impl<'p> Planner<'p> {
         let Ok(inputs) = self.inputs_of(step) else { return Addressing::default() };
         let key = BTreeMap::from_iter(step.key.iter().map(|binding| (binding.field, origin(binding, step, steps))));
         let is_given = |field: &usize| inputs.find(*field).is_some_and(|given| key[field].source() == Some(&given));
-        let holder = match inputs.whole() {
-            Some(Expr::Each(_)) => step.for_each.as_ref(),
-            whole => whole.and_then(Expr::place),
-        };
-        let holder = holder.map(|place| place.name.to_string());
+        let holder = inputs.whole().and_then(Expr::place).map(|place| place.name.to_string());
         Addressing {
             is_named: holder.as_deref() == Some(&step.name),
             holder,
@@ -142,11 +136,6 @@ impl<'p> Planner<'p> {
     }
 }
 
-/// The elements of two lists are different values, though they are spelt alike.
-fn can_share(step: &Step, other: &Step, source: &Expr) -> bool {
-    other.for_each == step.for_each || matches!(source, Expr::Request(_))
-}
-
 fn takes(step: &Step, source: &Expr) -> bool {
     step.values.iter().any(|value| value.value.source() == Some(source))
 }
@@ -155,9 +144,8 @@ fn sets(step: &Step, source: &Expr) -> bool {
     step.apply.iter().filter_map(Clause::operand).any(|operand| operand.source() == Some(source))
 }
 
-fn spelt(source: &Expr) -> String {
-    let name = source.place().map_or("", |place| &place.name);
-    if matches!(source, Expr::Each(_)) { name.into() } else { format!(":{}", name.trim_start_matches(':')) }
+fn spelt(name: &str, source: &Expr) -> String {
+    format!("{}{name}", if matches!(source, Expr::Each(_)) { "$each." } else { ":" })
 }
 
 /// Looks through `id = @earlier.id` to where that step had its `id` from.

@@ -57,10 +57,7 @@ impl Planner<'_> {
     }
 
     fn is_chosen(&self, offer: &Offer, offers: &[Offer], steps: &[Step]) -> bool {
-        let step = &steps[offer.step];
-        let alike = Vec::from_iter(
-            offers.iter().filter(|other| other.source == offer.source && steps[other.step].for_each == step.for_each),
-        );
+        let alike = Vec::from_iter(offers.iter().filter(|other| other.source == offer.source));
         // The etag in one entity is never for another, even where its own step is a create and takes none.
         let is_owned = alike.iter().any(|other| other.standing == Standing::Entitys);
         let may_take =

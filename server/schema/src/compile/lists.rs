@@ -75,7 +75,7 @@ impl<'a> Planner<'a> {
         let lacks_some = |definition| {
             entities.iter().zip(&selections).any(|(entity, selection)| {
                 let unneeded = self.unneeded(entity, selection, index);
-                entity.unprojected(table, definition).any(|attribute| !unneeded.contains(&attribute))
+                entity.unprojected(schema, definition).iter().any(|attribute| !unneeded.contains(attribute))
             })
         };
         let fetches = definition.is_some_and(lacks_some);

@@ -47,7 +47,7 @@ impl Planner<'_> {
         let mut attributes = stored_attributes(schema, entity);
         attributes.retain(|attribute| table.projects(index, attribute) && !unneeded.contains(&attribute));
         let fetches = attributes.len() > MAX_ATTRIBUTES
-            || entity.unprojected(table, index).any(|attribute| !unneeded.contains(&attribute));
+            || entity.unprojected(schema, index).iter().any(|attribute| !unneeded.contains(attribute));
         attributes.retain(|attribute| !fetches || table.key.has(attribute) || index.key.has(attribute));
         Ok(Operation::Search(Box::new(Search {
             index: at,

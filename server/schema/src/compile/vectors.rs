@@ -1,6 +1,6 @@
 //! Vector indexes, and the fields that entities keep in them.
 
-use leadkey_store::{Distance, IndexDefinition, KeySchema, Kind, TableDefinition, Vector};
+use leadkey_store::{Distance, IndexDefinition, KeySchema, Kind, TableDefinition, Text, Vector};
 
 use super::expressions::top_level;
 use super::tables::{attributes, check_layout, check_projection, projection};
@@ -8,7 +8,7 @@ use super::{Compiler, ensure};
 use crate::expr::{Expr, Predicate};
 use crate::problem::Checked;
 use crate::types::{Field, Proto, Scalar, Type};
-use crate::{Entity, options};
+use crate::{Entity, Key, options};
 
 pub(super) fn definition(index: &options::VectorIndex) -> IndexDefinition {
     IndexDefinition {
@@ -92,6 +92,22 @@ impl Compiler {
                     Predicate::Not(Box::new(Predicate::Exists(Expr::Field(top_level(&entity.fields, field)))));
                 key.when = Predicate::And([key.when.conjuncts(), &[is_live]].concat());
             }
+        }
+        let table = &self.schema.tables[entity.table].definition;
+        for key in entity.indexes.iter().filter(|key| key.when != Predicate::TRUE) {
+            let Some(index) = key.index.map(|at| &indexes[at]).filter(|index| index.vector.is_some()) else { continue };
+            let can_be_removed = |attribute: &Text| {
+                let uses = |other: &&Key| other.templates().any(|template| template.attribute == attribute);
+                entity.is_for_indexes_alone(table, attribute)
+                    && entity.indexes.iter().filter(uses).all(|other| other.when == key.when)
+            };
+            let index_name = &index.name;
+            ensure!(
+                index.key.names().any(can_be_removed),
+                "items that are soft-deleted or fail `when` would stay in vector index `{index_name}`, and crowd out the rest",
+                "give the index a `partition_key` attribute of its own",
+                near & format!("\"{index_name}\""),
+            );
         }
         Ok(())
     }

@@ -140,6 +140,19 @@ impl Predicate {
         bounds
     }
 
+    /// For a bound condition on a key. A time that it must equal is rounded as a write or a get would round it.
+    pub fn rounded_as_keys(self) -> Self {
+        match self {
+            Self::And(parts) => Self::And(parts.into_iter().map(Self::rounded_as_keys).collect()),
+            Self::Compare(Expr::Field(place), Comparison::Equal, Expr::Constant(value)) => {
+                let scalar = place.ty.scalar().filter(|scalar| scalar.rounds());
+                let rounded = scalar.and_then(|it| Some(it.load(&it.store(value.clone()).ok()?).ok()?.into_owned()));
+                Self::Compare(Expr::Field(place), Comparison::Equal, Expr::Constant(rounded.unwrap_or(value)))
+            }
+            other => other,
+        }
+    }
+
     pub fn conjuncts(&self) -> &[Self] {
         match self {
             Self::And(parts) => parts,
