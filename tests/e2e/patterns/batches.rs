@@ -59,3 +59,30 @@ async fn a_write_of_unknown_outcome_is_reported_beside_the_others() {
     let request = json!({"payments": [{"id": "a", "amount": 5}, {"id": "b", "amount": 7}]});
     assert_eq!(codes(&ann.call("DepositEach", request).await.ok()), [OK, UNKNOWN]);
 }
+
+#[tokio::test]
+async fn a_repeated_batch_sends_no_finished_write_and_denies_none() {
+    let (sidecar, ann) = bank(Backend::Proxied).await;
+    let (once, request) =
+        (ann.with_idempotency_key("k"), json!({"payments": [{"id": "a", "amount": 5}, {"id": "b", "amount": 7}]}));
+    let throttle = |text: &'static str| {
+        sidecar
+            .proxy()
+            .decide(move |it| (it.is("write") && it.body.to_string().contains(text)).then_some(Fault::Throttle));
+    };
+    throttle("T#acme#b");
+    let first = once.call("DepositEach", request.clone()).await.ok();
+    assert_eq!(first["statuses"][1]["details"][0]["reason"], "THROTTLED");
+
+    throttle("T#acme#");
+    let second = once.call("DepositEach", request.clone()).await.ok();
+    assert_eq!(codes(&second), [OK, UNKNOWN]);
+    super::assert_has(
+        &second["statuses"][1]["details"][0]["metadata"],
+        json!({"cause": "THROTTLED", "idempotency_key": "k"}),
+    );
+
+    sidecar.proxy().heal();
+    assert_eq!(codes(&once.call("DepositEach", request).await.ok()), [OK, OK]);
+    assert_eq!([balance(&ann, "a").await, balance(&ann, "b").await], [105, 8]);
+}

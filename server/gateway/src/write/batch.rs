@@ -8,15 +8,15 @@ use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::expr::Bindings;
 use leadkey_store::Error as StoreError;
 
-use super::Job;
 use super::instance::Instance;
 use super::plan::written_twice;
-use super::receipt::Receipts;
+use super::receipt::{Receipts, is_in_force};
 use super::transaction::Transaction;
-use crate::Result;
+use super::{Job, outcome_unknown};
 use crate::handle::Handle;
 use crate::permit::Permit;
 use crate::respond::check_response_size;
+use crate::{Error, Reason, Result};
 
 const AT_ONCE: usize = 16;
 
@@ -33,15 +33,24 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     // A tenant with no budget left is refused once. After that each write is admitted alone, so a batch overshoots
     // a budget by no more than single writes do.
     let handle = Handle::open(permit).await?;
-    if let Some(receipts) = &job.receipts {
-        bind_key_to_request(&handle, receipts).await?;
-    }
+    let returned = &AtomicUsize::new(0);
+    let earlier = match &job.receipts {
+        Some(receipts) if is_repeat(&handle, receipts).await? => {
+            Some(Box::pin(replay(job, &handle, receipts, instances, returned)).await?)
+        }
+        _ => None,
+    };
     // Under a cap, each write has to see what the ones before it cost.
     let at_once = if handle.write_units_left().is_some() { 1 } else { AT_ONCE };
     drop(handle);
-    let returned = &AtomicUsize::new(0);
-    let write = |part: usize| async move { (part, write_one(job, &instances[part..=part], part, returned).await) };
-    let mut outcomes: Vec<_> = stream::iter(0..instances.len()).map(write).buffer_unordered(at_once).collect().await;
+    let (repeats, mut outcomes) = (earlier.is_some(), earlier.unwrap_or_default());
+    let done = HashSet::from_iter(outcomes.iter().map(|(part, _)| *part));
+    let write = |part: usize| async move {
+        let outcome = write_one(job, &instances[part..=part], part, returned).await;
+        (part, outcome.map_err(|refusal| in_doubt(job, refusal, repeats)))
+    };
+    let parts = stream::iter((0..instances.len()).filter(|part| !done.contains(part)));
+    outcomes.extend(parts.map(write).buffer_unordered(at_once).collect::<Vec<_>>().await);
     outcomes.sort_by_key(|(part, _)| *part);
 
     let (mut response, statuses) = (Vec::new(), permit.method().response.statuses.unwrap_or_default());
@@ -78,15 +87,51 @@ fn keep_place(permit: &Permit, step: usize, response: &mut Vec<u8>) {
     lists.filter_map(|list| list.number).for_each(|number| write_bytes(number, &[], response));
 }
 
-/// Each write has its own receipt, so a repeat does only those that failed. This one refuses a different request
-/// under the same key before any of it is applied.
-async fn bind_key_to_request(handle: &Handle<'_>, receipts: &Receipts) -> Result<()> {
+/// The batch's own receipt refuses a different request under the same key before any of it is applied.
+async fn is_repeat(handle: &Handle<'_>, receipts: &Receipts) -> Result<bool> {
     let receipt = receipts.receipt(handle.permit, None)?;
     match handle.write(receipt.put(handle.permit, &[], std::iter::empty())).await {
-        Ok(_) => Ok(()),
+        Ok(_) => Ok(false),
         Err(StoreError::ConditionFailed(failures)) => {
-            failures.iter().flat_map(|(_, stored)| stored).try_for_each(|stored| receipt.check_request(stored))
+            let mut stored = failures.iter().flat_map(|(_, stored)| stored);
+            stored.try_for_each(|stored| receipt.check_request(stored)).map(|()| true)
         }
         Err(error) => Err(handle.refusal(error)),
+    }
+}
+
+/// The outcomes of the writes that have receipts. Sending these again would spend the budget that the others need, and
+/// a refusal would deny that they were applied.
+async fn replay(
+    job: &Job<'_>,
+    handle: &Handle<'_>,
+    receipts: &Receipts,
+    instances: &[Instance<'_>],
+    returned: &AtomicUsize,
+) -> Result<Vec<(usize, Result<Vec<u8>>)>> {
+    let parts =
+        (0..instances.len()).map(|part| receipts.receipt(job.permit, Some(part))).collect::<Result<Vec<_>>>()?;
+    let stored = handle.get_many(&Vec::from_iter(parts.iter().map(|it| &it.address)), true, false).await?;
+    let mut outcomes = Vec::new();
+    for (part, stored) in stored.into_iter().enumerate() {
+        if let Some(stored) = stored.filter(|stored| is_in_force(job.permit, stored)) {
+            let response = Transaction::new(job, handle, &instances[part..=part], Some(part))?.repeat(stored).await?;
+            returned.fetch_add(response.len(), Relaxed);
+            outcomes.push((part, Ok(response)));
+        }
+    }
+    Ok(outcomes)
+}
+
+/// An earlier attempt of a repeated batch may still be running, so a passing refusal cannot say "not applied". The
+/// caller is told the key, which their client may have chosen.
+fn in_doubt(job: &Job<'_>, refusal: Error, repeats: bool) -> Error {
+    let refusal = match refusal.retry_after().filter(|_| repeats) {
+        Some(delay) => outcome_unknown().with_retry_after(delay).with_metadata("cause", refusal.reason_name()),
+        None => refusal,
+    };
+    match job.receipts.as_ref().filter(|_| refusal.reason() == Reason::OutcomeUnknown) {
+        Some(receipts) => refusal.with_metadata("idempotency_key", receipts.key.as_str()),
+        None => refusal,
     }
 }

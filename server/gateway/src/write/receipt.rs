@@ -33,6 +33,7 @@ const ITEMS: &str = "items";
 
 /// Identifies one logical call.
 pub(super) struct Receipts {
+    pub key: Text,
     call: Text,
     request: Text,
     table: Option<Text>,
@@ -70,7 +71,7 @@ impl Receipts {
         let table = written.map(|step| &permit.schema().table_of(&permit.schema()[step.entity]).name).min();
         let table = table.and_then(|table| permit.gateway.parts.tables.deployed(table, permit.tenant()).ok());
         let call = digest(&(&permit.caller.issuer, &permit.caller.subject, &permit.method().name, key));
-        Self { call, request, table }
+        Self { key: key.into(), call, request, table }
     }
 
     /// The call's own receipt, or that of one write of a batch.
@@ -123,10 +124,7 @@ impl Receipt<'_> {
 
     /// The stored receipt, if it is in force.
     pub async fn find(&self, handle: &Handle<'_>) -> Result<Option<Item>> {
-        let in_force = |item: &Item| {
-            item.get(RECEIPTS_TTL).and_then(Value::as_number).is_some_and(|expiry| expiry > handle.permit.now)
-        };
-        Ok(handle.get(&self.address, true).await?.filter(in_force))
+        Ok(handle.get(&self.address, true).await?.filter(|stored| is_in_force(handle.permit, stored)))
     }
 
     pub fn check_request(&self, stored: &Item) -> Result<()> {
@@ -185,6 +183,10 @@ impl Receipt<'_> {
         }
         response.finish(permit, opener).await
     }
+}
+
+pub(super) fn is_in_force(permit: &Permit, stored: &Item) -> bool {
+    stored.get(RECEIPTS_TTL).and_then(Value::as_number).is_some_and(|expiry| expiry > permit.now)
 }
 
 /// The fields of the response that this caller may not see.

@@ -1,5 +1,6 @@
 //! Takes one all-or-nothing write to its outcome: plan, read what the plan needs, commit, and plan again on failure.
 
+use leadkey_schema::expr::Bindings;
 use leadkey_store::{Change, Error as StoreError, Item, Term, Value};
 use tokio::sync::MutexGuard;
 use tokio::time::timeout_at;
@@ -275,6 +276,17 @@ impl<'a> Transaction<'a> {
             outcome,
         );
         self.replay(repeated).await?.ok_or(refusal)
+    }
+
+    /// The response of the earlier attempt that left this receipt, perhaps through another sidecar.
+    pub async fn repeat(mut self, stored: Item) -> Result<Vec<u8>> {
+        let permit = self.permit;
+        let address = |it: &Instance<'_>| it.address(permit, &Bindings { each: &it.each, ..permit.bindings() }).ok();
+        let addresses = Vec::from_iter(self.instances.iter().filter_map(address).map(|(address, _)| address));
+        self.job.effects.end(permit, &Touched::at(permit, addresses.iter()), Outcome::Applied);
+        let response = self.replay(Some(stored)).await;
+        self.handle.charge_large(self.packings.opener.bytes, 0);
+        Ok(response?.unwrap_or_default())
     }
 
     async fn replay(&mut self, stored: Option<Item>) -> Result<Option<Vec<u8>>> {
