@@ -27,6 +27,7 @@ impl FromRequestParts<State> for Operator {
         let refusal = |status, why: &str| (status, format!("reports need a token with the scope {SCOPE}: {why}\n"));
         let token = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         match state.wiring.identity.load_full().authenticate(token, None).await {
+            Ok(caller) if caller.is_confined => Err(refusal(StatusCode::FORBIDDEN, "its issuer's `tenants` lack `*`")),
             Ok(caller) if caller.has_scope(SCOPE) => Ok(Self),
             Ok(_) => Err(refusal(StatusCode::FORBIDDEN, "this one lacks it")),
             Err(error) => Err(refusal(StatusCode::UNAUTHORIZED, error.message())),

@@ -186,6 +186,12 @@ impl Permit {
 }
 
 pub(crate) fn check_method_scopes(method: &Method, caller: &Caller) -> Result<()> {
+    if method.access.cross_tenant && caller.is_confined {
+        return Err(Error::new(
+            Reason::NotAllowed,
+            "the method reaches every tenant, and the `tenants` of the token's issuer lack `*`",
+        ));
+    }
     method.access.scopes.iter().find(|scope| !caller.has_scope(scope)).map_or(Ok(()), |scope| Err(lacks_scope(scope)))
 }
 

@@ -63,6 +63,19 @@ async fn a_job_has_the_scopes_that_the_configuration_grants_its_service_account(
 }
 
 #[tokio::test]
+async fn an_issuer_that_is_held_to_some_tenants_reaches_nothing_that_spans_all() {
+    let partner = Issuer::random();
+    for (tenants, outcome, status) in [("p_*", "NOT_ALLOWED", 403), ("*", "OK", 200)] {
+        let deployment = with_second_issuer(&format!("jwks = 'partner.json'\ntenants = ['{tenants}']\nscopes = ['*']"));
+        deployment.write("partner.json", partner.jwks());
+        let office = Sidecar::start(deployment).await;
+        let token = partner.sign(json!({"iss": "other", "sub": "eve", "scope": "census leadkey.reports"}));
+        assert_eq!(office.bearer(&token).call("ScanEveryone", json!({})).await.outcome(), outcome);
+        assert_eq!(office.admin_with("/usage", &token).await.0, status);
+    }
+}
+
+#[tokio::test]
 async fn a_rotated_signing_key_works_at_once_and_outlasts_an_outage_of_the_key_server() {
     let (old, new) = (Issuer::random(), Issuer::random());
     let published = Arc::new(Mutex::new(old.jwks()));
@@ -83,6 +96,11 @@ async fn a_rotated_signing_key_works_at_once_and_outlasts_an_outage_of_the_key_s
     *published.lock().unwrap() = "<h1>Bad gateway</h1>".into();
     office.reload().await.unwrap();
     call(&office, &new, "bob").await.refused("NOT_FOUND");
+    let config = std::fs::read_to_string(office.path("leadkey.toml")).unwrap();
+    assert!(config.contains("tenants = []"), "{config}");
+    office.write("leadkey.toml", config.replace("tenants = []", "jwks_max_outage = '72h'\ntenants = []"));
+    office.reload().await.unwrap();
+    call(&office, &new, "eve").await.refused("NOT_FOUND");
     assert!(office.metric("leadkey_jwks_failures_total", &[]).await > 0.0);
 }
 

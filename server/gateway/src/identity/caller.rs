@@ -15,6 +15,8 @@ pub struct Caller {
     pub tenant: Option<Text>,
     /// The tenant came from `leadkey-tenant`.
     pub acting: bool,
+    /// Its issuer may assert only some tenants, so it is refused whatever reaches all of them.
+    pub is_confined: bool,
     pub claims: Item,
     /// Sorted.
     pub(super) scopes: Vec<Text>,

@@ -51,6 +51,7 @@ impl Issuer {
             subject,
             tenant,
             acting: false,
+            is_confined: self.settings.tenants.as_ref().is_some_and(|listed| listed.iter().all(|it| it != "*")),
             claims: claims.as_object().map(item).unwrap_or_default(),
             scopes,
             tier: tier.map(|name| Tier { name, issued_at }),

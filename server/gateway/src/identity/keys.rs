@@ -46,7 +46,7 @@ impl Keys {
         Arc::new(Self { current: ArcSwap::from_pointee(keys), origin, history: Arc::default() })
     }
 
-    /// Takes over `running` where it has the same origin.
+    /// Takes over `running` where it has the same origin, and its keys where only the timings differ.
     pub async fn open(
         settings: &IssuerSettings,
         base: &Path,
@@ -58,9 +58,14 @@ impl Keys {
         let refresh = settings.jwks_refresh.unwrap_or(Duration::from_secs(refresh));
         let cooldown = settings.jwks_cooldown.unwrap_or(Duration::from_secs(cooldown));
         let max_outage = settings.jwks_max_outage.unwrap_or(Duration::from_hours(24));
+        let earlier = running.filter(|running| running.origin.as_ref().is_some_and(|its| its.source == source));
         let origin = Some(Origin { source, refresh, cooldown, max_outage });
-        let running = running.filter(|running| running.origin == origin);
+        let running = earlier.filter(|running| running.origin == origin);
         let keys = running.cloned().unwrap_or_else(|| Self::new(Vec::new(), origin));
+        if let Some(earlier) = earlier.filter(|_| running.is_none()) {
+            keys.history.lock().await.succeeded = earlier.history.lock().await.succeeded;
+            keys.current.store(earlier.current.load_full());
+        }
 
         let fetched = keys.refresh(&mut *keys.history.lock().await).await;
         if is_file {
