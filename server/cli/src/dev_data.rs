@@ -26,7 +26,7 @@ pub async fn follow(old: &Gateway, new: &Project, wiring: &Wiring) -> Result<()>
 pub async fn backfill(project: &Project, wiring: &Wiring) -> Result<()> {
     let Project { schema, names, .. } = project;
     let tables = schema.tables.iter().map(|table| table.definition.name.clone()).enumerate().collect();
-    let upkeep = Upkeep { schema, names, tenant: None, tables, segments: NonZeroU32::MIN };
+    let upkeep = Upkeep { schema, names, tenant: None, tables, segments: NonZeroU32::MIN, replaces_foreign_keys: true };
     let job = Job::new(&*wiring.backend.store).with_objects(offloaded(project, &wiring.backend).await?);
     let tally = upkeep.backfill(&job, &mut |_| Ok(())).await?;
     wiring.cache.clear();

@@ -168,3 +168,31 @@ async fn an_item_with_no_room_for_its_keys_is_reported_and_the_rest_are_repaired
     assert_eq!(backfill.problems(), ["unrepairable T#acme#MEMBER#full"]);
     assert_eq!(backfill.summary["repaired"]["index_keys"], 1);
 }
+
+#[tokio::test]
+async fn an_item_that_may_be_of_an_undeclared_entity_keeps_its_index_keys_and_no_version_is_made_up() {
+    let schema = r#"syntax = "proto3";
+    import "leadkey/v1/options.proto";
+    option (leadkey.v1.table) = {
+      name: "app" partition_key: "PK"
+      index: { name: "by-state" partition_key: "GPK" } index: { name: "by-version" partition_key: "version" }
+    };
+    message Order {
+      option (leadkey.v1.entity) = {
+        key: { partition: "T#{$tenant}#ORDER#{id}" }
+        index: { name: "by-state" partition: "T#{$tenant}#STATE#{state}" } index: { name: "by-version" partition: "{version}" }
+      };
+      string id = 1 [(leadkey.v1.field).key_only = true];
+      string state = 2;
+      int64 version = 3 [(leadkey.v1.field).role = VERSION];
+    }
+    service Orders { rpc Put(Order) returns (Order) { option (leadkey.v1.pattern) = { put: { entity: "Order" } }; } }"#;
+    let mut line = json!({"PK": {"S": "T#acme#ORDER#7#LINE#1"}, "GPK": {"S": "PRODUCT#9"}});
+    let app = Setup::new(Backend::Engine).schema(schema).seed("app", json!([line])).deploy();
+    app.run(&["backfill"]).failed(&["beyond a backfill: 1"]);
+    assert_eq!(json_of(&app, &["audit"]).problems().concat().matches("foreign_index_key").count(), 1);
+    assert_eq!(items(&app, "app").await, [line.clone()]);
+    app.run(&["backfill", "--replace-foreign-keys"]).ok();
+    line.as_object_mut().unwrap().remove("GPK");
+    assert_eq!(items(&app, "app").await, [line]);
+}

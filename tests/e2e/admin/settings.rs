@@ -56,6 +56,25 @@ fn expiry_is_turned_on_over_existing_items_only_when_that_is_allowed() {
 }
 
 #[test]
+fn a_new_index_cannot_give_another_type_to_the_key_of_one_that_is_kept() {
+    let schema = |index: &str, kind: &str| {
+        format!(
+            r#"syntax = "proto3";
+            import "leadkey/v1/options.proto";
+            option (leadkey.v1.table) = {{ name: "app" partition_key: "PK" index: {{ name: "{index}" partition_key: "rank" }} }};
+            message Doc {{
+              option (leadkey.v1.entity) = {{ key: {{ partition: "{{$tenant}}" }} index: {{ name: "{index}" partition: "{{rank}}" }} }};
+              {kind} rank = 1;
+            }}
+            service Docs {{ rpc Put(Doc) returns (Doc) {{ option (leadkey.v1.pattern) = {{ put: {{ entity: "Doc" }} }}; }} }}"#
+        )
+    };
+    let app = Setup::new(Backend::Dynoxide).schema(&schema("old", "string")).deploy();
+    app.write("schema.proto", schema("new", "int64"));
+    app.run(&["table", "plan"]).failed(&["it has `rank` as N, which another key of the table has as S"]);
+}
+
+#[test]
 fn an_index_that_includes_more_than_dynamodb_allows_is_refused_with_the_schema() {
     let including = |count: usize| {
         let names = Vec::from_iter((0..count).map(|number| format!("a{number}")));

@@ -9,7 +9,11 @@ pub fn differences(wanted: &TableDefinition, deployed: &TableDefinition) -> Vec<
         let difference = match deployed.index(&index.name) {
             Some(existing) => index_difference(index, existing, deployed),
             None if index.local => Some("it is missing, and a local index can only be created with its table".into()),
-            None => None,
+            None => index.typed_attributes().find_map(|wanted| {
+                let KeyAttribute { name, kind } =
+                    deployed.typed_attributes().find(|held| held.name == wanted.name && held.kind != wanted.kind)?;
+                Some(format!("it has `{name}` as {}, which another key of the table has as {kind}", wanted.kind))
+            }),
         };
         found.extend(difference.map(|difference| format!("index `{}`: {difference}", index.name)));
     }

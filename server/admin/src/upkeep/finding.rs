@@ -24,6 +24,7 @@ pub enum Problem {
     UnlistedShard,
     MissingIndexKey,
     WrongIndexKey,
+    ForeignIndexKey,
     UndeclaredIndex,
     MissingMarker,
     Duplicate,
@@ -38,7 +39,7 @@ impl Problem {
 
     /// Whether it keeps `backfill` from finishing an item.
     pub(super) fn blocks_repair(self) -> bool {
-        matches!(self, Self::NoTenant | Self::WrongType | Self::Duplicate | Self::Unrepairable)
+        matches!(self, Self::NoTenant | Self::WrongType | Self::ForeignIndexKey | Self::Duplicate | Self::Unrepairable)
     }
 }
 

@@ -31,6 +31,7 @@ pub struct Upkeep<'a> {
     /// Each one's place among the schema's tables, and its deployed name.
     pub tables: Vec<(usize, Text)>,
     pub segments: NonZeroU32,
+    pub replaces_foreign_keys: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

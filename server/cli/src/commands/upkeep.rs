@@ -26,6 +26,9 @@ pub struct Arguments {
     /// Print every finding, as --json does, and not only the first 20 of each kind
     #[arg(long)]
     all: bool,
+    /// Take an item whose index key fits no template, as after a template has changed, for its entity's all the same
+    #[arg(long)]
+    replace_foreign_keys: bool,
     #[command(flatten)]
     reads: Reads,
     #[command(flatten)]
@@ -64,8 +67,14 @@ impl Arguments {
         let (project, backend) = self.job.open().await?;
         let (tables, tenant) = (self.tables(&project)?, self.tenant.as_deref());
         let command = json!([if writes.is_some() { "backfill" } else { "audit" }, tables]);
-        let upkeep =
-            Upkeep { schema: &project.schema, names: &project.names, tenant, tables, segments: self.reads.segments };
+        let upkeep = Upkeep {
+            schema: &project.schema,
+            names: &project.names,
+            tenant,
+            tables,
+            segments: self.reads.segments,
+            replaces_foreign_keys: self.replace_foreign_keys,
+        };
         let limits = Limits { read: self.reads.read, write: writes.as_ref().and_then(|writes| writes.write) };
         let mut shown = BTreeMap::new();
         let report: Report<'_> = &mut |findings| match self.print(findings, &mut shown) {

@@ -75,7 +75,10 @@ impl<'s, 'i> Stored<'s, 'i> {
                 }
             })?;
         }
-        draft.index_keys.retain(|attribute, value| self.item.get(attribute) != value.as_ref());
+        let version = self.entity.version.map(|field| self.entity.fields[field].attribute.as_str());
+        draft
+            .index_keys
+            .retain(|attribute, value| self.item.get(attribute) != value.as_ref() && version != Some(attribute));
         Vec::from_iter(draft.index_keys.keys().copied()).into_iter().for_each(|attribute| draft.pin(attribute));
         Ok((!draft.index_keys.is_empty()).then_some(IndexKeys(draft)))
     }
