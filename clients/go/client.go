@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 )
 
 // Config says where and how to connect. Its zero value suits a sidecar on loopback.
@@ -65,6 +66,8 @@ func NewClient(config Config) (*Client, error) {
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 		// A retry policy from DNS would resend writes.
 		grpc.WithDisableServiceConfig(),
+		// Without pings, a watch would wait for ever on a peer that has vanished.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 	}, config.DialOptions...)...)
 	if err != nil {
 		return nil, fmt.Errorf("leadkey: %w", err)

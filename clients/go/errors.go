@@ -112,6 +112,7 @@ func fromStatus(failed *status.Status) *Error {
 	}
 	failure.Reason, failure.Metadata = Reason(info.GetReason()), info.GetMetadata()
 	failure.Field, failure.Budget = failure.Metadata["field"], failure.Metadata["budget"]
+	failure.IdempotencyKey = failure.Metadata["idempotency_key"]
 	if delay := retry.GetRetryDelay(); delay != nil {
 		failure.RetryAfter = max(delay.AsDuration(), time.Nanosecond)
 	}

@@ -46,6 +46,8 @@ type watch struct {
 	desc    *grpc.StreamDesc
 	options []grpc.CallOption
 	request proto.Message
+	// cancel releases the context of the latest opening.
+	cancel context.CancelFunc
 	// openBy is when to give up, if it has never been open.
 	openBy    time.Time
 	hasOpened bool
@@ -71,13 +73,27 @@ func (w *watch) CloseSend() error {
 		if err != nil {
 			return err
 		}
-		if err = w.open(ctx); err == nil {
+		if err = w.openInTime(ctx); err == nil {
 			return nil
 		}
 		if err = w.pauseAfter(err, false); err != nil {
 			return err
 		}
 	}
+}
+
+// openInTime cancels a first opening that is late. A deadline on its context would end the whole stream.
+func (w *watch) openInTime(ctx context.Context) error {
+	ctx, w.cancel = context.WithCancel(ctx)
+	if w.hasOpened {
+		return w.open(ctx)
+	}
+	timer := time.AfterFunc(time.Until(w.openBy), w.cancel)
+	err := w.open(ctx)
+	if !timer.Stop() {
+		return status.Error(codes.DeadlineExceeded, "the watch did not open in time")
+	}
+	return err
 }
 
 func (w *watch) open(ctx context.Context) error {
@@ -127,6 +143,7 @@ func (w *watch) reach(token string) {
 
 // pauseAfter waits for the next opening, or gives the watch's error where it is over.
 func (w *watch) pauseAfter(err error, wasOpen bool) error {
+	w.cancel()
 	if err == io.EOF {
 		return err
 	}

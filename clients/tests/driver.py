@@ -7,6 +7,7 @@ caller   token|token_file [tenant session]           replaces the caller
 call     method request [key header value timeout_ms cancel_ms unencodable] -> response cache session
 pages    request -> pages, joined by commas
 watch    method request [timeout_ms]: answers once it is live;  next -> response;  unwatch: ends it, if there is one
+         Python and Java also take idle_ms, for which the caller is too busy to attend to the watch
 burst    request count: PlaceOrder, all at once; TypeScript also takes a method
 outcome  code info: a batch's google.rpc.Status with that ErrorInfo
 dev      schema [scopes claim] -> address token;  stop: ends it

@@ -68,3 +68,9 @@ def test_the_outcomes_of_a_batch_read_as_errors(client):
     error = client.ask("outcome", code=6, info=info.SerializeToString().hex())
     assert (error.code, error.reason, error.field) == ("6", "NOT_UNIQUE", "email")
     assert client.ask("outcome", code=0, info="") == {}
+
+
+def test_an_outcome_in_doubt_has_the_batchs_key(client):
+    info = error_details_pb2.ErrorInfo(reason="OUTCOME_UNKNOWN", domain="leadkey", metadata={"idempotency_key": "k1"})
+    error = client.ask("outcome", code=2, info=info.SerializeToString().hex())
+    assert (error.reason, error.key) == ("OUTCOME_UNKNOWN", "k1")

@@ -1,9 +1,11 @@
 """Iterating a watch, and resuming it."""
 
 import signal
+import socket
 import threading
 import time
 
+import grpc
 import pytest
 from driver import method_of
 from scripted import hang, refuse, stream
@@ -13,6 +15,7 @@ from sidecar import token
 
 WATCH, ONCE = shop_pb2.WatchProductsRequest(), shop_pb2.WatchOnceRequest()
 RESUME = refuse("UNAVAILABLE", "RESUME", retry_ms=1)
+TIMEOUT_MS = 1000
 
 
 @pytest.fixture(autouse=True)
@@ -113,22 +116,66 @@ def test_a_watch_that_cannot_be_resumed_is_never_started_afresh(client, server):
     assert len(server.requests) == 1
 
 
-def test_the_clients_timeout_bounds_the_opening_and_a_deadline_the_whole(client, server):
-    client.must("connect", address=server.address, timeout_ms=300)
+def be_impatient(client, server):
+    """Gives the client a short timeout, none of which goes on connecting."""
+    client.must("connect", address=server.address, timeout_ms=TIMEOUT_MS)
     client.must("caller", token="t")
-    server.answers = [refuse("UNAVAILABLE", "OVERLOADED", retry_ms=50)]
-    assert watch(client).reason == "OVERLOADED"
-    assert min(server.seconds_left) > 1000
+    assert "response" in client.call(RESTOCK, timeout_ms=60_000)
+    server.requests.clear()
 
+
+def test_a_pause_that_would_pass_the_clients_timeout_ends_the_opening(client, server):
+    be_impatient(client, server)
+    server.answers = [refuse("UNAVAILABLE", "OVERLOADED", retry_ms=ms) for ms in (1, TIMEOUT_MS)]
+    assert watch(client).reason == "OVERLOADED"
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("refusals", [0, 1])
+def test_an_opening_with_no_headers_is_cancelled_at_the_clients_timeout(client, server, refusals):
+    cancelled = threading.Event()
+
+    def stall(context):
+        context.add_callback(cancelled.set)
+        cancelled.wait(20)
+        context.abort(grpc.StatusCode.ABORTED, "the client was still waiting")
+
+    be_impatient(client, server)
+    server.answers = [*[refuse("UNAVAILABLE", "OVERLOADED", retry_ms=1)] * refusals, stall]
+    error = watch(client)
+    assert (error.code, error.reason) == ("4", "")
+    assert cancelled.wait(10)
+    assert len(server.requests) == refusals + 1
+
+
+def test_the_clients_timeout_bounds_an_opening_whose_handshake_stalls(client):
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        client.must("connect", address=f"127.0.0.1:{frozen.getsockname()[1]}", timeout_ms=300)
+        client.must("caller", token="t")
+        assert watch(client).code == "4"
+
+
+def test_only_a_deadline_bounds_a_watch_that_has_opened(client, server):
     def late(context):
-        time.sleep(0.4)
+        time.sleep(1.2 * TIMEOUT_MS / 1000)
         RESUME(context)
 
-    server.requests.clear()
+    be_impatient(client, server)
     server.answers = [stream("a", then=late), stream("a", "b", then=hang)]
     assert watch(client, timeout_ms=6000) == {}
     assert response(client).resume_token == "b"
     assert server.seconds_left[-1] < 5.9
+
+
+def test_a_busy_caller_does_not_make_an_opening_late(client, server):
+    if client.name not in ("asyncio", "java"):
+        pytest.skip("making a watch and waiting for it are one step")
+    be_impatient(client, server)
+    used = threading.Event()
+    server.answers = [stream("a", then=after(used, RESUME)), stream("a", "b", then=hang)]
+    assert watch(client, idle_ms=TIMEOUT_MS + 200) == {}
+    used.set()
+    assert response(client).resume_token == "b"
 
 
 def test_leaving_a_watch_ends_its_call(client, server):

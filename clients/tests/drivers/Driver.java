@@ -170,6 +170,7 @@ final class Driver {
   private void watch() throws Exception {
     var live = new CompletableFuture<Void>();
     var plain = ChangesGrpc.newBlockingStub(caller).withOption(Caller.WHEN_LIVE, () -> live.complete(null));
+    if (has("idle_ms")) plain = plain.withExecutor(CompletableFuture.delayedExecutor(number("idle_ms"), MILLISECONDS));
     var stub = has("timeout_ms") ? plain.withDeadlineAfter(number("timeout_ms"), MILLISECONDS) : plain;
     watching = Context.ROOT.withCancellation();
     changes = watching.call(() -> command.get("method").equals("WatchOnce")

@@ -71,10 +71,12 @@ class Driver:
         pages = [page async for page in leadkey.aio.pages(*arguments)] if IS_ASYNC else leadkey.pages(*arguments)
         return {"pages": ",".join(page.SerializeToString().hex() for page in pages)}
 
-    async def watch(self, method, request, timeout_ms=None):
+    async def watch(self, method, request, timeout_ms=None, idle_ms="0"):
         send = getattr(shop_pb2_grpc.ChangesStub(self.channel), method)
         enter = self.watches.enter_async_context if IS_ASYNC else self.watches.enter_context
-        self.changes = await settled(enter(send(parse(method, request), timeout=seconds(timeout_ms))))
+        made = send(parse(method, request), timeout=seconds(timeout_ms))
+        await asyncio.sleep(seconds(idle_ms))
+        self.changes = await settled(enter(made))
 
     async def next(self):
         response = await anext(self.changes) if IS_ASYNC else next(self.changes)
@@ -94,7 +96,7 @@ class Driver:
     async def outcome(self, code, info):
         detail = {"type_url": "type.googleapis.com/google.rpc.ErrorInfo", "value": bytes.fromhex(info)}
         if error := leadkey.errors.from_status(status_pb2.Status(code=int(code), details=[detail])):
-            assert isinstance(error, leadkey.errors.NotUnique)
+            assert error.reason == type(error).REASON
             raise error
 
     async def dev(self, schema, scopes, claim):

@@ -12,7 +12,7 @@ const GAVE_UP = [Code.DeadlineExceeded, Code.Canceled];
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 1000;
 /** A longer timer fires at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** One logical call's deadline, and whether to try it again. */
 export class Attempts {

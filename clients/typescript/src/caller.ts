@@ -98,8 +98,8 @@ export class Caller implements Transport {
     const { transport } = this.#connection;
     return new Watch(this.#connection, method, first.value, signal, timeoutMs, async () => {
       const [headers] = this.#headers(await this.#currentToken(), given, false);
-      return (request, timeLeftMs) =>
-        transport.stream(method, signal, timeLeftMs, headers, createAsyncIterable([request]), values);
+      return (request, attemptSignal, timeLeftMs) =>
+        transport.stream(method, attemptSignal, timeLeftMs, headers, createAsyncIterable([request]), values);
     }).start();
   }
 

@@ -48,6 +48,7 @@ export class LeadkeyError extends ConnectError {
     this.field = this.info["field"];
     this.budget = this.info["budget"];
     this.retryAfterMs = more.retryAfterMs;
+    this.idempotencyKey = this.info["idempotency_key"];
   }
 
   /** The error in one outcome of a batch, or undefined where that write succeeded. */

@@ -3,6 +3,8 @@ import * as http2 from "node:http2";
 import type { ConnectError } from "@connectrpc/connect";
 
 const HANDSHAKE_MS = 20_000;
+const PING_INTERVAL_MS = 60_000;
+const PING_TIMEOUT_MS = 20_000;
 /** With more than this queued, Node resets the connection's other calls. Its default is 10. */
 const SESSION_MEMORY_MB = 1 << 20;
 
@@ -57,7 +59,7 @@ export class Sessions {
   }
 
   notifyResponseByteRead(): void {
-    // Only keep-alive pings would need it.
+    // Pings go out whether or not responses arrive.
   }
 
   close(): void {
@@ -85,8 +87,27 @@ export class Sessions {
     }).finally(() => {
       clearTimeout(timer);
     });
-    return { session, ready, streams: 0 };
+    const opened = { session, ready, streams: 0 };
+    const pings = setInterval(() => {
+      if (opened.streams > 0 && isUsable(session)) {
+        ping(session);
+      }
+    }, PING_INTERVAL_MS).unref();
+    session.once("close", () => {
+      clearInterval(pings);
+    });
+    return opened;
   }
+}
+
+/** Without pings, a watch would wait for ever on a peer that has vanished. */
+function ping(session: http2.ClientHttp2Session): void {
+  const timer = setTimeout(() => {
+    session.destroy(new Error("a keep-alive ping had no answer"));
+  }, PING_TIMEOUT_MS).unref();
+  session.ping(() => {
+    clearTimeout(timer);
+  });
 }
 
 function isUsable(session: http2.ClientHttp2Session): boolean {

@@ -1,12 +1,13 @@
 import { create, type DescMessage, type DescMethodStreaming, type MessageInitShape } from "@bufbuild/protobuf";
 import { Code, ConnectError, type StreamResponse } from "@connectrpc/connect";
 
-import { backoffMs, isBrokenTransport, pause, readFailure, withJitter } from "./attempts.js";
+import { backoffMs, isBrokenTransport, LONGEST_TIMER_MS, pause, readFailure, withJitter } from "./attempts.js";
 import type { Connection } from "./connection.js";
 import { LeadkeyError } from "./errors.js";
 
 type Open<I extends DescMessage, O extends DescMessage> = (
   request: MessageInitShape<I>,
+  signal: AbortSignal,
   timeoutMs: number | undefined,
 ) => Promise<StreamResponse<I, O>>;
 
@@ -63,13 +64,23 @@ export class Watch<I extends DescMessage, O extends DescMessage> {
         throw new LeadkeyError("the watch was canceled, or its client closed", Code.Canceled);
       }
       const timeLeftMs = Math.max(Math.ceil(this.#deadline - performance.now()), 1);
+      // Connect's own timeout would end the whole stream.
+      const late = new AbortController();
+      const timeToOpenMs = Math.min(Math.max(this.#openBy - performance.now(), 0), LONGEST_TIMER_MS);
+      const timer = this.#hasOpened ? undefined : setTimeout(late.abort.bind(late), timeToOpenMs);
+      const signal = this.signal ? AbortSignal.any([this.signal, late.signal]) : late.signal;
       try {
-        const opened = await open(this.#request, timeLeftMs > 99_999_999 ? undefined : timeLeftMs);
+        const opened = await open(this.#request, signal, timeLeftMs > 99_999_999 ? undefined : timeLeftMs);
         this.#hasOpened = true;
         this.#reach(opened.header.get("leadkey-resume-token"));
         return opened;
       } catch (thrown) {
+        if (late.signal.aborted) {
+          throw new LeadkeyError("the watch did not open in time", Code.DeadlineExceeded);
+        }
         await this.#pauseAfter(thrown, false);
+      } finally {
+        clearTimeout(timer);
       }
     }
   }

@@ -55,6 +55,12 @@ class Connection(Generic[Channel]):
             "grpc.max_receive_message_length": -1,
             # A retry policy from DNS would resend writes.
             "grpc.service_config_disable_resolution": 1,
+            # Without pings, a watch would wait for ever on a peer that has vanished.
+            "grpc.keepalive_time_ms": 60_000,
+            "grpc.keepalive_timeout_ms": 20_000,
+            "grpc.http2.ping_timeout_ms": 20_000,
+            # A watch sends no data, and by default gRPC then stops after two pings.
+            "grpc.http2.max_pings_without_data": 0,
         }
         if is_local:
             defaults["grpc.enable_http_proxy"] = 0

@@ -96,12 +96,29 @@ class Watch:
             token = self._caller._token
             attempt = self._progress.attempt(token if isinstance(token, str) else token())
             self._sent = self._progress.method.send(*attempt, **self._options)
-            self._progress.hear_headers(self._sent.initial_metadata())
+            self._progress.hear_headers(self._headers())
             if self._progress.is_open:
                 break
             self._cancelled.wait(self._progress.pause_after(self._sent))
         if self._cancelled.is_set():
             self._sent.cancel()
+
+    def _headers(self) -> Any:
+        seconds = self._progress.time_to_open()
+        if seconds is None:
+            return self._sent.initial_metadata()
+        # gRPC cannot wait for headers with a timeout.
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self._sent.cancel)
+        timer.start()
+        try:
+            headers = self._sent.initial_metadata()
+        finally:
+            timer.cancel()
+            timer.join()
+        # Nobody else holds the watch before its first opening, so this was the timer.
+        if self._sent.cancelled():
+            raise self._progress.too_late()
+        return headers
 
     def __iter__(self) -> Self:
         return self

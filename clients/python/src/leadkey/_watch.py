@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from grpc import StatusCode
+
 from . import errors
 from ._call import Call, Identity, Metadata, backoff, is_broken_transport
 from ._method import Method
@@ -17,9 +19,8 @@ class Progress:
     ) -> None:
         self._caller, self.method = caller, method
         self._request, self._metadata = copy.copy(request), list(metadata or ())
-        began = time.monotonic()
-        self._deadline = None if timeout is None else began + timeout
-        self._open_by = began + caller._connection.timeout
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._open_by: float | None = None
         self._can_resume = hasattr(request, "resume_token")
         self._failures = 0
         self.is_open = self._has_opened = False
@@ -28,6 +29,18 @@ class Progress:
         """The request, timeout and metadata of the next opening."""
         metadata = Call(self._caller, self.method, token, None, self._metadata).metadata
         return self.method.encode(self._request), self._deadline and self._deadline - time.monotonic(), metadata
+
+    def time_to_open(self) -> float | None:
+        """The seconds left for the first opening, or None after it. gRPC's own timeout would end the whole stream."""
+        if self._has_opened:
+            return None
+        # An asyncio watch may be entered long after it is made.
+        self._open_by = self._open_by or time.monotonic() + self._caller._connection.timeout
+        return self._open_by - time.monotonic()
+
+    def too_late(self) -> errors.LeadkeyError:
+        message = f"the watch did not open in time: no answer from {self._caller._connection.address}"
+        return errors.LeadkeyError(StatusCode.DEADLINE_EXCEEDED, message)
 
     def hear_headers(self, headers: Iterable[Any] | None) -> None:
         """A refusal has headers too, without a token."""
@@ -53,8 +66,8 @@ class Progress:
         self._failures, self.is_open = self._failures + 1, False
         if pause is not None:
             pause *= random.uniform(1, 1.25)
-            then = time.monotonic() + pause
-            goes_on = self._can_resume if self._has_opened else then < self._open_by
-            if goes_on and (self._deadline is None or then < self._deadline):
+            time_to_open = self.time_to_open()
+            goes_on = self._can_resume if time_to_open is None else pause < time_to_open
+            if goes_on and (self._deadline is None or time.monotonic() + pause < self._deadline):
                 return pause
         raise error from failure

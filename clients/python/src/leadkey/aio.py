@@ -82,12 +82,16 @@ class Watch:
             send = self._progress.method.send
             self._sent = send(body, timeout=timeout, metadata=aio.Metadata(*metadata), **self._options)
             try:
-                self._progress.hear_headers(await self._sent.initial_metadata())
+                async with asyncio.timeout(self._progress.time_to_open()):
+                    self._progress.hear_headers(await self._sent.initial_metadata())
                 if not self._progress.is_open:
                     await self._sent.read()
                     raise RuntimeError("the method is not one of Leadkey's watches")
             except aio.AioRpcError as failure:
                 await asyncio.sleep(self._progress.pause_after(failure))
+            except TimeoutError:
+                self._sent.cancel()
+                raise self._progress.too_late() from None
             except BaseException:
                 self._sent.cancel()
                 raise

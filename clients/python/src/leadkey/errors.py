@@ -40,7 +40,7 @@ class LeadkeyError(grpc.RpcError):
         """The budget that ran out."""
         self.retry_after = retry_after
         """The seconds that Leadkey asked the caller to wait."""
-        self.idempotency_key: str | None = None
+        self.idempotency_key = self.metadata.get("idempotency_key")
         """The call's key. Sending the same request with it again applies the write at most once."""
 
     def code(self) -> grpc.StatusCode:

@@ -46,6 +46,8 @@ public final class Client implements AutoCloseable {
     }
     // The sidecar bounds its pages, which can pass gRPC's 4 MB. A retry policy from DNS would resend writes.
     builder.maxInboundMessageSize(Integer.MAX_VALUE).disableServiceConfigLookUp();
+    // Without pings, a watch would wait for ever on a peer that has vanished.
+    builder.keepAliveTime(60, TimeUnit.SECONDS).keepAliveTimeout(20, TimeUnit.SECONDS);
     settings.customizer.accept(builder);
     channel = builder.build();
     keepReconnecting();

@@ -31,6 +31,7 @@ public final class LeadkeyException extends Exception {
     this.code = code;
     this.info = info;
     this.retryAfter = retryAfter;
+    idempotencyKey = info.getMetadataMap().get("idempotency_key");
   }
 
   /** Reads what a stub threw, or a future failed with. */

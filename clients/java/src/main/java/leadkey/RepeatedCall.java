@@ -67,7 +67,7 @@ abstract class RepeatedCall<Q, R> extends ClientCall<Q, R> {
     cancel(Status.CANCELLED.withDescription(message).withCause(cause));
   }
 
-  private void cancel(Status status) {
+  final void cancel(Status status) {
     synchronized (this) {
       cancellation = status;
       if (attempt != null) {
@@ -99,13 +99,16 @@ abstract class RepeatedCall<Q, R> extends ClientCall<Q, R> {
 
   /** For an attempt that has failed: sends another, or ends the call. */
   final void failed(Status status, Metadata trailers) {
-    LeadkeyException last = LeadkeyException.of(status, trailers);
+    LeadkeyException last;
     LeadkeyException error;
     synchronized (this) {
       if (isOver) {
         return;
       }
       attempt = null;
+      // gRPC says CANCELLED, whatever the attempt was cancelled for.
+      boolean wasCancelled = cancellation != null && status.getCode() == Status.Code.CANCELLED;
+      last = LeadkeyException.of(wasCancelled ? cancellation : status, trailers);
       var pause = pauseAfter(last);
       if (pause.isPresent() && cancellation == null && !caller.client.channel().isShutdown()) {
         sendAfter(pause.getAsLong());

@@ -3,12 +3,14 @@ package leadkey;
 import com.google.protobuf.Descriptors.FieldDescriptor;
 import com.google.protobuf.Message;
 import io.grpc.CallOptions;
+import io.grpc.ClientStreamTracer;
 import io.grpc.Deadline;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import java.time.Duration;
 import java.util.OptionalLong;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
 /** A watch, which its listener sees as one stream however often it is resumed. */
@@ -17,6 +19,8 @@ final class WatchCall<Q, R> extends RepeatedCall<Q, R> {
 
   /** When to give up, if it has never been open. */
   private final Deadline openBy;
+  /** Completes once the watch has had headers, or is over. */
+  private final CompletableFuture<Void> firstOpening = new CompletableFuture<>();
 
   // Guarded by this.
   private int wanted;
@@ -27,6 +31,7 @@ final class WatchCall<Q, R> extends RepeatedCall<Q, R> {
   WatchCall(Caller caller, MethodDescriptor<Q, R> method, CallOptions options) {
     super(caller, method, options);
     openBy = Deadline.after(caller.client.timeout.toNanos(), TimeUnit.NANOSECONDS);
+    this.options = options.withStreamTracerFactory(new HeaderTracer());
   }
 
   @Override
@@ -39,6 +44,11 @@ final class WatchCall<Q, R> extends RepeatedCall<Q, R> {
 
   @Override
   public void halfClose() {
+    // A deadline in the options would end the whole stream.
+    firstOpening.orTimeout(openBy.timeRemaining(TimeUnit.NANOSECONDS), TimeUnit.NANOSECONDS).exceptionallyAsync(late -> {
+      cancel(Status.DEADLINE_EXCEEDED.withDescription("the watch did not open in time"));
+      return null;
+    });
     sendAgain();
   }
 
@@ -74,6 +84,7 @@ final class WatchCall<Q, R> extends RepeatedCall<Q, R> {
 
   @Override
   LeadkeyException end(LeadkeyException last) {
+    firstOpening.complete(null);
     return last;
   }
 
@@ -87,6 +98,19 @@ final class WatchCall<Q, R> extends RepeatedCall<Q, R> {
 
   private static FieldDescriptor tokenField(Object message) {
     return message instanceof Message typed ? typed.getDescriptorForType().findFieldByName("resume_token") : null;
+  }
+
+  /** Hears headers as they arrive. The listener hears them on the call's executor, which may run much later. */
+  private final class HeaderTracer extends ClientStreamTracer.Factory {
+    @Override
+    public ClientStreamTracer newClientStreamTracer(ClientStreamTracer.StreamInfo info, Metadata sent) {
+      return new ClientStreamTracer() {
+        @Override
+        public void inboundHeaders() {
+          firstOpening.complete(null);
+        }
+      };
+    }
   }
 
   private final class Opening extends Listener<R> {
