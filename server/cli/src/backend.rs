@@ -17,6 +17,8 @@ pub struct Backend {
     pub engine: Option<Arc<Engine>>,
     /// The engine, where another process has it open.
     pub remote: Option<Arc<Remote>>,
+    /// A command has the engine open, and its history is as old as the last server left it.
+    pub is_offline: bool,
 }
 
 impl Backend {
@@ -38,6 +40,7 @@ impl Backend {
                     admin: engine.clone(),
                     dynamodb: None,
                     engine: Some(engine),
+                    is_offline: !forgets,
                     remote: None,
                 }
             }
@@ -48,6 +51,7 @@ impl Backend {
                     admin: dynamodb.clone(),
                     dynamodb: Some(dynamodb),
                     engine: None,
+                    is_offline: false,
                     remote: None,
                 }
             }
@@ -64,6 +68,7 @@ impl Backend {
                     admin: remote.clone(),
                     dynamodb: None,
                     engine: None,
+                    is_offline: false,
                     remote: Some(remote),
                 })
             }

@@ -56,7 +56,8 @@ impl Place {
 
     /// `None` where there is nowhere to keep objects, or the engine has never had a large field. Sends nothing.
     pub async fn open(&self, project: &Project, backend: &Backend) -> Result<Option<Collector>> {
-        let (timing, tables) = (self.check(&project.schema)?, project.schema.tables_with_large_fields());
+        let (mut timing, tables) = (self.check(&project.schema)?, project.schema.tables_with_large_fields());
+        timing.only_marks = backend.is_offline;
         let bucket = match &self.backend {
             config::Backend::Embedded(path, _) if tables.is_empty() && !path.join(OBJECTS).exists() => None,
             config::Backend::Embedded(path, _) => Some(Bucket::directory(path.join(OBJECTS))?),

@@ -188,7 +188,9 @@ impl Collector {
             (true, None) => Verdict::Live,
             (true, Some(_)) => bucket.delete(&mark).await.map(|()| Verdict::Live)?,
             (false, None) => bucket.put(&mark, Default::default()).await.map(|()| Verdict::Waiting)?,
-            (false, Some(marked)) if !is_older(marked, timing.retention) || bucket.is_being_copied() => {
+            (false, Some(marked))
+                if timing.only_marks || !is_older(marked, timing.retention) || bucket.is_being_copied() =>
+            {
                 Verdict::Waiting
             }
             (false, Some(_)) => {

@@ -78,7 +78,11 @@ impl Objects {
     /// For an item that is about to be loaded without its object, which must then be here already.
     pub async fn check_present(&self, packed: &Packed, home: &Home) -> Result<()> {
         let Body::Object { reference, .. } = &packed.body else { return Ok(()) };
-        self.bucket.read(home, reference, 0).await.map(drop)
+        self.bucket.read(home, reference, 0).await?;
+        let claim = self.recent_claim(&home.table, home.tenant.as_deref()).await?;
+        // That table's collector would delete it.
+        let is_ours = self.head(&name(home, reference)).await?.is_some_and(|head| claim.record.covers(&head.table_id));
+        if is_ours { Ok(()) } else { Err(Error::Damaged("refers to another table's object")) }
     }
 
     /// For an object that no item has ever referred to.

@@ -133,8 +133,15 @@ impl Objects {
         let own = Record { name: identity.name.clone(), id: identity.id.clone(), adopted: Vec::new() };
         let record = match self.owner(&name).await? {
             Some(record) => record,
-            None if self.bucket.create(&name, json(&own)).await? => own,
-            None => self.owner(&name).await?.ok_or_else(|| Error::Unavailable(format!("{name} is being written")))?,
+            None => match self.owner_in_other_layout(table).await? {
+                Some(owner) => {
+                    return Err(Error::NotOwner { place: self.bucket.place.clone(), owner, table: deployed.into() });
+                }
+                None if self.bucket.create(&name, json(&own)).await? => own,
+                None => {
+                    self.owner(&name).await?.ok_or_else(|| Error::Unavailable(format!("{name} is being written")))?
+                }
+            },
         };
         let is_replica = record.id != identity.id;
         if is_replica && !identity.replicas.contains(&record.name) {
@@ -146,6 +153,23 @@ impl Objects {
         let claim = Arc::new(Claim { record, deployed, is_replica });
         self.claims.insert(name, claim.clone());
         Ok(claim)
+    }
+
+    /// A table that tenants share and a tenant's own table would keep their objects in one folder.
+    async fn owner_in_other_layout(&self, table: &str) -> Result<Option<String>> {
+        Ok(match self.tables.is_per_tenant(table) {
+            true => self.owner(&self.owner_name(table, None)).await?.map(|owner| format!("`{}`", owner.name)),
+            false => self.bucket.folders(OWNERS).await?.contains(&segment(table)).then(|| "tenants' own tables".into()),
+        })
+    }
+
+    /// The recorded owners of this tenant's objects in each of the schema's tables.
+    pub(crate) async fn owners(&self, tenant: &str) -> Result<Vec<Record>> {
+        let mut owners = Vec::new();
+        for table in self.tables.names() {
+            owners.extend(self.owner(&self.owner_name(table, Some(tenant))).await?);
+        }
+        Ok(owners)
     }
 
     pub(crate) fn owner_name(&self, table: &str, tenant: Option<&str>) -> String {

@@ -30,6 +30,8 @@ pub struct Settings {
 pub struct Timing {
     /// How long an object is kept after it is first seen without its item.
     pub retention: Duration,
+    /// No orphan is deleted, however long ago it was marked.
+    pub only_marks: bool,
     pub interval: Duration,
     pub read_units_per_second: u32,
 }
@@ -44,6 +46,7 @@ impl Settings {
         let (interval, units) = if history.is_some() { (HOUR, 2000) } else { (24 * HOUR, 100) };
         Ok(Timing {
             retention,
+            only_marks: false,
             interval: self.collect_interval.unwrap_or(interval),
             read_units_per_second: self.collect_read_units_per_second.map_or(units, NonZeroU32::get),
         })

@@ -251,3 +251,19 @@ async fn a_collector_that_cannot_read_the_table_deletes_nothing() {
     eventually("a pass to fail", fails).await.failed(&["left alone"]);
     assert_eq!(site.objects.names("tenants").await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_pass_over_a_stopped_engine_deletes_nothing_that_its_history_may_need() {
+    let mut site = Site::start(Backend::Engine, "").await;
+    site.put_page("a", &noise(1, 3000)).await;
+    let old = site.values().await.remove(0);
+    site.put_page("a", &noise(2, 3000)).await;
+    site.sidecar.stop().await;
+    for name in [old.clone(), format!("{old}.orphan")] {
+        let file = std::fs::File::open(site.sidecar.path(&format!("data/objects/{name}"))).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_hours(1000)).unwrap();
+        assert_eq!(site.collect()["waiting"], 1);
+    }
+    site.sidecar.restart().await;
+    site.collect_down_to(1).await;
+}

@@ -219,3 +219,40 @@ async fn an_export_or_load_that_cannot_place_an_object_fails() {
     let plain = Setup::new(Backend::Engine).schema(include_str!("../patterns/forms.proto")).deploy();
     plain.run(&["load", "--table", "app", &whole]).failed(&["this deployment keeps none"]);
 }
+
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn a_tenant_that_moves_to_its_own_table_under_one_prefix_loses_no_object() {
+    let mut site = Site::start(Backend::Proxied, "").await;
+    site.put_page("a", &noise(1, 3000)).await;
+    site.sidecar.stop().await;
+    let exported = site.sidecar.path("exported").display().to_string();
+    site.sidecar.run(&["export", "--table", "app", "--to", &exported]).ok();
+    site.sidecar.reconfigure("tables.app = 'app-{tenant}'");
+    site.sidecar.run(&["table", "apply", "--tenant", "acme"]).ok();
+    let load = ["load", "--table", "app", "--tenant", "acme", &exported];
+    site.sidecar.run(&load).failed(&["`app-acme` is another table"]);
+    site.sidecar.run(&["objects", "adopt", "--tenant", "acme"]).ok();
+    site.sidecar.run(&load).ok();
+
+    site.sidecar.reconfigure("tables.app = 'app'");
+    site.sidecar.run(&["tenant", "erase", "acme", "--confirm", "acme"]).ok();
+    site.sidecar.reconfigure("tables.app = 'app-{tenant}'");
+    site.sidecar.restart().await;
+    site.assert_page("a", &noise(1, 3000)).await;
+}
+
+#[tokio::test]
+async fn items_are_not_loaded_beside_objects_that_another_table_collects() {
+    let mut site = Site::start(Backend::Engine, "").await;
+    site.put_page("a", &noise(1, 3000)).await;
+    site.sidecar.stop().await;
+    let exported = site.sidecar.path("exported");
+    site.sidecar.run(&["export", "--table", "app", "--to", exported.to_str().unwrap()]).ok();
+    let export = fs::read_dir(exported.join("AWSDynamoDB")).unwrap().next().unwrap().unwrap().path();
+    fs::remove_dir_all(export.join("objects")).unwrap();
+    site.sidecar.run(&["load", "--table", "app", export.to_str().unwrap()]).ok();
+    site.sidecar.write("schema.proto", SCHEMA.replace(r#""app""#, r#""docs""#));
+    site.sidecar.run(&["table", "apply"]).ok();
+    site.sidecar.run(&["load", "--table", "docs", export.to_str().unwrap()]).failed(&["another table's object"]);
+}
