@@ -40,12 +40,12 @@ impl Redis {
         eventually("redis-server to listen", async || UnixStream::connect(&socket).ok()).await;
     }
 
-    /// Sends an inline command, which must answer `OK`.
+    /// Sends an inline command, which must succeed.
     pub fn command(&self, command: &str) {
-        let (mut connection, mut answer) = (UnixStream::connect(self.socket()).unwrap(), [0; 3]);
+        let (mut connection, mut answer) = (UnixStream::connect(self.socket()).unwrap(), [0]);
         connection.write_all(format!("{command}\r\n").as_bytes()).unwrap();
         connection.read_exact(&mut answer).unwrap();
-        assert_eq!(&answer, b"+OK");
+        assert_ne!(&answer, b"-", "{command}");
     }
 
     pub fn kill(&mut self) {

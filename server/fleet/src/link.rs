@@ -48,6 +48,14 @@ pub struct Link {
     pub leaving: CancellationToken,
 }
 
+/// This sidecar's invalidations. They outlast a connection, since the others' links may have stayed up.
+struct Outbox {
+    waiting: Receiver<Invalidation>,
+    /// Taken from `waiting`, and not yet acknowledged by the server.
+    batch: Vec<Invalidation>,
+    overflowed: bool,
+}
+
 impl Link {
     pub fn new(client: Client, settings: &Settings, budgets: Arc<Budgets>, cache: Arc<Cache>) -> Self {
         budgets.start_sharing();
@@ -67,8 +75,8 @@ impl Link {
     }
 
     pub async fn run(self) {
-        let mut invalidations = self.cache.subscribe();
-        while let Err(error) = self.stay_connected(&mut invalidations).await {
+        let mut outbox = Outbox { waiting: self.cache.subscribe(), batch: Vec::new(), overflowed: false };
+        while let Err(error) = self.stay_connected(&mut outbox).await {
             metrics::gauge!("leadkey_fleet_link_up").set(0);
             if !self.reported_down.swap(true, Ordering::Relaxed) {
                 tracing::warn!(%error, "the fleet link is down; this sidecar keeps its last share of each budget");
@@ -84,7 +92,7 @@ impl Link {
     }
 
     /// `Ok` once this sidecar has left.
-    async fn stay_connected(&self, invalidations: &mut Receiver<Invalidation>) -> Outcome<()> {
+    async fn stay_connected(&self, outbox: &mut Outbox) -> Outcome<()> {
         let connect = async {
             let mut subscription = self.client.get_async_pubsub().await?;
             subscription.subscribe(&self.name).await?;
@@ -107,7 +115,7 @@ impl Link {
             Err(error) = self.beat(server.clone()) => return Err(error),
             Err(error) = self.stay_on_primary(server.clone()) => return Err(error),
             Err(error) = self.share_spend(server.clone()) => return Err(error),
-            forwarded = self.forward(invalidations, server.clone()) => forwarded?,
+            forwarded = self.forward(outbox, server.clone()) => forwarded?,
         }
         spend::share(&self.budgets, false, &self.name, &mut server).await?;
         self.say(Body::Leave, &mut server).await
@@ -184,19 +192,23 @@ impl Link {
     }
 
     /// Publishes this sidecar's invalidations, and returns when it is leaving and none is left.
-    async fn forward(&self, invalidations: &mut Receiver<Invalidation>, mut server: Server) -> Outcome<()> {
-        let mut batch = Vec::new();
+    async fn forward(&self, outbox: &mut Outbox, mut server: Server) -> Outcome<()> {
         loop {
-            tokio::select! {
-                biased;
-                1.. = invalidations.recv_many(&mut batch, INVALIDATIONS_AT_ONCE) => {}
-                () = self.leaving.cancelled() => return Ok(()),
+            if outbox.batch.is_empty() {
+                tokio::select! {
+                    biased;
+                    1.. = outbox.waiting.recv_many(&mut outbox.batch, INVALIDATIONS_AT_ONCE) => {}
+                    () = self.leaving.cancelled() => return Ok(()),
+                }
             }
-            let scopes = batch.drain(..).map(|Invalidation { scope, hold_ms }| (scope, hold_ms)).collect();
+            let scopes = outbox.batch.iter().map(|it| (it.scope, it.hold_ms)).collect();
             self.say(Body::Invalidate(scopes), &mut server).await?;
-            if self.cache.take_overflowed() {
+            outbox.overflowed |= self.cache.take_overflowed();
+            if outbox.overflowed {
                 self.say(Body::InvalidateAll, &mut server).await?;
             }
+            outbox.batch.clear();
+            outbox.overflowed = false;
             // Every sidecar reads every message, so under load a short pause buys much larger batches.
             sleep(Duration::from_millis(2)).await;
         }

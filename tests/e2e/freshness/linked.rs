@@ -1,6 +1,6 @@
 //! With a fleet link. Entries here last ten minutes, so only the link can make a write show.
 
-use leadkey_tests::{Redis, Signal, eventually};
+use leadkey_tests::{Redis, Setup, Signal, eventually};
 
 use super::*;
 
@@ -65,4 +65,48 @@ async fn a_server_that_has_become_a_replica_does_not_count_as_the_link() {
         let shows = async || (sidecar.metric("leadkey_fleet_link_up", &[]).await == is_up).then_some(());
         eventually("the link's state to follow", shows).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_invalidation_that_the_server_did_not_take_is_sent_again() {
+    let redis = Redis::start().await;
+    redis.command("ACL SETUSER writer on >secret ~* &* +@all");
+    let second = journal().config(&redis.config()).start().await;
+    second.reconfigure(&format!("fleet.url = 'unix://{}?user=writer&pass=secret'", redis.socket().display()));
+    let first = second.another().await;
+    let (writer, reader) = (first.user("acme", "ann"), second.user("acme", "bob"));
+    let link_is = async |state| (first.metric("leadkey_fleet_link_up", &[]).await == state).then_some(());
+    eventually("the link", async || link_is(1.0).await).await;
+    until_cached(&reader, "Get").await;
+
+    // The write's invalidation waits at the server, and goes with the connection.
+    redis.command("CLIENT PAUSE 1500 WRITE");
+    append(&writer, "a", "mark").await.ok();
+    redis.command("CLIENT KILL USER writer");
+    redis.command("CLIENT UNPAUSE");
+    until_it_shows(&reader, "Get", 1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_sidecar_with_an_older_schema_clears_queries_of_an_index_that_it_does_not_know() {
+    let redis = Redis::start().await;
+    let old = journal().config(&redis.config()).start().await;
+    let method = r#"rpc Find(PageKey) returns (Page) {
+      option (leadkey.v1.pattern) = { query: { entity: "Page" index: "pages" } cache: { max_age: "10m" } };
+    }
+    rpc Get("#;
+    let schema = super::JOURNAL
+        .replace(r#""SK" }"#, r#""SK" index: { name: "pages" partition_key: "PK" sort_key: "page" } }"#)
+        .replace(
+            r#"{page}" } }"#,
+            r#"{page}" } index: { name: "pages" partition: "T#{$tenant}#BOOK#{book}" sort: "{page}" } }"#,
+        )
+        .replace("rpc Get(", method);
+    let new = Setup::at(old.url().unwrap().into()).schema(&schema).config(&redis.config()).start().await;
+    let reader = new.user("acme", "bob");
+    until_cached(&reader, "Find").await;
+    append(&old.user("acme", "ann"), "a", "mark").await.ok();
+    until_it_shows(&reader, "Find", 1).await;
 }

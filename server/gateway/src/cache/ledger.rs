@@ -28,15 +28,15 @@ impl Scope {
         key.get(attribute).into_iter().fold(Self(2).and(table), Self::and_value)
     }
 
-    /// A tenant's items in a global index, or with no owner the shared ones. A write does not always learn which
-    /// partition of an index its item left, so there is no finer scope.
-    pub fn index(table: &str, index: &str, owner: Option<&str>) -> Self {
-        Self(3).and(table).and(index).and(owner.unwrap_or_default())
+    /// A tenant's items of an entity, or with no owner the shared ones, in any global index. A write does not always
+    /// learn which partition of an index its item left, and a sidecar with a newer schema may read more indexes.
+    pub fn indexed(table: &str, entity: &Entity, owner: Option<&str>) -> Self {
+        Self(3).and(table).and(&entity.name).and(owner.unwrap_or_default())
     }
 
-    /// All items in a global index.
-    pub fn whole_index(table: &str, index: &str) -> Self {
-        Self(4).and(table).and(index)
+    /// The same for all tenants.
+    pub fn all_indexed(table: &str, entity: &Entity) -> Self {
+        Self(4).and(table).and(&entity.name)
     }
 
     /// All of a table, for an answer that relies on the table's feed of changes.
@@ -50,20 +50,9 @@ impl Scope {
         [(Self::item(key), Duration::ZERO), (partition, Duration::ZERO)].into_iter()
     }
 
-    /// The same in the global indexes of the item's entity.
-    pub fn of_indexes(
-        table: &TableDefinition,
-        deployed: &str,
-        entity: &Entity,
-        owner: Option<&str>,
-    ) -> impl Iterator<Item = (Self, Duration)> {
-        let indexes =
-            entity.indexes.iter().filter_map(|key| table.indexes.get(key.index?)).filter(|index| !index.local);
-        indexes
-            .flat_map(move |index| {
-                [Self::index(deployed, &index.name, owner), Self::whole_index(deployed, &index.name)]
-            })
-            .map(|scope| (scope, INDEX_LAG))
+    /// The same in global indexes.
+    pub fn of_indexes(table: &str, entity: &Entity, owner: Option<&str>) -> [(Self, Duration); 2] {
+        [Self::indexed(table, entity, owner), Self::all_indexed(table, entity)].map(|scope| (scope, INDEX_LAG))
     }
 
     fn and(self, part: impl AsRef<[u8]>) -> Self {

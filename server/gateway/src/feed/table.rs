@@ -144,7 +144,7 @@ impl TableFeed {
         let schema = &self.feeds.schema;
         let table = &schema.tables[self.table].definition;
         let images = entry.images.iter().flatten();
-        let of_indexes = images.flat_map(|it| Scope::of_indexes(table, &key.table, &schema[it.entity], it.owner()));
+        let of_indexes = images.flat_map(|it| Scope::of_indexes(&key.table, &schema[it.entity], it.owner()));
         for (scope, hold) in Scope::of_item(table, key).chain(of_indexes) {
             self.feeds.cache.invalidate_here(scope, hold);
         }

@@ -86,11 +86,11 @@ impl<'a> Listing<'a> {
 
     pub fn scopes(&self, permit: &Permit) -> Scopes {
         let queries = self.queries();
-        let Some(index) = self.index.filter(|index| !index.local) else {
+        if self.index.is_none_or(|index| index.local) {
             let attribute = self.table.partition_attribute();
             return queries.map(|query| Scope::partition(&query.table, attribute, &query.equal)).collect();
-        };
-        let scope = |table, selected: &Selected<'_>| super::index_scope(permit, table, index, selected.entity);
+        }
+        let scope = |table, selected: &Selected<'_>| super::index_scope(permit, table, selected.entity);
         queries
             .take(1)
             .flat_map(|query| self.selected.iter().map(move |selected| scope(&query.table, selected)))

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use leadkey_schema::{Caching, Entity, Operation};
-use leadkey_store::{IndexDefinition, Item, Number, Text};
+use leadkey_store::{Item, Number, Text};
 
 use self::get::Gets;
 use self::list::Listing;
@@ -61,10 +61,10 @@ fn oldest_wanted(header: &str) -> Result<Option<Duration>> {
 }
 
 /// What a read of an entity from a global or vector index depends on.
-fn index_scope(permit: &Permit, table: &str, index: &IndexDefinition, entity: &Entity) -> Scope {
+fn index_scope(permit: &Permit, table: &str, entity: &Entity) -> Scope {
     match permit.method().access.cross_tenant {
-        true => Scope::whole_index(table, &index.name),
-        false => Scope::index(table, &index.name, Range::owner(permit, entity)),
+        true => Scope::all_indexed(table, entity),
+        false => Scope::indexed(table, entity, Range::owner(permit, entity)),
     }
 }
 

@@ -44,12 +44,7 @@ impl Touched {
         for address in addresses {
             let Some(entity) = address.entity().map(|entity| &permit.schema()[entity]) else { continue };
             let (table, key) = (permit.schema().table_of(entity), address.key());
-            scopes.extend(Scope::of_item(table, key).chain(Scope::of_indexes(
-                table,
-                &key.table,
-                entity,
-                address.owner(),
-            )));
+            scopes.extend(Scope::of_item(table, key).chain(Scope::of_indexes(&key.table, entity, address.owner())));
         }
         Self(scopes)
     }
