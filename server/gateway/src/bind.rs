@@ -1,10 +1,11 @@
 //! From a request to the items that it names.
 
-use leadkey_schema::expr::{Bindings, EACH, Expr};
+use leadkey_schema::expr::{Bindings, EACH, Expr, Predicate};
 use leadkey_schema::types::Type;
-use leadkey_schema::{Binding, Entity, Step};
+use leadkey_schema::{Binding, Entity, Step, Tenancy};
 use leadkey_store::{IndexDefinition, Item, Value};
 
+use crate::identity::check_tenant;
 use crate::permit::Permit;
 use crate::{Error, Reason, Result};
 
@@ -33,6 +34,20 @@ pub(crate) fn record(entity: &Entity, bound: &[Binding], bindings: &Bindings<'_>
 fn may_be_empty(entity: &Entity, field: usize) -> bool {
     let mut slots = entity.indexes.iter().chain([&entity.key]).flat_map(|key| key.slots());
     slots.any(|slot| slot.field == Some(field) && slot.or_empty) && entity.key_value(field, &Item::new()).is_none()
+}
+
+/// The one tenant whose items a cross-tenant read asks for, by its partition or its bound conditions.
+pub(crate) fn named_tenant<'a>(
+    permit: &Permit,
+    entity: &Entity,
+    partition: &'a Item,
+    conditions: &[&'a Predicate],
+) -> Result<Option<&'a str>> {
+    let Tenancy::Owned(field) = entity.tenancy else { return Ok(None) };
+    let compared = || conditions.iter().find_map(|it| it.bounds(field).equal?.as_text());
+    let named = entity.owner(partition).or_else(compared).filter(|_| permit.method().access.cross_tenant);
+    let refusal = |why| Error::bad_request(&entity.fields[field].name, format_args!("is not a tenant: {why}"));
+    named.map_or(Ok(()), check_tenant).map(|()| named).map_err(refusal)
 }
 
 /// What `$each` is for each of the step's items: a step without `for_each` has one.

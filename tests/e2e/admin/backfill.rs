@@ -179,19 +179,24 @@ async fn an_item_that_may_be_of_an_undeclared_entity_keeps_its_index_keys_and_no
     };
     message Order {
       option (leadkey.v1.entity) = {
-        key: { partition: "T#{$tenant}#ORDER#{id}" }
+        key: { partition: "T#{$tenant}#ORDER#{id}" } unique: "code"
         index: { name: "by-state" partition: "T#{$tenant}#STATE#{state}" } index: { name: "by-version" partition: "{version}" }
       };
       string id = 1 [(leadkey.v1.field).key_only = true];
       string state = 2;
+      string code = 4;
       int64 version = 3 [(leadkey.v1.field).role = VERSION];
     }
     service Orders { rpc Put(Order) returns (Order) { option (leadkey.v1.pattern) = { put: { entity: "Order" } }; } }"#;
-    let mut line = json!({"PK": {"S": "T#acme#ORDER#7#LINE#1"}, "GPK": {"S": "PRODUCT#9"}});
+    let mut line = json!({"PK": {"S": "T#acme#ORDER#7#LINE#1"}, "GPK": {"S": "PRODUCT#9"}, "code": {"S": "c"}});
     let app = Setup::new(Backend::Engine).schema(schema).seed("app", json!([line])).deploy();
     app.run(&["backfill"]).failed(&["beyond a backfill: 1"]);
     assert_eq!(json_of(&app, &["audit"]).problems().concat().matches("foreign_index_key").count(), 1);
-    assert_eq!(items(&app, "app").await, [line.clone()]);
+    assert_eq!((items(&app, "app").await, items(&app, "app_uniques").await), (vec![line.clone()], vec![]));
+    let changed = app.write("changed.proto", schema.replace("#STATE#", "#STAGE#"));
+    let mut check = leadkey_tests::leadkey();
+    check.arg("check").arg(changed).arg("--against").arg(app.path("schema.proto"));
+    assert!(leadkey_tests::run(&mut check).stderr.contains("--table app --replace-foreign-keys`"));
     app.run(&["backfill", "--replace-foreign-keys"]).ok();
     line.as_object_mut().unwrap().remove("GPK");
     assert_eq!(items(&app, "app").await, [line]);

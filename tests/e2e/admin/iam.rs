@@ -64,7 +64,8 @@ async fn serving(kept: &[&str], more: &str, setup: impl FnOnce(Setup) -> Setup) 
         + "message Ids { repeated string id = 1; } message Queue { string queue = 1; } message Tickets { repeated Ticket tickets = 1; }
            message Pair { Member member = 1; Ticket ticket = 2; } message Taste { repeated float taste = 1; }
            message Tasty { repeated Member members = 1; } message Page { string page_token = 1; }
-           message Plans { repeated Plan plans = 1; string next_page_token = 2; }";
+           message Plans { repeated Plan plans = 1; string next_page_token = 2; }
+           message Outcomes { repeated google.rpc.Status statuses = 1; } import \"google/rpc/status.proto\";";
     let deployment =
         setup(Setup::new(Backend::Proxied).schema(&format!("{start}service Club {{ {methods} {more} }}\n{messages}")))
             .deploy();
@@ -115,6 +116,12 @@ async fn the_policy_for_writes_allows_exactly_what_they_send() {
     let more = [
         rpc("DeleteTicket", "Id", "google.protobuf.Empty", r#"delete: { entity: "Ticket" }"#),
         rpc(
+            "DeleteTickets",
+            "Ids",
+            "Outcomes",
+            r#"batch_write: { step: { delete: { entity: "Ticket" for_each: "id" where: "id = $each" } } }"#,
+        ),
+        rpc(
             "CreateMembers",
             "Tasty",
             "google.protobuf.Empty",
@@ -123,6 +130,9 @@ async fn the_policy_for_writes_allows_exactly_what_they_send() {
     ];
     let club = serving(&["CreateMember", "UpdateMember", "CreateTicket"], &more.concat(), |setup| setup).await;
     let ann = club.user("acme", "ann");
+    for _ in 0..2 {
+        ann.with_idempotency_key("0").call("DeleteTickets", json!({"id": ["x"]})).await.ok();
+    }
     ann.call("CreateMember", json!({"id": "a", "email": "a"})).await.ok();
     ann.with_idempotency_key("1").call("UpdateMember", json!({"member": {"id": "a", "email": "b"}})).await.ok();
     ann.with_idempotency_key("2")

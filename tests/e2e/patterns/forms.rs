@@ -58,6 +58,13 @@ on_each_backend! {
         assert!(read["balance"].as_f64() > Some(1e17) && read["share"].as_f64() > Some(1e8), "{read}");
     }
 
+    async fn a_sum_in_an_index_key_is_found_by_the_value_that_it_reads_as(backend) {
+        let (_sidecar, ann) = serve(backend, "forms").await;
+        ann.call("Award", json!({"id": "a", "points": 1000})).await.ok();
+        let player = ann.call("Award", json!({"id": "a", "points": 1.0 / 3.0})).await.ok();
+        assert_eq!(ann.call("WithScore", json!({"score": player["score"]})).await.ok(), player);
+    }
+
     async fn an_expiry_that_falls_back_to_no_time_is_never(backend) {
         let (_sidecar, ann) = serve(backend, "forms").await;
         let zero = json!({"id": "c", "expiry": "1970-01-01T00:00:00Z", "seen": "2001-01-01T00:00:00Z"});

@@ -25,7 +25,10 @@ on_each_backend! {
         deployment.run(&["table", "apply", "--tenant", "acme", "--tenant", "globex"]).ok();
         let sidecar = Sidecar::start(deployment).await;
         let (ann, job) = (sidecar.user("acme", "ann"), sidecar.caller(json!({"scope": "ops leadkey.act_as"})));
+        let mut watch = job.watch("WatchNotesOf", json!({"owner": "acme"})).await;
         let note = ann.call("PutNote", json!({"id": "1"})).await.ok();
+        assert_eq!(watch.change().await["after"], note);
+        job.call("ScanNotesOf", json!({})).await.refused("BAD_REQUEST").saying("is not a tenant");
         for caller in [&job, &sidecar.user("globex", "bob")] {
             for method in ["NotesOf", "ScanNotesOf"] {
                 assert_eq!(caller.call(method, json!({"tenant": "acme"})).await.ok()["items"], json!([note]));

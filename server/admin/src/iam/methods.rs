@@ -50,6 +50,9 @@ impl Iam<'_> {
 
     fn allow_writes(&self, writes: &Writes, allowed: &mut Allowed) {
         allowed.dynamodb(&["GetItem", "PutItem"], self.table(RECEIPTS_TABLE));
+        if writes.independent {
+            allowed.dynamodb(&["BatchGetItem"], self.table(RECEIPTS_TABLE));
+        }
         for step in &writes.steps {
             let entity = &self.schema[step.entity];
             let uniques = self.schema.tables[entity.table].uniques.as_ref();

@@ -110,6 +110,7 @@ impl<'a> Examiner<'a> {
             let detail = format!(
                 "`{attribute}` does not fit `{source}`, so it may be another kind of item; if not, use `backfill --replace-foreign-keys`"
             );
+            examined.claims.clear();
             return Err((Problem::ForeignIndexKey, detail));
         }
         found.extend(entity.indexes.iter().filter_map(|key| self.index_problem(key, item, &keys)));

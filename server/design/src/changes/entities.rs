@@ -94,7 +94,7 @@ impl Comparison<'_> {
                 is.name
             );
             let hint =
-                format!("run {} after the rollout; it reports values that two items hold", backfill(self.new, is));
+                format!("run {} after the rollout; it reports values that two items hold", backfill(self.new, is, ""));
             self.report(BACKFILL, at(), message, hint);
         }
         for field in was.unique.iter().filter_map(became).filter(|field| !is.unique.contains(field)) {

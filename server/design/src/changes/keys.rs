@@ -43,7 +43,14 @@ impl<'a> Comparison<'a> {
 
     pub(super) fn index_keys(&mut self, was: &Entity, is: &Entity) {
         let (old, new) = (self.old.schema, self.new.schema);
-        let (old_table, table, run) = (old.table_of(was), new.table_of(is), backfill(self.new, is));
+        let is_rewritten = |template: &Template| {
+            let mut earlier =
+                was.indexes.iter().flat_map(Key::templates).filter(|it| it.attribute == template.attribute);
+            earlier.any(|earlier| template_difference((was, earlier), (is, template)).is_some())
+        };
+        let replaces = is.marker.is_empty() && is.indexes.iter().flat_map(Key::templates).any(is_rewritten);
+        let run = backfill(self.new, is, if replaces { " --replace-foreign-keys" } else { "" });
+        let (old_table, table) = (old.table_of(was), new.table_of(is));
         for (key, index) in is.indexes.iter().filter_map(|key| Some((key, key.index?))) {
             let (name, index_name) = (&is.name, &table.indexes[index].name);
             let old_index = old_table.indexes.iter().position(|index| index.name == index_name);

@@ -142,6 +142,6 @@ fn successor(old: &[Field], new: &[Field], at: usize) -> Option<usize> {
     found.or_else(|| new.iter().position(is_tenant))
 }
 
-fn backfill(version: Version<'_>, entity: &Entity) -> String {
-    format!("`leadkey backfill --table {}`", version.schema.table_of(entity).name)
+fn backfill(version: Version<'_>, entity: &Entity, flags: &str) -> String {
+    format!("`leadkey backfill --table {}{flags}`", version.schema.table_of(entity).name)
 }

@@ -50,6 +50,10 @@ impl<'a> Handle<'a> {
         Ok(Self { permit, ticket, confined: tenant.and_then(|tenant| permit.gateway.parts.store.for_tenant(tenant)) })
     }
 
+    pub fn step_aside(&mut self) {
+        self.ticket.step_aside();
+    }
+
     pub fn usual_read_units(&self) -> Option<f64> {
         self.ticket.usual_read_units()
     }

@@ -32,7 +32,7 @@ impl<'a> Searching<'a> {
         let filter = permit.filter(&plan.selection.filter, &bindings)?;
         let top_k = plan.results(permit.count(plan.top_k.as_ref())?);
         let search = leadkey_store::Search {
-            table: permit.listed_table(entity.table, entity.owner(&partition))?,
+            table: permit.listed_table(entity.table, bind::named_tenant(permit, entity, &partition, &[&filter])?)?,
             index: index.name.clone(),
             vector: vector(permit, plan, index)?,
             equal: key
@@ -53,7 +53,7 @@ impl<'a> Searching<'a> {
     }
 
     pub fn scopes(&self, permit: &Permit) -> Scopes {
-        [super::index_scope(permit, self.table(), self.index, self.entity)].into_iter().collect()
+        [super::index_scope(permit, self.table(), self.entity)].into_iter().collect()
     }
 
     pub async fn execute(mut self, handle: &Handle<'_>, answer: &mut Answer) -> Result<()> {

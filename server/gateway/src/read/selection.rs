@@ -2,7 +2,7 @@
 
 use leadkey_schema::expr::{Predicate, Unset};
 use leadkey_schema::template::{Bounds, Interval, Slot};
-use leadkey_schema::{Entity, Key, List, Selection, Tenancy};
+use leadkey_schema::{Entity, Key, List, Selection};
 use leadkey_store::{Item, Query, Scan, SortRange, Value};
 
 use crate::handle::Range;
@@ -41,13 +41,6 @@ impl<'a> Selected<'a> {
         let holds = |predicate: &Predicate| predicate.holds(&permit.bindings(), record);
         let is_here = self.is_scan || self.key.is_in_partition(self.entity, record, &self.partition);
         Ok(is_here && holds(&self.sort)? && holds(&self.key.when)? && holds(&self.filter)?)
-    }
-
-    /// The one tenant whose items are asked for, if there is one.
-    fn named_tenant(&self, permit: &Permit) -> Option<&str> {
-        let Tenancy::Owned(field) = self.entity.tenancy else { return None };
-        let mut conditions = [&self.sort, &self.filter].into_iter().filter(|_| permit.method().access.cross_tenant);
-        self.entity.owner(&self.partition).or_else(|| conditions.find_map(|it| it.bounds(field).equal?.as_text()))
     }
 
     /// One interval for each leading sort attribute: points, and then perhaps a range.
@@ -93,7 +86,9 @@ impl<'a> Selected<'a> {
 pub(super) fn ranges(permit: &Permit, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
     let Some(first) = selected.first() else { return Ok(Vec::new()) };
     let definition = permit.schema().table_of(first.entity);
-    let table = permit.listed_table(first.entity.table, first.named_tenant(permit))?;
+    let mut named =
+        selected.iter().map(|it| bind::named_tenant(permit, it.entity, &it.partition, &[&it.sort, &it.filter]));
+    let table = permit.listed_table(first.entity.table, named.find_map(Result::transpose).transpose()?)?;
     let index = list.index.map(|index| definition.indexes[index].name.clone());
     if list.scan {
         let (segment, segments) = segment(permit, list)?;

@@ -3,20 +3,19 @@
 use bytes::Bytes;
 use leadkey_large::holds_same;
 use leadkey_schema::codec::wire::write_bytes;
-use leadkey_schema::expr::{Bindings, Expr, Predicate};
+use leadkey_schema::expr::{Bindings, Expr, NO_ITEM, Predicate};
 use leadkey_schema::types::{Field, Role, Type};
-use leadkey_schema::{Entity, Selection, Tenancy, Watch};
+use leadkey_schema::{Entity, Selection, Watch};
 use leadkey_store::capacity::READ_UNIT_BYTES;
-use leadkey_store::{Item, Number, Text, Value};
+use leadkey_store::{Item, Number, Text};
 use prost::Message;
 
 use crate::feed::{Audience, Entry};
 use crate::handle::{Image, Range};
-use crate::identity::check_tenant;
 use crate::large::{Opener, UNIT_BYTES, Unreadable};
 use crate::permit::Permit;
 use crate::respond::Response;
-use crate::{Error, Result};
+use crate::{Error, Result, bind};
 
 pub(super) struct View {
     selected: Vec<Selected>,
@@ -56,12 +55,8 @@ impl View {
                 if given.size() == 0 && entity.key_value(at, &Item::new()).is_none() {
                     return Err(Error::bad_request(&field.name, "is empty"));
                 }
-                if let (true, Value::S(tenant)) = (entity.tenancy == Tenancy::Owned(at), given) {
-                    check_tenant(tenant)
-                        .map_err(|why| Error::bad_request(&field.name, format_args!("is not a tenant: {why}")))?;
-                    named_tenant = Some(tenant.clone());
-                }
             }
+            named_tenant = named_tenant.or(bind::named_tenant(permit, entity, NO_ITEM, &[&condition])?.map(Text::from));
             let mut has_now = false;
             for predicate in [&selection.sort, &selection.filter] {
                 predicate.leaves(&mut |leaf| has_now |= *leaf == Expr::Now);

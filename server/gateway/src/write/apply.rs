@@ -1,5 +1,7 @@
 //! The clauses of `apply`: left to the store where it can evaluate them, and else computed from the item.
 
+use std::borrow::Cow;
+
 use leadkey_schema::codec::Unpopulated;
 use leadkey_schema::expr::{Clause, Edit, Expr, Place};
 use leadkey_schema::types::{ScopeSet, Type};
@@ -23,8 +25,12 @@ impl Editor<'_, '_> {
         // Never, moved by any time, is never. Counting from zero would expire the item.
         let is_never = self.instance.entity.expire_time == Some(at)
             && clause.counts_from_no_time(self.bindings, &self.draft.before);
+        // A query looks for the value that a read shows, so a key must hold no further digits.
+        let is_a_float_key =
+            clause.target.is_a_float() && self.instance.entity.indexes.iter().any(|key| key.fields.contains(&at));
         if self.draft.base == Base::Unread
             && !is_never
+            && !is_a_float_key
             && reads.contains(&at)
             && field.rivals(&self.instance.entity.fields).next().is_none()
             && !field.key_only
@@ -46,6 +52,9 @@ impl Editor<'_, '_> {
             return Ok(());
         }
         let mut outcome = if is_never { None } else { clause.outcome(self.bindings, &self.draft.before)? };
+        if is_a_float_key {
+            outcome = outcome.map(|value| clause.target.as_read(Cow::Owned(value)).into_owned());
+        }
         if let Some(value) = outcome.as_ref().filter(|_| overlays) {
             let overlay = self.overlay(scopes).at(&clause.target);
             outcome = Some(

@@ -32,7 +32,7 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     }
     // A tenant with no budget left is refused once. After that each write is admitted alone, so a batch overshoots
     // a budget by no more than single writes do.
-    let handle = Handle::open(permit).await?;
+    let mut handle = Handle::open(permit).await?;
     let returned = &AtomicUsize::new(0);
     let earlier = match &job.receipts {
         Some(receipts) if is_repeat(&handle, receipts).await? => {
@@ -42,7 +42,8 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     };
     // Under a cap, each write has to see what the ones before it cost.
     let at_once = if handle.write_units_left().is_some() { 1 } else { AT_ONCE };
-    drop(handle);
+    handle.step_aside();
+    let _paid_at_the_end = earlier.is_some().then_some(handle);
     let (repeats, mut outcomes) = (earlier.is_some(), earlier.unwrap_or_default());
     let done = HashSet::from_iter(outcomes.iter().map(|(part, _)| *part));
     let write = |part: usize| async move {

@@ -106,12 +106,12 @@ impl Place {
         }
     }
 
-    fn is_a_float(&self) -> bool {
+    pub fn is_a_float(&self) -> bool {
         self.ty.scalar().is_some_and(Scalar::is_a_float)
     }
 
     /// A sum, or another writer's number, can have more digits than a float shows its readers.
-    fn as_read<'a>(&self, logical: Cow<'a, Value>) -> Cow<'a, Value> {
+    pub fn as_read<'a>(&self, logical: Cow<'a, Value>) -> Cow<'a, Value> {
         let nearest = match (self.ty.scalar().map(|scalar| &scalar.proto), logical.as_number()) {
             (Some(Proto::Float), Some(number)) => number.to_f32().and_then(|float| from_float(float).ok()),
             (Some(Proto::Double), Some(number)) if number.parts().1 >= 10u128.pow(f64::DIGITS) => {

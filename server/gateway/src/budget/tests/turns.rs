@@ -73,3 +73,15 @@ async fn a_write_that_only_read_leaves_its_method_untried() {
     spend(&shop.update, &acme, 400.0).unwrap();
     assert!(at_once() <= 4);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_steps_aside_holds_up_none_and_still_pays() {
+    let (shop, acme) = (shop("tenant = { max_unsettled_writes = 1, read_units_per_second = 10 }"), tenant("acme"));
+    let mut batch = try_admit(&shop.update, &acme).unwrap().unwrap();
+    batch.charge(&Capacity::of("shop", None, 1000.0, 0.0));
+    batch.step_aside();
+    spend(&shop.update, &acme, 1.0).unwrap();
+    drop(batch);
+    spend(&shop.update, &acme, 1.0).unwrap();
+    assert_over(spend(&shop.get, &acme, 1.0), "tenant.read_units_per_second");
+}
