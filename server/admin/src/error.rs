@@ -19,7 +19,7 @@ pub enum Error {
     BadExport { path: PathBuf, problem: String },
     #[error("{}:{line}: {problem}", path.display())]
     BadItem { path: PathBuf, line: usize, problem: String },
-    #[error("cannot reach the objects of large values: {0}")]
+    #[error(transparent)]
     Objects(#[from] leadkey_large::Error),
     #[error("everything is copied but {count} large values. The first: {first}")]
     ObjectsLeftOut { count: u64, first: String },

@@ -9,7 +9,7 @@ use leadkey_admin::Offloaded;
 use leadkey_dynamodb::DynamoDb;
 use leadkey_engine::OBJECTS;
 use leadkey_gateway::TableNames;
-use leadkey_large::{Bucket, Collector, Identity, Objects, Settings, Tables, Timing};
+use leadkey_large::{Bucket, Collector, Error as LargeError, Identity, Objects, Settings, Tables, Timing};
 use leadkey_schema::Schema;
 use leadkey_store::Text;
 
@@ -79,12 +79,18 @@ impl Place {
         if backend.dynamodb.is_some() && collector.objects.timing.retention <= STREAM_RETENTION {
             tracing::warn!("large.retention is a day or less, so a watch or a restored table can lack objects");
         }
-        for table in
-            project.schema.tables_with_large_fields().iter().filter(|table| !project.names.is_per_tenant(table))
-        {
-            let error = match tokio::time::timeout(OWNER_CHECK_TIME, collector.objects.check_owner(table, None)).await {
+        for table in &project.schema.tables_with_large_fields() {
+            let check = async {
+                match project.names.is_per_tenant(table) {
+                    true => collector.objects.check_layout(table).await,
+                    false => collector.objects.check_owner(table, None).await,
+                }
+            };
+            let error = match tokio::time::timeout(OWNER_CHECK_TIME, check).await {
                 Ok(Ok(())) => continue,
-                Ok(Err(error @ leadkey_large::Error::NotOwner { .. })) => return Err(error.into()),
+                Ok(Err(error @ (LargeError::NotOwner { .. } | LargeError::OtherLayout { .. }))) => {
+                    return Err(error.into());
+                }
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "no answer".into(),
             };

@@ -46,6 +46,8 @@ pub(crate) struct Permit {
 #[derive(Default, Clone, Copy)]
 pub(crate) struct Used {
     pub read: f64,
+    /// The part of `read` that went on a repeated batch's receipts.
+    pub uncapped_read: f64,
     pub write: f64,
 }
 

@@ -12,14 +12,6 @@ use crate::{Error, Objects, Result};
 
 const AT_ONCE: usize = 16;
 
-/// Which objects of a folder are swept.
-enum Whose {
-    /// In a folder that is named for no table.
-    Only(Record),
-    /// In the table's own: all but those that another deployment has loaded there.
-    NoStranger(Vec<Record>),
-}
-
 impl Objects {
     pub async fn count(&self, table: &str, tenant: &str) -> Result<u64> {
         self.sweep(table, tenant, false).await
@@ -41,13 +33,10 @@ impl Objects {
             },
         };
         for name in folders {
-            let whose = match &owner {
-                Some((owner, _)) if name != segment(table) => Whose::Only(owner.clone()),
-                _ => Whose::NoStranger(self.owners(tenant).await?),
-            };
+            let only_of = owner.as_ref().map(|(owner, _)| owner).filter(|_| name != segment(table));
             let path = &format!("{of_tenant}/{name}");
             let entries = self.bucket.list(path, "").await?;
-            let swept = entries.map_ok(|entry| self.sweep_one(path, entry, &whose, erase));
+            let swept = entries.map_ok(|entry| self.sweep_one(path, entry, only_of, erase));
             count += swept.try_buffer_unordered(AT_ONCE).try_fold(0, async |sum, one| Ok(sum + one)).await?;
             if erase {
                 self.bucket.remove_drafts(path, Duration::ZERO).await?;
@@ -60,16 +49,12 @@ impl Objects {
         Ok(count)
     }
 
-    /// The mark of an object that is left may go, which only delays a collector.
-    async fn sweep_one(&self, path: &str, entry: Entry, whose: &Whose, erase: bool) -> Result<u64> {
+    /// With `only_of`, leaves an object that names another table. Its mark may go, which only delays a collector.
+    async fn sweep_one(&self, path: &str, entry: Entry, only_of: Option<&Record>, erase: bool) -> Result<u64> {
         let (name, is_mark) = (format!("{path}/{}", entry.name), entry.name.ends_with(MARK));
-        if !is_mark {
+        if let Some(owner) = only_of.filter(|_| !is_mark) {
             let head = if entry.bytes == 0 { None } else { if_present(self.head(&name).await)?.flatten() };
-            let is_ours = match whose {
-                Whose::Only(owner) => head.is_some_and(|head| owner.covers(&head.table_id)),
-                Whose::NoStranger(owners) => head.is_none_or(|head| owners.iter().any(|it| it.covers(&head.table_id))),
-            };
-            if !is_ours {
+            if !head.is_some_and(|head| owner.covers(&head.table_id)) {
                 return Ok(0);
             }
         }

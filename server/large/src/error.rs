@@ -17,6 +17,11 @@ pub enum Error {
          `large.prefix` of its own, or, if `{table}` replaces that table, run `leadkey objects adopt`"
     )]
     NotOwner { place: String, owner: String, table: String },
+    #[error(
+        "{place} cannot hold the objects of both a shared `{table}` table and tenants' own: give this deployment a \
+         `large.prefix`, or on the engine a directory, of its own, and move the items with `export` and `load`"
+    )]
+    OtherLayout { place: String, table: String },
     #[error("table `{0}` does not exist")]
     NoTable(String),
     /// Trying again may help.

@@ -94,15 +94,15 @@ impl Objects {
     pub async fn tables(&self) -> Result<Vec<&Text>> {
         let mut tables = Vec::new();
         for table in self.tables.names() {
-            if self.tables.has_large_fields(table) || self.has_owner(table).await? {
+            if self.tables.has_large_fields(table) || self.has_owner(table, self.tables.is_per_tenant(table)).await? {
                 tables.push(table);
             }
         }
         Ok(tables)
     }
 
-    async fn has_owner(&self, table: &str) -> Result<bool> {
-        Ok(match self.tables.is_per_tenant(table) {
+    async fn has_owner(&self, table: &str, per_tenant: bool) -> Result<bool> {
+        Ok(match per_tenant {
             true => self.bucket.folders(OWNERS).await?.contains(&segment(table)),
             false => self.owner(&self.owner_name(table, None)).await?.is_some(),
         })
@@ -111,6 +111,7 @@ impl Objects {
     /// Makes the table the owner. Gives the name of the table that was, if that was another.
     pub async fn adopt(&self, table: &str, tenant: Option<&str>) -> Result<Option<String>> {
         let (name, (_, identity)) = (self.owner_name(table, tenant), self.identify(table, tenant).await?);
+        self.check_layout(table).await?;
         let earlier = self.owner(&name).await?;
         if earlier.as_ref().is_some_and(|earlier| earlier.id == identity.id) {
             return Ok(None);
@@ -133,15 +134,16 @@ impl Objects {
         let own = Record { name: identity.name.clone(), id: identity.id.clone(), adopted: Vec::new() };
         let record = match self.owner(&name).await? {
             Some(record) => record,
-            None => match self.owner_in_other_layout(table).await? {
-                Some(owner) => {
-                    return Err(Error::NotOwner { place: self.bucket.place.clone(), owner, table: deployed.into() });
+            None => {
+                self.check_layout(table).await?;
+                match self.bucket.create(&name, json(&own)).await? {
+                    true => own,
+                    false => self
+                        .owner(&name)
+                        .await?
+                        .ok_or_else(|| Error::Unavailable(format!("{name} is being written")))?,
                 }
-                None if self.bucket.create(&name, json(&own)).await? => own,
-                None => {
-                    self.owner(&name).await?.ok_or_else(|| Error::Unavailable(format!("{name} is being written")))?
-                }
-            },
+            }
         };
         let is_replica = record.id != identity.id;
         if is_replica && !identity.replicas.contains(&record.name) {
@@ -156,20 +158,11 @@ impl Objects {
     }
 
     /// A table that tenants share and a tenant's own table would keep their objects in one folder.
-    async fn owner_in_other_layout(&self, table: &str) -> Result<Option<String>> {
-        Ok(match self.tables.is_per_tenant(table) {
-            true => self.owner(&self.owner_name(table, None)).await?.map(|owner| format!("`{}`", owner.name)),
-            false => self.bucket.folders(OWNERS).await?.contains(&segment(table)).then(|| "tenants' own tables".into()),
-        })
-    }
-
-    /// The recorded owners of this tenant's objects in each of the schema's tables.
-    pub(crate) async fn owners(&self, tenant: &str) -> Result<Vec<Record>> {
-        let mut owners = Vec::new();
-        for table in self.tables.names() {
-            owners.extend(self.owner(&self.owner_name(table, Some(tenant))).await?);
+    pub async fn check_layout(&self, table: &str) -> Result<()> {
+        if !self.has_owner(table, !self.tables.is_per_tenant(table)).await? {
+            return Ok(());
         }
-        Ok(owners)
+        Err(Error::OtherLayout { place: self.bucket.place.clone(), table: table.into() })
     }
 
     pub(crate) fn owner_name(&self, table: &str, tenant: Option<&str>) -> String {

@@ -103,7 +103,8 @@ async fn a_sidecar_with_an_older_schema_clears_queries_of_an_index_that_it_does_
             r#"{page}" } }"#,
             r#"{page}" } index: { name: "pages" partition: "T#{$tenant}#BOOK#{book}" sort: "{page}" } }"#,
         )
-        .replace("rpc Get(", method);
+        .replace("rpc Get(", method)
+        .replace("Page", "Leaf");
     let new = Setup::at(old.url().unwrap().into()).schema(&schema).config(&redis.config()).start().await;
     let reader = new.user("acme", "bob");
     until_cached(&reader, "Find").await;

@@ -222,7 +222,7 @@ async fn an_export_or_load_that_cannot_place_an_object_fails() {
 
 #[tokio::test]
 #[ignore = "needs moto"]
-async fn a_tenant_that_moves_to_its_own_table_under_one_prefix_loses_no_object() {
+async fn a_tenant_that_moves_to_its_own_table_needs_another_prefix() {
     let mut site = Site::start(Backend::Proxied, "").await;
     site.put_page("a", &noise(1, 3000)).await;
     site.sidecar.stop().await;
@@ -231,13 +231,11 @@ async fn a_tenant_that_moves_to_its_own_table_under_one_prefix_loses_no_object()
     site.sidecar.reconfigure("tables.app = 'app-{tenant}'");
     site.sidecar.run(&["table", "apply", "--tenant", "acme"]).ok();
     let load = ["load", "--table", "app", "--tenant", "acme", &exported];
-    site.sidecar.run(&load).failed(&["`app-acme` is another table"]);
-    site.sidecar.run(&["objects", "adopt", "--tenant", "acme"]).ok();
+    for command in [&load[..], &["objects", "adopt", "--tenant", "acme"], &["serve"]] {
+        site.sidecar.run(command).failed(&["both a shared `app` table and tenants' own"]);
+    }
+    site.sidecar.reconfigure("large.prefix = 'own'");
     site.sidecar.run(&load).ok();
-
-    site.sidecar.reconfigure("tables.app = 'app'");
-    site.sidecar.run(&["tenant", "erase", "acme", "--confirm", "acme"]).ok();
-    site.sidecar.reconfigure("tables.app = 'app-{tenant}'");
     site.sidecar.restart().await;
     site.assert_page("a", &noise(1, 3000)).await;
 }

@@ -24,6 +24,7 @@ pub struct Shape {
     pub max_write_units: Option<u32>,
 }
 
+#[derive(Clone)]
 pub struct MethodBudget {
     pub(super) budgets: Arc<Budgets>,
     pub(super) id: u32,
@@ -31,9 +32,11 @@ pub struct MethodBudget {
     pub(super) side: usize,
     pub(super) shared: Vec<Shared>,
     pub(super) shape: Shape,
+    pub(super) ignores_read_debt: bool,
 }
 
 /// A budget that all tenants draw on, and which charges count toward it.
+#[derive(Clone)]
 pub(super) struct Shared {
     pub account: Arc<Account>,
     pub table: Option<Text>,
@@ -55,7 +58,12 @@ impl MethodBudget {
         }
         shared.sort_by(|a, b| a.account.name.cmp(&b.account.name));
         shared.dedup_by(|a, b| a.account.name == b.account.name);
-        Self { id, side: if shape.writes { WRITE } else { READ }, shared, shape, budgets }
+        Self { id, side: if shape.writes { WRITE } else { READ }, shared, shape, budgets, ignores_read_debt: false }
+    }
+
+    /// For the writes of a repeated batch, which would otherwise be refused for what it has just read to find them.
+    pub fn ignoring_read_debt(&self) -> Arc<Self> {
+        Arc::new(Self { ignores_read_debt: true, ..self.clone() })
     }
 
     /// The most read units that one call may use.

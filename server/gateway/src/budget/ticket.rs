@@ -20,7 +20,6 @@ pub struct Ticket {
     holds: SmallVec<[Hold; 2]>,
     /// A shared budget refused the call after its tenant's had admitted it.
     refused: bool,
-    stepped_aside: bool,
     bill: Mutex<Bill>,
 }
 
@@ -42,15 +41,7 @@ struct Bill {
 
 impl Ticket {
     pub(super) fn new(method: Arc<MethodBudget>, tenant: Arc<Account>, turn: Turn) -> Self {
-        Self {
-            method,
-            tenant,
-            turn,
-            holds: SmallVec::new(),
-            refused: false,
-            stepped_aside: false,
-            bill: Mutex::default(),
-        }
+        Self { method, tenant, turn, holds: SmallVec::new(), refused: false, bill: Mutex::default() }
     }
 
     pub(super) fn reserve_shared(&mut self) -> Result<()> {
@@ -81,20 +72,6 @@ impl Ticket {
             self.bill.get_mut().held.push([0.0; 2]);
         }
         Ok(())
-    }
-
-    /// Gives up the call's place among its tenant's, and leaves its bill until it is dropped. For a batch, whose
-    /// writes would otherwise be refused for what it has read to find them.
-    pub fn step_aside(&mut self) {
-        let (budgets, side) = (&self.method.budgets, self.method.side);
-        let rules = budgets.rules.load();
-        let mut state = self.tenant.lock(&budgets.moment(&rules));
-        if !std::mem::replace(&mut self.stepped_aside, true) {
-            state.lanes[side].release(self.turn.reserved);
-        }
-        let next = state.advance_line(side);
-        drop(state);
-        next.deliver(&self.tenant);
     }
 
     /// Adds what the store reported, under the tables' names in the schema.
@@ -165,9 +142,7 @@ impl Drop for Ticket {
 
         let total = bill.total();
         let mut state = self.tenant.lock(&moment);
-        if !self.stepped_aside {
-            state.lanes[side].release(self.turn.reserved);
-        }
+        state.lanes[side].release(self.turn.reserved);
         state.pay(sum(total, bill.surcharge), self.turn.shadowed.is_some());
         budgets.note_spend(&self.tenant, &state);
         let used = state.history.of(self.method.id);
@@ -175,7 +150,7 @@ impl Drop for Ticket {
         used.calls += u64::from(!self.refused);
         used.refused += u64::from(self.refused || self.holds.iter().any(|hold| hold.shadowed));
         // Estimates are not learnt from: retries would feed them back into themselves.
-        if bill.reported != [0.0; 2] && !self.stepped_aside {
+        if bill.reported != [0.0; 2] {
             used.learn(bill.reported);
         }
         let next = state.advance_line(side);

@@ -42,6 +42,9 @@ impl State {
     /// What the tenant's next call should cost, and whether that comes from experience.
     pub fn estimate(&mut self, method: &MethodBudget) -> (Units, bool) {
         let mut estimate = self.history.of(method.id).estimate.unwrap_or_default().map(f64::from);
+        if method.ignores_read_debt {
+            estimate[READ] = 0.0;
+        }
         let is_learnt = estimate[method.side] > 0.0;
         estimate[method.side] = estimate[method.side].max(LEAST_COST[method.side]);
         (estimate, is_learnt)

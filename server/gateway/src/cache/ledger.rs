@@ -31,12 +31,12 @@ impl Scope {
     /// A tenant's items of an entity, or with no owner the shared ones, in any global index. A write does not always
     /// learn which partition of an index its item left, and a sidecar with a newer schema may read more indexes.
     pub fn indexed(table: &str, entity: &Entity, owner: Option<&str>) -> Self {
-        Self(3).and(table).and(&entity.name).and(owner.unwrap_or_default())
+        Self(3).and(table).and_entity(entity).and(owner.unwrap_or_default())
     }
 
     /// The same for all tenants.
     pub fn all_indexed(table: &str, entity: &Entity) -> Self {
-        Self(4).and(table).and(&entity.name)
+        Self(4).and(table).and_entity(entity)
     }
 
     /// All of a table, for an answer that relies on the table's feed of changes.
@@ -57,6 +57,13 @@ impl Scope {
 
     fn and(self, part: impl AsRef<[u8]>) -> Self {
         Self(xxh3_64_with_seed(part.as_ref(), self.0))
+    }
+
+    /// By the literal text of its table key, which no rollout changes, though it may rename the entity.
+    fn and_entity(self, entity: &Entity) -> Self {
+        entity.key.templates().fold(self, |scope, template| {
+            template.slots.iter().fold(scope.and(&template.prefix), |scope, slot| scope.and(&slot.suffix))
+        })
     }
 
     fn and_value(self, key: &Value) -> Self {

@@ -16,9 +16,9 @@ pub(crate) use self::guard::{Address, Neighbourhood, Range, Source, Standing, ho
 pub(crate) use self::image::Image;
 use self::retry::Resend;
 pub(crate) use self::retry::{ATTEMPTS_IN_CONFLICT, log_failure};
-use crate::budget::Ticket;
+use crate::budget::{MethodBudget, Ticket};
 use crate::large::UNIT_BYTES;
-use crate::permit::Permit;
+use crate::permit::{Permit, Used};
 use crate::{Error, Reason, Result};
 
 pub(crate) struct Handle<'a> {
@@ -45,13 +45,13 @@ impl Action {
 impl<'a> Handle<'a> {
     /// Takes the call's place in its budgets, which is settled when the handle is dropped.
     pub async fn open(permit: &'a Permit) -> Result<Self> {
-        let ticket = permit.route().budget.admit(&permit.caller, permit.deadline).await?;
-        let tenant = permit.tenant().filter(|_| crate::is_confinable(permit.method()));
-        Ok(Self { permit, ticket, confined: tenant.and_then(|tenant| permit.gateway.parts.store.for_tenant(tenant)) })
+        Self::within(permit, &permit.route().budget).await
     }
 
-    pub fn step_aside(&mut self) {
-        self.ticket.step_aside();
+    pub async fn within(permit: &'a Permit, budget: &Arc<MethodBudget>) -> Result<Self> {
+        let ticket = budget.admit(&permit.caller, permit.deadline).await?;
+        let tenant = permit.tenant().filter(|_| crate::is_confinable(permit.method()));
+        Ok(Self { permit, ticket, confined: tenant.and_then(|tenant| permit.gateway.parts.store.for_tenant(tenant)) })
     }
 
     pub fn usual_read_units(&self) -> Option<f64> {
@@ -59,8 +59,9 @@ impl<'a> Handle<'a> {
     }
 
     pub fn read_units_left(&self) -> f64 {
+        let Used { read, uncapped_read, .. } = *self.permit.used.lock();
         self.permit.route().budget.call_read_cap().unwrap_or(f64::INFINITY)
-            - self.permit.used.lock().read
+            - (read - uncapped_read)
             - self.ticket.read_units()
     }
 

@@ -81,9 +81,10 @@ pub(crate) fn refusal(permit: &Permit, field: FieldId, error: LargeError) -> Err
         LargeError::Unavailable(_) => {
             unavailable("the object store did not answer in time").with_retry_after(RETRY_AFTER)
         }
-        LargeError::NotOwner { .. } | LargeError::NoTable(_) | LargeError::Failed(_) => {
-            unavailable("the object store refused the call; the sidecar's log says why")
-        }
+        LargeError::NotOwner { .. }
+        | LargeError::OtherLayout { .. }
+        | LargeError::NoTable(_)
+        | LargeError::Failed(_) => unavailable("the object store refused the call; the sidecar's log says why"),
     }
 }
 

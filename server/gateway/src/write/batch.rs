@@ -1,5 +1,6 @@
 //! `batch_write`: each write on its own, with an outcome for each.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use foldhash::HashSet;
@@ -13,6 +14,7 @@ use super::plan::written_twice;
 use super::receipt::{Receipts, is_in_force};
 use super::transaction::Transaction;
 use super::{Job, outcome_unknown};
+use crate::budget::MethodBudget;
 use crate::handle::Handle;
 use crate::permit::Permit;
 use crate::respond::check_response_size;
@@ -32,7 +34,7 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     }
     // A tenant with no budget left is refused once. After that each write is admitted alone, so a batch overshoots
     // a budget by no more than single writes do.
-    let mut handle = Handle::open(permit).await?;
+    let handle = Handle::open(permit).await?;
     let returned = &AtomicUsize::new(0);
     let earlier = match &job.receipts {
         Some(receipts) if is_repeat(&handle, receipts).await? => {
@@ -42,12 +44,18 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     };
     // Under a cap, each write has to see what the ones before it cost.
     let at_once = if handle.write_units_left().is_some() { 1 } else { AT_ONCE };
-    handle.step_aside();
-    let _paid_at_the_end = earlier.is_some().then_some(handle);
+    drop(handle);
+    let mut budget = permit.route().budget.clone();
+    if earlier.is_some() {
+        budget = budget.ignoring_read_debt();
+        let mut used = permit.used.lock();
+        used.uncapped_read = used.read;
+    }
+    let budget = &budget;
     let (repeats, mut outcomes) = (earlier.is_some(), earlier.unwrap_or_default());
     let done = HashSet::from_iter(outcomes.iter().map(|(part, _)| *part));
     let write = |part: usize| async move {
-        let outcome = write_one(job, &instances[part..=part], part, returned).await;
+        let outcome = write_one(job, budget, &instances[part..=part], part, returned).await;
         (part, outcome.map_err(|refusal| in_doubt(job, refusal, repeats)))
     };
     let parts = stream::iter((0..instances.len()).filter(|part| !done.contains(part)));
@@ -71,8 +79,14 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
 }
 
 /// Once the items `returned` fill a response, no further write is made.
-async fn write_one(job: &Job<'_>, instance: &[Instance<'_>], part: usize, returned: &AtomicUsize) -> Result<Vec<u8>> {
-    let handle = Handle::open(job.permit).await?;
+async fn write_one(
+    job: &Job<'_>,
+    budget: &Arc<MethodBudget>,
+    instance: &[Instance<'_>],
+    part: usize,
+    returned: &AtomicUsize,
+) -> Result<Vec<u8>> {
+    let handle = Handle::within(job.permit, budget).await?;
     let mut transaction = Transaction::new(job, &handle, instance, Some(part))?;
     let response = match check_response_size(returned.load(Relaxed)) {
         Ok(()) => transaction.run().await?,

@@ -75,13 +75,9 @@ async fn a_write_that_only_read_leaves_its_method_untried() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_that_steps_aside_holds_up_none_and_still_pays() {
-    let (shop, acme) = (shop("tenant = { max_unsettled_writes = 1, read_units_per_second = 10 }"), tenant("acme"));
-    let mut batch = try_admit(&shop.update, &acme).unwrap().unwrap();
-    batch.charge(&Capacity::of("shop", None, 1000.0, 0.0));
-    batch.step_aside();
-    spend(&shop.update, &acme, 1.0).unwrap();
-    drop(batch);
-    spend(&shop.update, &acme, 1.0).unwrap();
-    assert_over(spend(&shop.get, &acme, 1.0), "tenant.read_units_per_second");
+async fn what_a_repeated_batch_has_read_bars_the_next_call_and_not_its_own_writes() {
+    let (shop, acme) = (shop("tenant.read_units_per_second = 10"), tenant("acme"));
+    try_admit(&shop.update, &acme).unwrap().unwrap().charge(&Capacity::of("shop", None, 1000.0, 1.0));
+    spend(&shop.update.ignoring_read_debt(), &acme, 1.0).unwrap();
+    assert_over(spend(&shop.update, &acme, 1.0), "tenant.read_units_per_second");
 }
