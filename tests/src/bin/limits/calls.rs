@@ -122,7 +122,9 @@ pub async fn unread_pages() -> u64 {
         calls.push(connection.begin(&caller, "/limits.v1.Limits/Find").await.with_message(&find));
     }
     for refusal in join_all(calls.iter_mut().map(|call| call.refusal())).await.into_iter().flatten() {
-        assert!(["OVERLOADED", "OVER_BUDGET"].contains(&refusal.reason.as_str()), "{refusal:?}");
+        // A first read can get its turn as those ahead time out, with none of its own time left.
+        let is_late = refusal.message.contains("did not answer in time");
+        assert!(is_late || ["OVERLOADED", "OVER_BUDGET"].contains(&refusal.reason.as_str()), "{refusal:?}");
     }
     service.tenant(TENANTS_WITH_PAGES).call("Put", a_box()).await.ok();
     drop((connection, calls));
