@@ -36,16 +36,17 @@ fn may_be_empty(entity: &Entity, field: usize) -> bool {
     slots.any(|slot| slot.field == Some(field) && slot.or_empty) && entity.key_value(field, &Item::new()).is_none()
 }
 
-/// The one tenant whose items a cross-tenant read asks for, by its partition or its bound conditions.
+/// The one tenant whose items a cross-tenant call asks for, by its key or its bound conditions. It is held to the same
+/// rules as a token's.
 pub(crate) fn named_tenant<'a>(
     permit: &Permit,
     entity: &Entity,
-    partition: &'a Item,
+    key_fields: &'a Item,
     conditions: &[&'a Predicate],
 ) -> Result<Option<&'a str>> {
-    let Tenancy::Owned(field) = entity.tenancy else { return Ok(None) };
+    let (true, Tenancy::Owned(field)) = (permit.method().access.cross_tenant, entity.tenancy) else { return Ok(None) };
     let compared = || conditions.iter().find_map(|it| it.bounds(field).equal?.as_text());
-    let named = entity.owner(partition).or_else(compared).filter(|_| permit.method().access.cross_tenant);
+    let named = entity.owner(key_fields).or_else(compared);
     let refusal = |why| Error::bad_request(&entity.fields[field].name, format_args!("is not a tenant: {why}"));
     named.map_or(Ok(()), check_tenant).map(|()| named).map_err(refusal)
 }

@@ -4,7 +4,6 @@ use compact_str::format_compact;
 use leadkey_schema::{Entity, EntityId, HOUSEKEEPING_KEY, Recognized, Tenancy};
 use leadkey_store::{Item, ItemKey, Query, Scan, Search, Text, Value};
 
-use crate::identity::check_tenant;
 use crate::permit::Permit;
 use crate::{Error, Reason, Result};
 
@@ -56,13 +55,7 @@ impl Address {
     /// The address of a record that has its key fields.
     pub fn of(permit: &Permit, entity: &Entity, record: &Item, shard: Option<u32>) -> Result<Self> {
         let key = permit.schema().address(entity, record, shard)?;
-        // Only a cross-tenant request names its tenant, and it is held to the same rules as a token.
-        if let Some((field, named)) =
-            entity.tenant().zip(entity.owner(record)).filter(|_| permit.method().access.cross_tenant)
-        {
-            check_tenant(named)
-                .map_err(|why| Error::bad_request(&field.name, format_args!("is not a tenant: {why}")))?;
-        }
+        crate::bind::named_tenant(permit, entity, record, &[])?;
         Self::with_key(permit, entity, entity.owner(record), key)
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use leadkey_schema::Operation;
+use leadkey_store::capacity::READ_UNIT_BYTES;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
@@ -23,7 +24,7 @@ const MAY_WAIT_BYTES: usize = 512 << 10;
 const UNTRIED_BYTES: usize = 4 << 20;
 const TRIALS: usize = 8;
 /// What one unit reads, eventually consistently.
-const READ_UNIT_BYTES: f64 = 8192.0;
+const MOST_BYTES_A_UNIT: f64 = 2.0 * READ_UNIT_BYTES as f64;
 
 const RESPONSES: Contents = Contents {
     name: "large responses",
@@ -76,7 +77,7 @@ pub(super) struct Reservation<'a> {
 impl<'a> Reservation<'a> {
     pub async fn take(handle: &Handle<'a>) -> Result<Self> {
         let (permit, units) = (handle.permit, handle.usual_read_units());
-        let of_tenant = units.map_or(usize::MAX, |units| (units * READ_UNIT_BYTES) as usize);
+        let of_tenant = units.map_or(usize::MAX, |units| (units * MOST_BYTES_A_UNIT) as usize);
         let (mut reservation, expected) =
             (Self::default(), permit.route().response_bytes.0.load(Relaxed).min(of_tenant));
         if expected > UNCOUNTED_BYTES {

@@ -45,11 +45,9 @@ impl Clause {
             match term {
                 Expr::Binary(Operator::Plus, a, b) => [a, b].into_iter().any(|it| is_no_time(it, bindings, before)),
                 Expr::Binary(Operator::Minus, a, _) => is_no_time(a, bindings, before),
-                Expr::Binary(Operator::IfMissing, first, fallback) => is_no_time(
-                    if first.stored(bindings, before).is_some() { first } else { fallback },
-                    bindings,
-                    before,
-                ),
+                Expr::Binary(Operator::IfMissing, first, fallback) => {
+                    is_no_time(first.or_if_missing(fallback, bindings, before), bindings, before)
+                }
                 Expr::Field(place) | Expr::Step(_, place) => {
                     place.ty.scalar().is_some_and(|scalar| matches!(scalar.proto, Proto::Timestamp | Proto::Date))
                         && term.evaluate(bindings, before).is_ok_and(|time| time.as_number() == Some(Number::ZERO))

@@ -179,6 +179,11 @@ impl Expr {
         }
     }
 
+    /// The operand that `if_not_exists` takes.
+    fn or_if_missing<'e>(&'e self, fallback: &'e Self, bindings: &Bindings<'_>, item: &Item) -> &'e Self {
+        if self.stored(bindings, item).is_some() { self } else { fallback }
+    }
+
     /// Whether the request leaves out an optional value that this needs.
     fn is_unset(&self, bindings: &Bindings<'_>) -> bool {
         match self {
@@ -208,7 +213,7 @@ impl Expr {
                 function.call(inner.evaluate(bindings, item)?).map(Cow::Owned).map_err(|fault| inner.blamed(fault))
             }
             Self::Binary(Operator::IfMissing, first, fallback) => {
-                if first.stored(bindings, item).is_some() { first } else { fallback }.evaluate(bindings, item)
+                first.or_if_missing(fallback, bindings, item).evaluate(bindings, item)
             }
             Self::Binary(operator, left, right) => {
                 let (first, second) = (left.evaluate(bindings, item)?, right.evaluate(bindings, item)?);
@@ -223,7 +228,7 @@ impl Expr {
         let (operator, left, right) = match (self, self.stored(bindings, item)) {
             (Self::Binary(operator @ (Operator::Plus | Operator::Minus), left, right), _) => (operator, left, right),
             (Self::Binary(Operator::IfMissing, first, fallback), _) => {
-                return part(if first.stored(bindings, item).is_some() { first } else { fallback });
+                return part(first.or_if_missing(fallback, bindings, item));
             }
             (Self::Field(place), Some(stored)) if every_digit => {
                 return place.ty.load(stored)?.as_number().ok_or_else(other_type);
@@ -247,7 +252,7 @@ impl Expr {
             _ if !self.reads_item() => Self::Constant(self.evaluate(bindings, NO_ITEM)?.into_owned()),
             Self::Call(function, inner) => Self::Call(*function, bound(inner)?),
             Self::Binary(Operator::IfMissing, first, fallback) if !first.reads_item() => {
-                return if first.stored(bindings, NO_ITEM).is_some() { first } else { fallback }.bind(bindings);
+                return first.or_if_missing(fallback, bindings, NO_ITEM).bind(bindings);
             }
             Self::Binary(operator, left, right) => Self::Binary(*operator, bound(left)?, bound(right)?),
             field => field.clone(),
