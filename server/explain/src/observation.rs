@@ -110,7 +110,8 @@ pub async fn observe(gateway: &Gateway, request: &Request<'_>) -> Result<(Observ
 
 impl From<&leadkey_gateway::Error> for Refusal {
     fn from(error: &leadkey_gateway::Error) -> Self {
-        let status = Status::with_details(error.reason().code().into(), "", error.encode_status().into());
+        let status =
+            Status::with_details(error.reason().code().into(), "", leadkey_gateway::encode_status(error).into());
         Self {
             code: client::code_name(status.code()),
             reason: error.reason_name().into(),

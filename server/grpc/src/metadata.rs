@@ -80,7 +80,11 @@ pub(crate) fn write(reply: &Reply, headers: &mut HeaderMap) {
 }
 
 pub(crate) fn write_status(error: &Error, headers: &mut HeaderMap) {
-    let status = Status::with_details(error.reason().code().into(), error.message(), error.encode_status().into());
+    let status = Status::with_details(
+        error.reason().code().into(),
+        error.message(),
+        leadkey_gateway::encode_status(error).into(),
+    );
     // Both texts are encoded first, so neither can be an invalid header.
     let _ = status.add_header(headers);
 }

@@ -64,11 +64,7 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
 
     let (mut response, statuses) = (Vec::new(), permit.method().response.statuses.unwrap_or_default());
     for (part, outcome) in outcomes {
-        write_bytes(
-            statuses,
-            &outcome.as_ref().err().map(|error| error.encode_status()).unwrap_or_default(),
-            &mut response,
-        );
+        write_bytes(statuses, &outcome.as_ref().err().map(crate::encode_status).unwrap_or_default(), &mut response);
         match outcome {
             // Encoded fields of one message can be joined.
             Ok(items) => response.extend(items),

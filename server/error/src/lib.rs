@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use leadkey_schema::{Blame, Fault};
 use leadkey_store::Text;
-use prost::Message;
-use tonic_types::pb;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -112,7 +110,7 @@ impl Error {
     }
 
     /// `problem` completes a sentence that starts with the name of a request field or of metadata.
-    pub(crate) fn bad_request(field: &str, problem: impl fmt::Display) -> Self {
+    pub fn bad_request(field: &str, problem: impl fmt::Display) -> Self {
         Fault::request(problem).within(field).into()
     }
 
@@ -158,7 +156,7 @@ impl Error {
 
     /// The message without the caller's text: a mask's paths, and what follows the first name of a field's path, which
     /// can be a map's key.
-    pub(crate) fn loggable(&self) -> String {
+    pub fn loggable(&self) -> String {
         let Details { message, field, .. } = &*self.0;
         match field.as_deref().and_then(|path| Some((path, path.split_once(['.', '['])?.0))) {
             Some((path, top)) => message.replace(path, top),
@@ -171,34 +169,17 @@ impl Error {
         self.0.retry_after
     }
 
-    /// The encoded `google.rpc.Status`, for a call's trailers or one outcome of a batch.
-    pub fn encode_status(&self) -> Vec<u8> {
-        let Details { reason, message, field, budget, retry_after, metadata, .. } = &*self.0;
-        let info = pb::ErrorInfo {
-            reason: self.reason_name().into(),
-            domain: "leadkey".into(),
-            metadata: metadata
-                .iter()
-                .map(|(key, value)| (key.to_string(), value.clone()))
-                .chain(field.iter().map(|field| ("field".into(), field.clone())))
-                .chain(budget.iter().map(|budget| ("budget".into(), budget.to_string())))
-                .collect(),
-        };
-        let mut details = vec![detail("ErrorInfo", &info)];
-        if *reason == Reason::BadRequest {
-            let (field, description) = (field.clone().unwrap_or_default(), message.clone());
-            let violation = pb::bad_request::FieldViolation { field, description, ..Default::default() };
-            details.push(detail("BadRequest", &pb::BadRequest { field_violations: vec![violation] }));
-        }
-        if let Some(budget) = budget {
-            let (subject, description) = (budget.to_string(), message.clone());
-            let violation = pb::quota_failure::Violation { subject, description, ..Default::default() };
-            details.push(detail("QuotaFailure", &pb::QuotaFailure { violations: vec![violation] }));
-        }
-        if let Some(delay) = retry_after {
-            details.push(detail("RetryInfo", &pb::RetryInfo { retry_delay: (*delay).try_into().ok() }));
-        }
-        pb::Status { code: reason.code(), message: message.clone(), details }.encode_to_vec()
+    /// The request field or metadata at fault.
+    pub fn field(&self) -> Option<&str> {
+        self.0.field.as_deref()
+    }
+
+    pub fn budget(&self) -> Option<&str> {
+        self.0.budget.as_deref()
+    }
+
+    pub fn metadata(&self) -> &[(&'static str, String)] {
+        &self.0.metadata
     }
 }
 
@@ -212,10 +193,6 @@ impl From<Fault> for Error {
         let error = Self::new(reason, format!("{lead}{fault}"));
         if fault.field().is_empty() { error } else { error.with_field(fault.field()) }
     }
-}
-
-fn detail(name: &str, message: &impl Message) -> prost_types::Any {
-    prost_types::Any { type_url: format!("type.googleapis.com/google.rpc.{name}"), value: message.encode_to_vec() }
 }
 
 impl fmt::Display for Error {
