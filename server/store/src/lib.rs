@@ -34,8 +34,8 @@ pub use store::{Store, TableAdmin};
 pub use table::{IndexDefinition, KeyAttribute, KeySchema, Projection, TableDefinition};
 pub use update::{Action, Term, apply};
 pub use validate::{
-    validate_batch, validate_definition, validate_item, validate_key, validate_key_values, validate_layout,
-    validate_query, validate_scan, validate_search, validate_write,
+    condition_fits, validate_batch, validate_definition, validate_item, validate_key, validate_key_values,
+    validate_layout, validate_query, validate_scan, validate_search, validate_write,
 };
 pub use value::{Kind, Text, Value};
 pub use vector::{Distance, Hits, Search, Vector};

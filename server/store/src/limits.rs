@@ -14,7 +14,8 @@ pub const TRANSACTION_BYTES: usize = 4 * 1024 * 1024;
 pub const TRANSACTION_TOKEN_CHARACTERS: usize = 36;
 pub const NAME_BYTES: usize = 65535;
 pub const EXPRESSION_BYTES: usize = 4096;
-pub const UPDATE_OPERATORS: usize = 300;
+/// Operators and functions, in each of an update and its condition.
+pub const EXPRESSION_OPERATORS: usize = 300;
 pub const SCAN_SEGMENTS: u32 = 1_000_000;
 pub const GLOBAL_INDEXES: usize = 20;
 pub const LOCAL_INDEXES: usize = 5;

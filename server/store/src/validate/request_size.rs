@@ -4,8 +4,32 @@ use super::require;
 use crate::expression::Printer;
 use crate::{Action, Change, Condition, Operand, Path, Result, Segment, Term, Write, limits};
 
-/// No part of an expression prints to more than about 100 bytes, so one with this few is not worth printing.
+/// No part of an expression prints to more than about 110 bytes or 6 operators, so one with this few is not worth
+/// printing.
 const FEW_PARTS: usize = 32;
+
+/// Two expressions of 4,096 bytes cannot hold 10,000 placeholders between them.
+const PLACEHOLDER_DIGITS: usize = 4;
+
+/// Whether DynamoDB takes the condition's length and its count of operators, beside any update.
+pub fn condition_fits(condition: &Condition) -> bool {
+    if condition_parts(condition) <= FEW_PARTS {
+        return true;
+    }
+    let text = Printer::default().condition(condition);
+    // The update is printed first and takes the short placeholders.
+    let digits = text.split(['#', ':']).skip(1).map(|rest| rest.bytes().take_while(u8::is_ascii_digit).count());
+    let margin = digits.map(|digits| PLACEHOLDER_DIGITS.saturating_sub(digits)).sum::<usize>();
+    text.len() + margin <= limits::EXPRESSION_BYTES && count_operators(&text) <= limits::EXPRESSION_OPERATORS
+}
+
+/// Each comparison, function, `AND`, `OR` and `NOT` counts once. They are counted in the text, because the printer
+/// spells some conditions with several, and no name or value reaches it.
+fn count_operators(condition: &str) -> usize {
+    let is_operator =
+        |word: &&str| word.starts_with(|first: char| first.is_ascii_alphabetic() || "<=>".contains(first));
+    condition.split([' ', '(']).filter(is_operator).count()
+}
 
 pub(super) fn validate_request_size(write: &Write, transactional: bool) -> Result<()> {
     let actions = if let Change::Update(actions) = &write.change { &actions[..] } else { &[] };
@@ -19,8 +43,11 @@ pub(super) fn validate_request_size(write: &Write, transactional: bool) -> Resul
         let (mut printer, limit) = (Printer::default(), limits::EXPRESSION_BYTES);
         let bytes = printer.update(actions).len();
         require!(bytes <= limit, "the update is an expression of {bytes} bytes; the limit is {limit}");
-        let bytes = write.condition.as_ref().map_or(0, |condition| printer.condition(condition).len());
+        let condition = write.condition.as_ref().map(|condition| printer.condition(condition)).unwrap_or_default();
+        let bytes = condition.len();
         require!(bytes <= limit, "the condition is an expression of {bytes} bytes; the limit is {limit}");
+        let (operators, limit) = (count_operators(&condition), limits::EXPRESSION_OPERATORS);
+        require!(operators <= limit, "the condition has {operators} operators and functions; the limit is {limit}");
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ fn validate_update(table: &TableDefinition, actions: &[Action]) -> Result<()> {
             Action::Remove(_) => {}
         }
     }
-    let limit = limits::UPDATE_OPERATORS;
+    let limit = limits::EXPRESSION_OPERATORS;
     require!(operators <= limit, "the update has {operators} operators and functions; the limit is {limit}");
     let mut paths: Vec<_> = actions.iter().map(Action::path).collect();
     paths.sort();
