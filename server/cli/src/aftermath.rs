@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Error, Result};
 use humantime::{format_duration, format_rfc3339_seconds};
-use leadkey_gateway::cache::INDEX_LAG;
+use leadkey_cache::INDEX_LAG;
 use leadkey_schema::{Method, Operation};
 use serde::Serialize;
 

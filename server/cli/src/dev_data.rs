@@ -3,10 +3,10 @@
 use std::num::NonZeroU32;
 
 use anyhow::Result;
-use leadkey_admin::{Job, Repaired, Upkeep};
-use leadkey_design::Level;
-use leadkey_design::changes::{Version, compare, needs_backfill};
 use leadkey_gateway::Gateway;
+use leadkey_lint::Level;
+use leadkey_lint::changes::{Version, compare, needs_backfill};
+use leadkey_ops::{Job, Maintenance, Repaired};
 
 use crate::objects::offloaded;
 use crate::progress::note;
@@ -26,9 +26,10 @@ pub async fn follow(old: &Gateway, new: &Project, wiring: &Wiring) -> Result<()>
 pub async fn backfill(project: &Project, wiring: &Wiring) -> Result<()> {
     let Project { schema, names, .. } = project;
     let tables = schema.tables.iter().map(|table| table.definition.name.clone()).enumerate().collect();
-    let upkeep = Upkeep { schema, names, tenant: None, tables, segments: NonZeroU32::MIN, replaces_foreign_keys: true };
+    let maintenance =
+        Maintenance { schema, names, tenant: None, tables, segments: NonZeroU32::MIN, replaces_foreign_keys: true };
     let job = Job::new(&*wiring.backend.store).with_objects(offloaded(project, &wiring.backend).await?);
-    let tally = upkeep.backfill(&job, &mut |_| Ok(())).await?;
+    let tally = maintenance.backfill(&job, &mut |_| Ok(())).await?;
     wiring.cache.clear();
     if let Some(Repaired { index_keys, unique_markers }) =
         tally.repaired.filter(|it| it.index_keys + it.unique_markers > 0)

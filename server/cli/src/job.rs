@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use leadkey_admin::{Checkpoint, Job, Limits, Rate, Usage};
+use leadkey_ops::{Checkpoint, Job, Limits, Rate, Usage};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ impl JobArguments {
         (project, backend): (&Project, &Backend),
         command: Value,
         limits: Limits,
-        work: impl AsyncFnOnce(&Job<'_>) -> leadkey_admin::Result<T>,
+        work: impl AsyncFnOnce(&Job<'_>) -> leadkey_ops::Result<T>,
     ) -> Result<(T, Usage)> {
         let mut report = reporter();
         let job = (Job::new(&*backend.store).limited(&*backend.admin, limits))
@@ -71,8 +71,8 @@ impl JobArguments {
             .reporting(move |progress| report(progress));
         match work(&job).await {
             Ok(outcome) => Ok((outcome, job.finish()?)),
-            Err(error @ leadkey_admin::Error::ObjectsLeftOut { .. }) => Err(job.finish().err().unwrap_or(error).into()),
-            Err(error) if job.can_resume() && !matches!(error, leadkey_admin::Error::BadCheckpoint { .. }) => {
+            Err(error @ leadkey_ops::Error::ObjectsLeftOut { .. }) => Err(job.finish().err().unwrap_or(error).into()),
+            Err(error) if job.can_resume() && !matches!(error, leadkey_ops::Error::BadCheckpoint { .. }) => {
                 Err(anyhow!("{error}\nThe same command with --resume goes on from here."))
             }
             Err(error) => Err(error.into()),

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, bail};
 use async_trait::async_trait;
-use leadkey_admin::Offloaded;
+use leadkey_blobs::{Bucket, Collector, Error as LargeError, Identity, Objects, Settings, Tables, Timing};
+use leadkey_catalog::TableNames;
 use leadkey_dynamodb::DynamoDb;
 use leadkey_engine::OBJECTS;
-use leadkey_gateway::TableNames;
-use leadkey_large::{Bucket, Collector, Error as LargeError, Identity, Objects, Settings, Tables, Timing};
+use leadkey_ops::Offloaded;
 use leadkey_schema::Schema;
 use leadkey_store::Text;
 

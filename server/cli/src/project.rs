@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use leadkey_admin::{Job, Provision, Wanted};
-use leadkey_gateway::TableNames;
-use leadkey_gateway::identity::check_tenant;
+use leadkey_auth::check_tenant;
+use leadkey_catalog::TableNames;
+use leadkey_ops::{Job, Provision, Wanted};
 use leadkey_schema::Schema;
 use leadkey_store::{TableDefinition, Text};
 
@@ -101,7 +101,7 @@ impl Project {
         let job = Job::new(&*backend.store)
             .with_objects(offloaded(self, backend).await?)
             .reporting(move |progress| report(progress));
-        Ok(leadkey_admin::load(&job, &self.describe(backend, table, tenant).await?, file).await?)
+        Ok(leadkey_ops::load(&job, &self.describe(backend, table, tenant).await?, file).await?)
     }
 
     /// A table as it is deployed, given either of its names.

@@ -6,7 +6,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::routing::get;
 use axum::{Json, Router};
-use leadkey_gateway::budget::{HotKeysReport, Usage};
+use leadkey_budget::{HotKeysReport, Usage};
 use serde::Deserialize;
 
 use crate::admin::State;

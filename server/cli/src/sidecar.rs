@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use leadkey_auth::DevIssuer;
 use leadkey_fleet::Fleet;
-use leadkey_gateway::identity::DevIssuer;
 use leadkey_grpc::{Address, Listener, Options, Server};
 use tokio::task::JoinHandle;
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Context, Error, Result, anyhow};
-use leadkey_gateway::budget;
+use leadkey_budget as budget;
 use leadkey_grpc::client::{self, Client};
 use leadkey_grpc::dev::TokenRequest;
 use leadkey_schema::Schema;

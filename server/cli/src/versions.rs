@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
-use leadkey_gateway::TableNames;
+use leadkey_catalog::TableNames;
 use leadkey_schema::Schema;
 
 use crate::config::{Config, ConfigFile};

@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use anyhow::{Error, Result};
 use arc_swap::{ArcSwap, ArcSwapOption};
-use leadkey_admin::CheckedIndexes;
+use leadkey_auth::{DevIssuer, Identity, Sealer};
+use leadkey_blobs::Collector;
+use leadkey_budget::Budgets;
+use leadkey_cache::Cache;
+use leadkey_catalog::grants;
 use leadkey_console::Notices;
+use leadkey_feed::{FeedLink, FeedSource};
 use leadkey_fleet::{Fleet, SharedFeed};
-use leadkey_gateway::budget::Budgets;
-use leadkey_gateway::feed::{FeedLink, FeedSource};
-use leadkey_gateway::identity::{DevIssuer, Identity};
-use leadkey_gateway::large::{LargeValues, Room};
-use leadkey_gateway::{Cache, Gateway, Parts, ResponseRoom, Sealer, grants};
+use leadkey_gateway::memory::{MemoryLimiter, ResponseMemory};
+use leadkey_gateway::{Gateway, LargeValues, Parts};
 use leadkey_grpc::Tls;
-use leadkey_large::Collector;
+use leadkey_ops::CheckedIndexes;
 use tokio_util::task::TaskTracker;
 
 use crate::backend::Backend;
@@ -31,8 +33,8 @@ pub struct Wiring {
     /// Writes that have started, which outlive their calls.
     pub writes: TaskTracker,
     place: Place,
-    room: Arc<Room>,
-    responses: Arc<ResponseRoom>,
+    large_memory: Arc<MemoryLimiter>,
+    responses: Arc<ResponseMemory>,
     /// Of the last load, where its schema has objects.
     collector: ArcSwapOption<Collector>,
     pub notices: Arc<Notices>,
@@ -59,7 +61,7 @@ impl Wiring {
             backend: Backend::open(config).await?,
             writes: TaskTracker::new(),
             place: Place::of(config)?,
-            room: Arc::new(Room::new(&config.large)),
+            large_memory: Arc::new(MemoryLimiter::new(&config.large)),
             responses: Arc::default(),
             collector: ArcSwapOption::empty(),
             notices: Arc::default(),
@@ -88,7 +90,7 @@ impl Wiring {
             }
             None => {
                 let sealer = Sealer::new(&config.auth, &config.base).map_err(Error::msg)?;
-                for warning in leadkey_admin::check(&*self.backend.admin, &project.tables(&[])?).await? {
+                for warning in leadkey_ops::check(&*self.backend.admin, &project.tables(&[])?).await? {
                     tracing::warn!("{warning}");
                     is_checked = false;
                 }
@@ -111,7 +113,10 @@ impl Wiring {
         }
         let collector = self.place.open_to_serve(project, &self.backend).await?;
         self.budgets.reload(&config.budget).map_err(Error::msg)?;
-        let large = LargeValues { room: self.room.clone(), objects: collector.as_ref().map(|it| it.objects.clone()) };
+        let large = LargeValues {
+            limiter: self.large_memory.clone(),
+            objects: collector.as_ref().map(|it| it.objects.clone()),
+        };
         self.collector.store(collector.map(Arc::new));
         self.identity.store(identity.clone());
         if let Some(engine) = &self.backend.engine {
@@ -139,7 +144,7 @@ impl Wiring {
 
     /// For `dev` and `explain`, whose tables are their own.
     pub async fn create_tables(&self, project: &Project, tenants: &[String]) -> Result<()> {
-        leadkey_admin::apply(&*self.backend.admin, &project.tables(tenants)?, |_| {}).await?;
+        leadkey_ops::apply(&*self.backend.admin, &project.tables(tenants)?, |_| {}).await?;
         Ok(())
     }
 

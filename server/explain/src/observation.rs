@@ -66,7 +66,7 @@ impl<'a> Request<'a> {
         Ok(Self { method, id, body, headers })
     }
 
-    fn call(&self) -> leadkey_gateway::Result<Call<'_>> {
+    fn call(&self) -> leadkey_error::Result<Call<'_>> {
         Ok(Call { body: self.body.clone(), ..leadkey_grpc::metadata::read(&self.headers)? })
     }
 
@@ -101,15 +101,15 @@ pub async fn observe(gateway: &Gateway, request: &Request<'_>) -> Result<(Observ
         response: response.map(|encoded| DynamicMessage::decode(output, encoded.clone())).transpose()?,
         read_units: reply.read_units,
         write_units: reply.write_units,
-        cache: reply.freshness.map(|freshness| freshness.source.name()),
+        cache: reply.freshness.map(|freshness| freshness.status.name()),
         age_ms: reply.freshness.map(|freshness| freshness.age.as_millis()),
         session: reply.session,
     };
     Ok((observation, stream))
 }
 
-impl From<&leadkey_gateway::Error> for Refusal {
-    fn from(error: &leadkey_gateway::Error) -> Self {
+impl From<&leadkey_error::Error> for Refusal {
+    fn from(error: &leadkey_error::Error) -> Self {
         let status =
             Status::with_details(error.reason().code().into(), "", leadkey_gateway::encode_status(error).into());
         Self {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use leadkey_gateway::budget::Allowances;
-use leadkey_gateway::identity::Caller;
+use leadkey_auth::Caller;
+use leadkey_budget::Allowances;
 use leadkey_schema::types::Type;
 use leadkey_schema::{Entity, Method, Operation, Schema, Tenancy};
 use serde::Serialize;

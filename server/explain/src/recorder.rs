@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use leadkey_catalog::TableNames;
 use leadkey_dynamodb::WireRequest;
-use leadkey_gateway::{Gateway, TableNames};
+use leadkey_gateway::Gateway;
 use leadkey_store::{
     Batch, Capacity, Error, Hits, Item, ItemKey, Metered, Page, Query, Result, Scan, Search, Store, TableDefinition,
     Write,

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use feed::SharedFeed;
-use leadkey_gateway::Cache;
-use leadkey_gateway::budget::Budgets;
+use leadkey_budget::Budgets;
+use leadkey_cache::Cache;
 use link::Link;
 use message::{Body, Message};
 pub use settings::Settings;

@@ -7,9 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
-use leadkey_gateway::Cache;
-use leadkey_gateway::budget::Budgets;
-use leadkey_gateway::cache::Invalidation;
+use leadkey_budget::Budgets;
+use leadkey_cache::{Cache, Invalidation};
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection as Server;
 use redis::{AsyncConnectionConfig, Client, Msg};
@@ -151,7 +150,7 @@ impl Link {
                 Body::InvalidateAll => self.cache.clear(),
                 Body::Leave => self.shares.lock().forget(from),
                 Body::Invalidate(scopes) => {
-                    let scopes = scopes.into_iter().map(|(scope, hold_ms)| Invalidation { scope, hold_ms });
+                    let scopes = scopes.into_iter().map(|(tag, hold_ms)| Invalidation { tag, hold_ms });
                     self.cache.apply_remote(&scopes.collect::<Vec<_>>());
                 }
             }
@@ -201,7 +200,7 @@ impl Link {
                     () = self.leaving.cancelled() => return Ok(()),
                 }
             }
-            let scopes = outbox.batch.iter().map(|it| (it.scope, it.hold_ms)).collect();
+            let scopes = outbox.batch.iter().map(|it| (it.tag, it.hold_ms)).collect();
             self.say(Body::Invalidate(scopes), &mut server).await?;
             outbox.overflowed |= self.cache.take_overflowed();
             if outbox.overflowed {

@@ -1,6 +1,6 @@
 //! What sidecars say on the fleet's channel, as JSON. A message that a version does not know is ignored.
 
-use leadkey_gateway::budget::Standing;
+use leadkey_budget::Standing;
 use leadkey_store::Text;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ pub enum Body {
     Hello,
     /// The sender is alive. On every account not listed it holds an even share and asks for little.
     Beat(Vec<(Text, Standing)>),
-    /// Each is a cache scope and how many milliseconds to keep it empty.
+    /// Each is a cache tag and how many milliseconds to keep it empty.
     Invalidate(Vec<(u64, u32)>),
     /// The sender made more writes than it could pass on, or has erased a tenant.
     InvalidateAll,

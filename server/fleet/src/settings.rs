@@ -3,7 +3,7 @@
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use leadkey_gateway::file::{SETTINGS_MB, read_text};
+use leadkey_auth::file::{SETTINGS_MB, read_text};
 use redis::{Client, IntoConnectionInfo};
 use serde::Deserialize;
 

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use leadkey_gateway::budget::{Standing, Units};
+use leadkey_budget::{Standing, Units};
 use leadkey_store::Text;
 use tokio::time::Instant;
 

@@ -1,7 +1,7 @@
 //! Adds this sidecar's spend toward daily and monthly caps to the fleet's totals.
 
-use leadkey_gateway::budget::Budgets;
-use leadkey_gateway::identity::Tier;
+use leadkey_auth::Tier;
+use leadkey_budget::Budgets;
 use redis::RedisResult;
 use redis::aio::MultiplexedConnection;
 

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use leadkey_auth::Caller;
+use leadkey_error::{Error, Reason, Result};
 use tokio::time::Instant;
 
-use crate::identity::Caller;
+use crate::audit;
+use crate::call::{Call, MethodId, Reply};
+use crate::context::Context;
 use crate::permit::Permit;
-use crate::{Call, Error, Gateway, MethodId, Reason, Reply, Result, audit};
+use crate::services::Services;
 
 pub(crate) struct Arrival<'a> {
-    gateway: &'a Arc<Gateway>,
+    services: &'a Arc<Services>,
     id: MethodId,
     pub began: Instant,
     pub caller: Result<Arc<Caller>>,
@@ -18,23 +22,31 @@ pub(crate) struct Arrival<'a> {
 }
 
 impl<'a> Arrival<'a> {
-    pub async fn authenticate(gateway: &'a Arc<Gateway>, id: MethodId, call: &Call<'_>) -> Self {
+    pub async fn authenticate(services: &'a Arc<Services>, id: MethodId, call: &Call<'_>) -> Self {
         let began = Instant::now();
-        let caller = gateway.parts.identity.authenticate(call.authorization, call.act_for).await;
-        Self { gateway, id, began, caller, if_left: Some((Reason::OutcomeUnknown, "the caller left before the reply")) }
+        let caller = services.parts.identity.authenticate(call.authorization, call.act_for).await;
+        Self {
+            services,
+            id,
+            began,
+            caller,
+            if_left: Some((Reason::OutcomeUnknown, "the caller left before the reply")),
+        }
     }
 
-    pub fn authorize(&self, call: &Call<'_>) -> Result<Permit> {
-        Permit::authorize(self.gateway, self.id, self.caller.clone()?, call, self.began)
+    pub fn authorize(&self, call: &Call<'_>) -> Result<Context> {
+        let (schema, route) = (&self.services.parts.schema, &self.services.routes[self.id.0]);
+        let permit = Permit::authorize(schema, self.id, route.needs_tenant, self.caller.clone()?, &call.body)?;
+        Context::new(self.services, permit, call, self.began)
     }
 
     pub fn answered(mut self, reply: &Reply) {
         self.audit(reply.result.as_ref().err());
-        self.gateway.routes[self.id.0].record(reply, self.began.elapsed());
+        self.services.routes[self.id.0].record(reply, self.began.elapsed());
     }
 
     /// Nothing is sent to the store while a call waits, so its outcome is known.
-    pub fn waiting_for_room(mut self) -> Self {
+    pub fn waiting_for_memory(mut self) -> Self {
         self.if_left = Some((Reason::Overloaded, "the caller left while waiting for room for a large request"));
         self
     }
@@ -46,7 +58,7 @@ impl<'a> Arrival<'a> {
 
     fn audit(&mut self, refusal: Option<&Error>) {
         self.if_left = None;
-        let (method, caller) = (&self.gateway.schema().methods[self.id.0], self.caller.as_deref().ok());
+        let (method, caller) = (&self.services.parts.schema.methods[self.id.0], self.caller.as_deref().ok());
         audit::record(&method.name, caller, method.access.cross_tenant && caller.is_some(), refusal);
     }
 }

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use leadkey_auth::Caller;
+use leadkey_error::{Error, Reason};
 use parking_lot::Mutex;
-
-use crate::identity::Caller;
-use crate::{Error, Reason};
 
 /// The `tracing` target of every audit event.
 pub const TARGET: &str = "leadkey::audit";

@@ -1,13 +1,13 @@
 //! From a request to the items that it names.
 
+use leadkey_auth::check_tenant;
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::expr::{Bindings, EACH, Expr, Predicate};
 use leadkey_schema::types::Type;
 use leadkey_schema::{Binding, Entity, Step, Tenancy};
 use leadkey_store::{IndexDefinition, Item, Value};
 
-use crate::identity::check_tenant;
-use crate::permit::Permit;
-use crate::{Error, Reason, Result};
+use crate::context::Context;
 
 const MAX_COPIED_MB: usize = 64;
 
@@ -39,12 +39,12 @@ fn may_be_empty(entity: &Entity, field: usize) -> bool {
 /// The one tenant whose items a cross-tenant call asks for, by its key or its bound conditions. It is held to the same
 /// rules as a token's.
 pub(crate) fn named_tenant<'a>(
-    permit: &Permit,
+    context: &Context,
     entity: &Entity,
     key_fields: &'a Item,
     conditions: &[&'a Predicate],
 ) -> Result<Option<&'a str>> {
-    let (true, Tenancy::Owned(field)) = (permit.method().access.cross_tenant, entity.tenancy) else { return Ok(None) };
+    let (true, Tenancy::Owned(field)) = (context.method().access.cross_tenant, entity.tenancy) else { return Ok(None) };
     let compared = || conditions.iter().find_map(|it| it.bounds(field).equal?.as_text());
     let named = entity.owner(key_fields).or_else(compared);
     let refusal = |why| Error::bad_request(&entity.fields[field].name, format_args!("is not a tenant: {why}"));
@@ -52,9 +52,9 @@ pub(crate) fn named_tenant<'a>(
 }
 
 /// What `$each` is for each of the step's items: a step without `for_each` has one.
-pub(crate) fn elements(permit: &Permit, step: &Step) -> Result<Vec<Item>> {
+pub(crate) fn elements(context: &Context, step: &Step) -> Result<Vec<Item>> {
     let Some(list) = &step.for_each else { return Ok(vec![Item::new()]) };
-    let elements = match (list.get(&permit.request), &list.ty) {
+    let elements = match (list.get(&context.permit.request), &list.ty) {
         (Some(Value::L(elements)), _) => elements.clone(),
         (Some(set), Type::Set(_)) => leadkey_schema::types::members(set),
         _ => Vec::new(),
@@ -63,7 +63,7 @@ pub(crate) fn elements(permit: &Permit, step: &Step) -> Result<Vec<Item>> {
     if elements.len() > most as usize {
         return Err(Error::bad_request(&list.name, format_args!("has more than {most} elements")));
     }
-    if elements.len() > 1 && shared_bytes(permit, step) * elements.len() > MAX_COPIED_MB << 20 {
+    if elements.len() > 1 && shared_bytes(context, step) * elements.len() > MAX_COPIED_MB << 20 {
         let problem = format_args!("would repeat more than {MAX_COPIED_MB} MB of the request's other values");
         return Err(Error::bad_request(&list.name, problem));
     }
@@ -71,11 +71,12 @@ pub(crate) fn elements(permit: &Permit, step: &Step) -> Result<Vec<Item>> {
 }
 
 /// The memory of the request's values that each element of a step gets a copy of.
-fn shared_bytes(permit: &Permit, step: &Step) -> usize {
+fn shared_bytes(context: &Context, step: &Step) -> usize {
     let mut bytes = 0;
     let mut weigh = |leaf: &Expr| {
         if let Expr::Request(place) = leaf {
-            bytes += place.get(&permit.request).map_or(0, |value| value.size() + value.count() * size_of::<Value>());
+            bytes +=
+                place.get(&context.permit.request).map_or(0, |value| value.size() + value.count() * size_of::<Value>());
         }
     };
     step.leaves(&mut |leaf| weigh(leaf));

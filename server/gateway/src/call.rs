@@ -4,9 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use leadkey_error::Result;
 
-use crate::Result;
-use crate::large::Share;
+use crate::memory::Reservation;
+
+/// A method of the gateway that gave it out.
+#[derive(Debug, Clone, Copy)]
+pub struct MethodId(pub(crate) usize);
 
 /// One call: its encoded request message and its metadata.
 #[derive(Default)]
@@ -21,8 +25,8 @@ pub struct Call<'a> {
     pub session: Option<&'a str>,
     /// How long the caller will wait.
     pub timeout: Option<Duration>,
-    /// The room that was made for a large request.
-    pub share: Option<Arc<Share>>,
+    /// The memory that was reserved for a large request.
+    pub reservation: Option<Arc<Reservation>>,
 }
 
 /// The encoded response or the refusal, with the metadata that goes out beside either.
@@ -39,19 +43,19 @@ pub struct Reply {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Freshness {
-    pub source: Source,
+    pub status: CacheStatus,
     pub age: Duration,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum CacheStatus {
     Hit,
     Miss,
     Stale,
     Bypass,
 }
 
-impl Source {
+impl CacheStatus {
     /// The value of `leadkey-cache`.
     pub fn name(self) -> &'static str {
         ["hit", "miss", "stale", "bypass"][self as usize]

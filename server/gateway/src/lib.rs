@@ -1,38 +1,32 @@
-//! Leadkey's identity, policy, cache, budgets and execution, with no transport.
+//! The order of a call, from its token to its reply, with no transport.
+//!
+//! The modules form layers, and none imports one above it: `gateway`, then `read`, `write` and `watch`, then
+//! `handle`, then `context`, which joins a call's `permit` to the gateway's `services`.
 
 mod arrival;
 pub mod audit;
 mod bind;
-pub mod budget;
-pub mod cache;
 mod call;
-mod decoded;
-pub mod feed;
-pub mod file;
+mod canonical;
+mod context;
 mod gateway;
-mod grants;
 mod handle;
-pub mod identity;
-pub mod large;
+mod item_locks;
+mod large;
+pub mod memory;
 mod permit;
 mod read;
 mod respond;
 mod route;
-mod seal;
+mod services;
 mod session;
 mod status;
-mod tables;
 mod watch;
 mod write;
 
-pub use cache::Cache;
-pub use call::{Call, Freshness, Reply, Source};
-pub use gateway::{Gateway, MethodId, Parts};
-pub use grants::{grants, is_confinable};
-pub use leadkey_error::{Error, Reason, Result};
-pub use read::room::ResponseRoom;
-pub use seal::Sealer;
+pub use call::{CacheStatus, Call, Freshness, MethodId, Reply};
+pub use gateway::Gateway;
+pub use services::{LargeValues, Parts};
 pub use status::encode_status;
-pub use tables::TableNames;
 pub use watch::Stream;
-pub use write::upkeep;
+pub use write::maintenance;

@@ -1,143 +1,70 @@
-//! Authorization. Executors take a [`Permit`], so none can run for a call that has not passed here.
+//! Authorization. A call's context is made from a [`Permit`], so nothing runs for a call that has not passed here.
 
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use leadkey_auth::Caller;
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::expr::{Bindings, NO_ITEM, Place, Predicate, Unset};
 use leadkey_schema::types::ScopeSet;
 use leadkey_schema::{Method, Schema};
-use leadkey_store::{Item, Number, Text, Value};
-use parking_lot::Mutex;
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::Instant;
+use leadkey_store::{Item, Number, Text, Value, clock};
 
-use crate::identity::Caller;
-use crate::large::Share;
-use crate::route::Route;
-use crate::{Call, Error, Gateway, MethodId, Reason, Reply, Result};
+use crate::call::MethodId;
 
-/// For a caller who sets no deadline, and the most for one who does.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
-/// The reply should reach the caller before their own timer fires, since it says whether a write was applied.
-const REPLY_MARGIN: Duration = Duration::from_millis(50);
-
-/// A call that is allowed, with its decoded request.
+/// The proof that a caller may make a request of a method. Only [`Permit::authorize`] makes one.
 pub(crate) struct Permit {
-    pub gateway: Arc<Gateway>,
-    pub id: MethodId,
+    method: MethodId,
     pub caller: Arc<Caller>,
-    pub request: Item,
     /// The field scopes that the caller holds.
     pub scopes: ScopeSet,
+    pub request: Item,
     /// Seconds since 1970.
     pub now: Number,
-    pub deadline: Instant,
-    /// By the handles that have closed. A batch opens one for each write.
-    pub used: Mutex<Used>,
-    share: OnceLock<Arc<Share>>,
-    /// Of a read whose response is large enough to count.
-    pub response_room: Mutex<Option<Arc<Share>>>,
-    _values: Option<OwnedSemaphorePermit>,
-}
-
-/// Capacity units.
-#[derive(Default, Clone, Copy)]
-pub(crate) struct Used {
-    pub read: f64,
-    /// The part of `read` that went on a repeated batch's receipts.
-    pub uncapped_read: f64,
-    pub write: f64,
 }
 
 impl Permit {
     pub fn authorize(
-        gateway: &Arc<Gateway>,
+        schema: &Schema,
         id: MethodId,
+        needs_tenant: bool,
         caller: Arc<Caller>,
-        call: &Call<'_>,
-        began: Instant,
+        body: &Bytes,
     ) -> Result<Self> {
-        let schema = gateway.schema();
         let method = &schema.methods[id.0];
         check_method_scopes(method, &caller)?;
-        if gateway.routes[id.0].needs_tenant && caller.tenant.is_none() {
+        if needs_tenant && caller.tenant.is_none() {
             return Err(Error::new(Reason::NotAllowed, "the method acts within a tenant, and the token names none"));
         }
         let held = schema.field_scopes.iter().enumerate().filter(|(_, scope)| caller.has_scope(scope));
-        let request = schema.messages.decode(method.request, &call.body)?;
-        let permit = Self {
-            gateway: gateway.clone(),
-            id,
-            _values: gateway.decoded.hold(&request)?,
-            request,
-            scopes: held.fold(ScopeSet::NONE, |scopes, (bit, _)| scopes | ScopeSet(1 << bit)),
-            now: now(),
-            deadline: began + time_allowed(call),
-            share: call.share.clone().map_or_else(OnceLock::new, OnceLock::from),
-            response_room: Mutex::default(),
-            used: Mutex::default(),
-            caller,
-        };
-        permit.check_field_scopes(method.access.field_scopes)?;
-        permit.check_require()?;
+        let scopes = held.fold(ScopeSet::NONE, |scopes, (bit, _)| scopes | ScopeSet(1 << bit));
+        let request = schema.messages.decode(method.request, body)?;
+        let permit = Self { method: id, caller, scopes, request, now: clock::now() };
+        permit.check_field_scopes(schema, method.access.field_scopes)?;
+        permit.check_require(method)?;
         Ok(permit)
     }
 
+    /// For a stream: moves `now` to the present, and checks that the method's `require` still holds.
+    pub fn renew(&mut self, schema: &Schema) -> Result<()> {
+        self.now = clock::now();
+        self.check_require(&schema.methods[self.method.0])
+    }
+
     #[inline]
-    pub fn check_require(&self) -> Result<()> {
-        if self.method().access.require.bind(&self.bindings(), Unset::Refuses)? == Predicate::TRUE {
+    fn check_require(&self, method: &Method) -> Result<()> {
+        if method.access.require.bind(&self.bindings(), Unset::Refuses)? == Predicate::TRUE {
             return Ok(());
         }
         Err(Error::new(Reason::NotAllowed, "the request does not meet the method's `require` for this caller"))
     }
 
-    /// Adds what the call has used.
-    pub fn billed(&self, mut reply: Reply) -> Reply {
-        for share in [self.share.get().cloned(), self.response_room.lock().take()].into_iter().flatten() {
-            reply.result = reply.result.map(|response| Bytes::from_owner(Held(response, share)));
-        }
-        let used = *self.used.lock();
-        Reply { read_units: used.read, write_units: used.write, ..reply }
-    }
-
-    /// The call's room for large values.
-    pub fn share(&self) -> &Share {
-        self.share.get_or_init(|| self.gateway.parts.large.room.share(self.tenant()))
-    }
-
-    /// For a stream, each of whose responses gets the time of a call.
-    pub fn extend_deadline(&mut self) {
-        self.deadline = Instant::now() + DEFAULT_TIMEOUT;
-    }
-
-    /// For a stream, once its last responses have been sent.
-    pub fn give_back_room(&mut self) {
-        self.share.take();
-    }
-
-    pub fn schema(&self) -> &Schema {
-        self.gateway.schema()
-    }
-
-    pub fn method(&self) -> &Method {
-        &self.schema().methods[self.id.0]
-    }
-
-    pub fn route(&self) -> &Route {
-        &self.gateway.routes[self.id.0]
+    pub fn method_id(&self) -> MethodId {
+        self.method
     }
 
     pub fn tenant(&self) -> Option<&str> {
         self.caller.tenant.as_deref()
-    }
-
-    /// The deployed table that a list, search or watch reads. Where each tenant has its own, a cross-tenant call must
-    /// say whose, or it would take the caller's for all of them.
-    pub fn listed_table(&self, table: usize, named_tenant: Option<&str>) -> Result<Text> {
-        let own = self.tenant().filter(|_| !self.method().access.cross_tenant || self.caller.acting);
-        self.gateway.parts.tables.deployed(&self.schema().tables[table].definition.name, named_tenant.or(own))
     }
 
     pub fn bindings(&self) -> Bindings<'_> {
@@ -171,19 +98,14 @@ impl Permit {
         self.request.iter().filter(|(name, _)| !is_excepted(name)).collect()
     }
 
-    /// The claims that the answer depends on.
-    pub fn claims(&self) -> Vec<Option<&Value>> {
-        self.method().claims.iter().map(|claim| claim.stored(&self.bindings(), NO_ITEM)).collect()
-    }
-
     /// What is left of a filter for this call. Filtering on a field tells of it, so needs its scopes.
-    pub fn filter(&self, filter: &Predicate, bindings: &Bindings<'_>) -> Result<Predicate> {
+    pub fn filter(&self, schema: &Schema, filter: &Predicate, bindings: &Bindings<'_>) -> Result<Predicate> {
         let filter = filter.bind(bindings, Unset::IsDropped)?;
-        self.check_field_scopes(filter.read_scopes()).map(|()| filter)
+        self.check_field_scopes(schema, filter.read_scopes()).map(|()| filter)
     }
 
-    fn check_field_scopes(&self, needed: ScopeSet) -> Result<()> {
-        self.scopes.first_lacking(needed, &self.schema().field_scopes).map_or(Ok(()), |scope| Err(lacks_scope(scope)))
+    fn check_field_scopes(&self, schema: &Schema, needed: ScopeSet) -> Result<()> {
+        self.scopes.first_lacking(needed, &schema.field_scopes).map_or(Ok(()), |scope| Err(lacks_scope(scope)))
     }
 }
 
@@ -197,34 +119,6 @@ pub(crate) fn check_method_scopes(method: &Method, caller: &Caller) -> Result<()
     method.access.scopes.iter().find(|scope| !caller.has_scope(scope)).map_or(Ok(()), |scope| Err(lacks_scope(scope)))
 }
 
-pub(crate) fn time_allowed(call: &Call<'_>) -> Duration {
-    call.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout - REPLY_MARGIN.min(timeout / 10)).min(LONGEST_TIMEOUT)
-}
-
-/// A response that keeps its room until the transport has sent it.
-struct Held(Bytes, #[expect(dead_code, reason = "it is kept to be dropped")] Arc<Share>);
-
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
 fn lacks_scope(scope: &str) -> Error {
     Error::new(Reason::NotAllowed, format!("the token lacks the scope `{scope}`")).with_metadata("scope", scope)
-}
-
-/// Seconds since 1970, to the microsecond, which is how times are stored by default.
-pub fn now() -> Number {
-    Number::from_parts(false, since_1970().as_micros(), -6).unwrap_or_default()
-}
-
-pub(crate) fn since_1970() -> Duration {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
-}
-
-/// Bytes that are equal exactly when the values are, for hashing and for binding tokens.
-pub(crate) fn canonical(values: &impl serde::Serialize) -> Vec<u8> {
-    // Items and text always serialize.
-    serde_json::to_vec(values).unwrap_or_default()
 }

@@ -1,14 +1,14 @@
 //! Puts records into a response.
 
-use leadkey_large::off_thread;
+use leadkey_blobs::off_thread;
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::codec::wire::write_nested;
 use leadkey_schema::{Fault, Output};
 use leadkey_store::Item;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
 
+use crate::context::Context;
 use crate::large::{self, Opener, Wanted};
-use crate::permit::Permit;
-use crate::{Error, Reason, Result};
 
 const COPIES_IN_THE_TIME_OF_A_HASH: usize = 16;
 
@@ -34,22 +34,22 @@ impl Response {
     }
 
     /// Appends a record in its place, without the fields that are omitted or that the caller may not see.
-    pub fn push(&mut self, permit: &Permit, output: &Output, record: &Item) -> Result<()> {
-        self.push_beside(permit, output, record, |_| {})
+    pub fn push(&mut self, context: &Context, output: &Output, record: &Item) -> Result<()> {
+        self.push_beside(context, output, record, |_| {})
     }
 
     /// `others` writes the other fields of the message that wraps the record, where one does.
     pub fn push_beside(
         &mut self,
-        permit: &Permit,
+        context: &Context,
         output: &Output,
         record: &Item,
         others: impl FnOnce(&mut Vec<u8>),
     ) -> Result<()> {
-        if permit.route().returns_large {
-            return self.push_with_holes(permit, output, record, others);
+        if context.route().returns_large {
+            return self.push_with_holes(context, output, record, others);
         }
-        let (fields, out) = (|out: &mut Vec<u8>| encode(permit, output, record, &[], out), &mut self.encoded);
+        let (fields, out) = (|out: &mut Vec<u8>| encode(context, output, record, &[], out), &mut self.encoded);
         // An item's encoded size is close to its stored one, and growing a buffer in steps would copy it often.
         out.reserve(record.size() + 32);
         Ok(match (output.number, output.member) {
@@ -62,24 +62,24 @@ impl Response {
     }
 
     /// Appends a step's record, if the response has a place for it.
-    pub fn push_step(&mut self, permit: &Permit, step: usize, record: &Item) -> Result<()> {
-        let mut outputs = permit.method().response.outputs.iter().filter(|output| output.steps.contains(&step));
-        outputs.try_for_each(|output| self.push(permit, output, record))
+    pub fn push_step(&mut self, context: &Context, step: usize, record: &Item) -> Result<()> {
+        let mut outputs = context.method().response.outputs.iter().filter(|output| output.steps.contains(&step));
+        outputs.try_for_each(|output| self.push(context, output, record))
     }
 
     fn push_with_holes(
         &mut self,
-        permit: &Permit,
+        context: &Context,
         output: &Output,
         record: &Item,
         others: impl FnOnce(&mut Vec<u8>),
     ) -> Result<()> {
-        let (entity, mut wanted) = (&permit.schema()[output.entity], Vec::new());
-        for (at, ..) in entity.large_fields().filter(|(at, ..)| large::is_shown(permit, entity, *at)) {
-            wanted.extend(Wanted::in_record(permit, (entity.id, at), record)?);
+        let (entity, mut wanted) = (&context.schema()[output.entity], Vec::new());
+        for (at, ..) in entity.large_fields().filter(|(at, ..)| large::is_shown(context, entity, *at)) {
+            wanted.extend(Wanted::in_record(context, (entity.id, at), record)?);
         }
         let (mut fields, mut beside) = (Vec::new(), Vec::new());
-        encode(permit, output, record, &wanted, &mut fields)?;
+        encode(context, output, record, &wanted, &mut fields)?;
         let number_of = |one: &Wanted| entity.fields[one.field.1].number;
         let framed = |number, length: usize| key_len(number) + encoded_len_varint(length as u64) + length;
         let length = fields.len() + wanted.iter().map(|one| framed(number_of(one), one.packed.size)).sum::<usize>();
@@ -114,21 +114,21 @@ impl Response {
     }
 
     /// Opens the packed values, and puts them in their holes.
-    pub async fn finish(self, permit: &Permit, opener: &mut Opener) -> Result<Vec<u8>> {
+    pub async fn finish(self, context: &Context, opener: &mut Opener) -> Result<Vec<u8>> {
         if !self.has_holes() {
             return Ok(self.encoded);
         }
         // Boxed, so that other calls do not carry its state.
         Box::pin(async move {
             self.check_size()?;
-            self.fill_holes(permit, opener).await
+            self.fill_holes(context, opener).await
         })
         .await
     }
 
     /// As [`Self::finish`], however large the response.
-    pub async fn fill_holes(self, permit: &Permit, opener: &mut Opener) -> Result<Vec<u8>> {
-        let values = opener.open(permit, &self.wanted).await?;
+    pub async fn fill_holes(self, context: &Context, opener: &mut Opener) -> Result<Vec<u8>> {
+        let values = opener.open(context, &self.wanted).await?;
         let (size, Self { encoded, holes, .. }) = (self.size(), self);
         let whole = off_thread(size / COPIES_IN_THE_TIME_OF_A_HASH, move || {
             let (mut whole, mut copied) = (Vec::with_capacity(size), 0);
@@ -154,13 +154,13 @@ pub(crate) fn check_response_size(bytes: usize) -> Result<()> {
 
 /// The record's fields, but for the `packed` ones.
 fn encode(
-    permit: &Permit,
+    context: &Context,
     output: &Output,
     record: &Item,
     packed: &[Wanted],
     out: &mut Vec<u8>,
 ) -> std::result::Result<(), Fault> {
-    let (schema, omitted) = (permit.schema(), &permit.method().response.omitted);
+    let (schema, omitted) = (context.schema(), &context.method().response.omitted);
     let is_wanted = |at| !omitted.contains(&(output.entity, at)) && packed.iter().all(|one| one.field.1 != at);
-    schema.messages.encode_some(schema[output.entity].message, record, permit.scopes, is_wanted, out)
+    schema.messages.encode_some(schema[output.entity].message, record, context.permit.scopes, is_wanted, out)
 }

@@ -1,17 +1,20 @@
 //! What the gateway keeps for each method: its budget, its metrics, and what it has learnt of item sizes.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use leadkey_schema::types::{ScopeSet, Type};
-use leadkey_schema::{EntityId, Method, Operation, RECEIPTS_TABLE, Schema, Tenancy};
+use leadkey_budget::{Budgets, MethodBudget, Shape};
+use leadkey_catalog::{accesses, needs_tenant};
+use leadkey_schema::expr::Expr;
+use leadkey_schema::types::{Large, ScopeSet, Type};
+use leadkey_schema::{Method, Operation, Schema, Step};
 use leadkey_store::{Text, limits};
 use metrics::{Counter, Histogram, counter, histogram};
 
-use crate::Reply;
-use crate::budget::{Budgets, MethodBudget, Shape};
-use crate::read::room::Expected;
+use crate::call::Reply;
+use crate::memory::ExpectedSize;
 
 pub(crate) struct Route {
     name: Text,
@@ -24,7 +27,7 @@ pub(crate) struct Route {
     pub returns_large: bool,
     /// What values for large fields may add to the request's size.
     pub large_request_bytes: usize,
-    pub response_bytes: Expected,
+    pub response_bytes: ExpectedSize,
     /// Zero until an item has been read.
     item_bytes: AtomicUsize,
     /// Registered on the first call, so that a large schema starts quickly and exports only what is used.
@@ -47,11 +50,10 @@ struct Units {
 
 impl Route {
     pub fn new(schema: &Schema, method: &Method, budgets: &Arc<Budgets>) -> Self {
-        let entities = method.operation.entities();
         let shape = Shape {
             method: method.name.clone(),
             writes: matches!(method.operation, Operation::Write(_)),
-            targets: entities.iter().flat_map(|entity| targets(schema, *entity, &method.operation)).collect(),
+            targets: accesses(schema, method).iter().map(|it| (it.table.into(), it.index.cloned())).collect(),
             max_read_units: method.max_read_units,
             max_write_units: method.max_write_units,
         };
@@ -59,12 +61,11 @@ impl Route {
         Self {
             name: method.name.clone(),
             budget: budgets.for_method(shape),
-            needs_tenant: !method.access.cross_tenant
-                && entities.iter().any(|entity| schema[*entity].tenancy != Tenancy::Shared),
+            needs_tenant: needs_tenant(schema, method),
             guarded: returned.flat_map(|ty| guarded_fields(schema, &ty)).collect(),
             returns_large: method.response.outputs.iter().any(|it| schema[it.entity].large_fields().next().is_some()),
-            large_request_bytes: crate::large::request_bytes(schema, method),
-            response_bytes: Expected::of(&method.operation),
+            large_request_bytes: large_request_bytes(schema, method),
+            response_bytes: ExpectedSize::of(&method.operation),
             item_bytes: AtomicUsize::new(0),
             metrics: OnceLock::new(),
         }
@@ -112,9 +113,9 @@ impl Route {
         metrics.duration.record(elapsed);
         metrics.read_units.add(reply.read_units);
         metrics.write_units.add(reply.write_units);
-        if let Some(source) = reply.freshness.map(|freshness| freshness.source) {
-            let register = || counter!("leadkey_cache_reads_total", "method" => method(), "result" => source.name());
-            metrics.cache[source as usize].get_or_init(register).increment(1);
+        if let Some(status) = reply.freshness.map(|freshness| freshness.status) {
+            let register = || counter!("leadkey_cache_reads_total", "method" => method(), "result" => status.name());
+            metrics.cache[status as usize].get_or_init(register).increment(1);
         }
     }
 
@@ -142,29 +143,6 @@ impl Units {
     }
 }
 
-/// The tables and indexes that an operation on an entity can be billed for.
-fn targets(schema: &Schema, entity: EntityId, operation: &Operation) -> Vec<(Text, Option<Text>)> {
-    let (entity, mut targets) = (&schema[entity], Vec::new());
-    let table = &schema.tables[entity.table];
-    let mut add = |table: &str, index: Option<&Text>| targets.push((table.into(), index.cloned()));
-    let (name, indexes) = (&table.definition.name, &table.definition.indexes);
-    match operation {
-        Operation::List(list) => add(name, list.index.map(|index| &indexes[index].name)),
-        Operation::Search(search) => add(name, Some(&indexes[search.index].name)),
-        Operation::Write(_) => {
-            [name.as_str(), RECEIPTS_TABLE]
-                .into_iter()
-                .chain(table.uniques.as_deref())
-                .for_each(|table| add(table, None));
-            entity.indexes.iter().filter_map(|key| key.index).for_each(|index| add(name, Some(&indexes[index].name)));
-        }
-        // Changes take none of the table's capacity.
-        Operation::Watch(_) => {}
-        _ => add(name, None),
-    }
-    targets
-}
-
 /// Each is named with its message.
 fn guarded_fields(schema: &Schema, ty: &Type) -> Vec<(Text, ScopeSet)> {
     let nested = schema.messages.fields_inside(ty).into_iter().filter_map(|field| field.ty.message());
@@ -172,4 +150,22 @@ fn guarded_fields(schema: &Schema, ty: &Type) -> Vec<(Text, ScopeSet)> {
     let fields = messages.flat_map(|message| message.fields.iter().map(move |field| (message, field)));
     let guarded = fields.filter(|(_, field)| field.read_scopes != ScopeSet::NONE);
     guarded.map(|(message, field)| (format!("{}.{}", message.name, field.name).into(), field.read_scopes)).collect()
+}
+
+/// The most that a method's request can hold in values for large fields.
+fn large_request_bytes(schema: &Schema, method: &Method) -> usize {
+    let Operation::Write(writes) = &method.operation else { return 0 };
+    let of_step = |step: &Step| {
+        let is_given = |at: usize| {
+            let mut operands = step.apply.iter().filter(|it| it.target.field == at).filter_map(|it| it.operand());
+            step.values.iter().any(|binding| binding.field == at)
+                || operands.any(|operand| !matches!(operand, Expr::Field(_) | Expr::Step(..) | Expr::Constant(_)))
+        };
+        let given = schema[step.entity].large_fields().filter(|(at, ..)| is_given(*at));
+        match given.map(|(.., large)| large.max_bytes).sum() {
+            1.. if step.for_each.is_some() => Large::ENTITY_BYTES,
+            bytes => bytes,
+        }
+    };
+    writes.steps.iter().map(of_step).sum::<usize>().min(Large::ENTITY_BYTES)
 }

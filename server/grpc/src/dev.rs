@@ -3,7 +3,8 @@
 use http::uri::Authority;
 use http::{HeaderMap, Request, Response};
 use hyper::body::Incoming;
-use leadkey_gateway::{Error, Gateway, Reason};
+use leadkey_error::{Error, Reason};
+use leadkey_gateway::Gateway;
 use serde::{Deserialize, Serialize};
 use tonic::body::Body;
 

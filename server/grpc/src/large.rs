@@ -1,6 +1,6 @@
 //! Receiving the request of a method that takes large values.
 //!
-//! A message starts with its length. A long one is read no further until its caller is known and their tenant has room.
+//! A message starts with its length. A long one is read no further until its caller is known and their tenant has memory for it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +9,9 @@ use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use leadkey_gateway::large::{UNCOUNTED_BYTES, WAITING_REQUESTS};
-use leadkey_gateway::{Call, Error, Gateway, MethodId, Reason, Reply};
+use leadkey_error::{Error, Reason};
+use leadkey_gateway::memory::{UNCOUNTED_BYTES, WAITING_REQUESTS};
+use leadkey_gateway::{Call, Gateway, MethodId, Reply};
 use tokio::time::{Instant, timeout};
 
 use crate::codec::PREFIX_BYTES;
@@ -21,7 +22,7 @@ use crate::{Server, metadata};
 
 /// What a client may send of one request before any of it is read.
 pub(crate) const STREAM_WINDOW: u32 = 1 << 20;
-/// Requests that wait for room must leave some of a connection's window to the others on it.
+/// Requests that wait for memory must leave some of a connection's window to the others on it.
 pub(crate) const CONNECTION_WINDOW: u32 = (WAITING_REQUESTS + 8) * STREAM_WINDOW;
 
 pub(crate) async fn call(
@@ -57,7 +58,9 @@ async fn receive<'a>(
             return Err(refusal(Error::new(Reason::BadRequest, cause)));
         }
         if length > UNCOUNTED_BYTES {
-            call.share = Some(gateway.make_room(method, &call, length).await.map_err(|error| Reply::from(Err(error)))?);
+            call.reservation = Some(
+                gateway.reserve_request_memory(method, &call, length).await.map_err(|error| Reply::from(Err(error)))?,
+            );
         }
         Ok(call)
     };
@@ -68,8 +71,8 @@ async fn receive<'a>(
             return Err(reply);
         }
     };
-    // A request that has room of its own does not crowd out those of other tenants and methods.
-    let count = if call.share.is_some() { &Count::default() } else { &server.request_bytes };
+    // A request that has its own reservation does not crowd out those of other tenants and methods.
+    let count = if call.reservation.is_some() { &Count::default() } else { &server.request_bytes };
     let body = CountedBody::new(headers, body, count, limits.bytes_in_flight.get(), length).starting_with(start);
     let mut messages = Messages::of(body, RECEIVE_TIME + Duration::from_secs(length as u64 >> 20));
     call.body = messages.only(headers).await.map_err(refusal)?;

@@ -2,10 +2,11 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use leadkey_gateway::{Error, Reason};
+use leadkey_error::{Error, Reason};
 use serde::Deserialize;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use leadkey_gateway::{Call, Error, Reason, Reply, Result};
+use leadkey_error::{Error, Reason, Result};
+use leadkey_gateway::{Call, Reply};
 use tonic::Status;
 
 const TENANT: HeaderName = HeaderName::from_static("leadkey-tenant");
@@ -66,7 +67,7 @@ fn parse_timeout(text: &str) -> Option<Duration> {
 pub(crate) fn write(reply: &Reply, headers: &mut HeaderMap) {
     headers.insert(CONTENT_TYPE, tonic::metadata::GRPC_CONTENT_TYPE);
     if let Some(freshness) = reply.freshness {
-        headers.insert(CACHE, HeaderValue::from_static(freshness.source.name()));
+        headers.insert(CACHE, HeaderValue::from_static(freshness.status.name()));
         headers.insert(AGE, whole(freshness.age.as_millis() as u64));
     }
     headers.insert(READ_UNITS, units(reply.read_units));

@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use http::HeaderMap;
-use leadkey_gateway::{Reply, Source};
+use leadkey_gateway::{CacheStatus, Reply};
 use tokio::sync::mpsc;
 
 const QUEUED_SPANS: usize = 4096;
@@ -21,7 +21,7 @@ pub struct Span {
     pub duration: Duration,
     /// The gRPC code and the reason.
     pub refusal: Option<(tonic::Code, String)>,
-    pub cache: Option<Source>,
+    pub cache: Option<CacheStatus>,
     pub read_units: f64,
     pub write_units: f64,
 }
@@ -89,7 +89,7 @@ impl Started<'_> {
             start: SystemTime::now() - duration,
             duration,
             refusal: refusal.map(|error| (error.reason().code().into(), error.reason_name().into())),
-            cache: reply.freshness.map(|freshness| freshness.source),
+            cache: reply.freshness.map(|freshness| freshness.status),
             read_units: reply.read_units,
             write_units: reply.write_units,
         };

@@ -1,6 +1,7 @@
 //! Items, conditions, capacity rules and the traits that every Leadkey backend implements.
 
 pub mod capacity;
+pub mod clock;
 mod condition;
 pub mod duration;
 mod error;

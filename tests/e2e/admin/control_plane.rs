@@ -1,6 +1,6 @@
 //! What no emulator has: replicas, a change of key, and changes that take time. Each script is what DynamoDB answers.
 
-use leadkey_admin::{Plan, Wanted};
+use leadkey_ops::{Plan, Wanted};
 use leadkey_schema::Schema;
 
 use super::settings::KEY;

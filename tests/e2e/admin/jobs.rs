@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use leadkey_admin::{Job, Limits, Rate};
+use leadkey_ops::{Job, Limits, Rate};
 use leadkey_store::TableAdmin;
 use leadkey_tests::{Fault, eventually};
 
@@ -212,9 +212,9 @@ async fn at_no_moment_has_a_job_used_more_than_its_limit_allows() {
         })
     };
     let loading = job();
-    leadkey_admin::load(&loading, &table, &file).await.unwrap();
+    leadkey_ops::load(&loading, &table, &file).await.unwrap();
     assert_eq!(loading.finish().unwrap().write_units, 1000.0);
     let exporting = job();
-    leadkey_admin::export(&exporting, &table.name, &deployment.path("export"), NonZeroU32::MIN).await.unwrap();
+    leadkey_ops::export(&exporting, &table.name, &deployment.path("export"), NonZeroU32::MIN).await.unwrap();
     assert!(exporting.finish().unwrap().read_units > f64::from(10 * RATE));
 }

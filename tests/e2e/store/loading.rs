@@ -8,10 +8,10 @@ use super::*;
 const A: &str = r#"{"pk": {"S": "p"}, "sk": {"S": "a"}, "Item": {"S": "an attribute"}}"#;
 const B: &str = r#"{"pk": {"S": "p"}, "sk": {"S": "b"}}"#;
 
-async fn load(store: &dyn Store, folder: &TempDir, contents: impl AsRef<[u8]>) -> leadkey_admin::Result<u64> {
+async fn load(store: &dyn Store, folder: &TempDir, contents: impl AsRef<[u8]>) -> leadkey_ops::Result<u64> {
     let path = folder.path().join("items.json");
     std::fs::write(&path, contents).unwrap();
-    leadkey_admin::load(&leadkey_admin::Job::new(store), &things(), &path).await
+    leadkey_ops::load(&leadkey_ops::Job::new(store), &things(), &path).await
 }
 
 on_each_store! {

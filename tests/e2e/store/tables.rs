@@ -1,6 +1,6 @@
 //! Creating tables, and bringing them up to a schema.
 
-use leadkey_admin::{apply, check};
+use leadkey_ops::{apply, check};
 
 use super::*;
 
@@ -9,7 +9,7 @@ fn expiring() -> TableDefinition {
 }
 
 impl Db {
-    async fn apply(&self, tables: &[TableDefinition]) -> leadkey_admin::Result<Vec<String>> {
+    async fn apply(&self, tables: &[TableDefinition]) -> leadkey_ops::Result<Vec<String>> {
         let mut steps = Vec::new();
         let count = apply(&*self.admin, tables, |step| steps.push(step.to_string())).await?;
         assert_eq!(count, steps.len());

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use leadkey_blobs::{Body, Home, Packed};
 use leadkey_engine::fuzzing::{Head, Journal, LogRecord, Sizes, TableRecord, Token, item, key};
-use leadkey_large::{Body, Home, Packed};
 use leadkey_schema::types::{Field, Large};
 use leadkey_store::{Item, Store, Value};
 
@@ -31,7 +31,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     journal.truncate(2000);
 
     let (field, large) = large_field();
-    let packing = stage.runtime.block_on(leadkey_large::pack(field, large, "app", "text ".repeat(99).into())).unwrap();
+    let packing = stage.runtime.block_on(leadkey_blobs::pack(field, large, "app", "text ".repeat(99).into())).unwrap();
     let Value::M(mut packed) = packing.stored else { panic!("the value is not compressed") };
     let compressed = item::encode(&packed).to_vec();
     packed.remove("zstd");
@@ -103,7 +103,7 @@ fn large_value(row: &[u8]) {
     }
     let (field, large) = large_field();
     let home = Home { table: "app".into(), tenant: None, key: Item::new() };
-    if let Ok(plain) = runtime().block_on(leadkey_large::open(field, &packed, &home, None)) {
+    if let Ok(plain) = runtime().block_on(leadkey_blobs::open(field, &packed, &home, None)) {
         assert!(plain.len() == packed.size && plain.len() <= large.max_bytes);
         assert_eq!(Packed::of(&packed.to_value()).unwrap(), Some(packed));
     }

@@ -5,9 +5,11 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use leadkey_admin::Job;
-use leadkey_design::cost::{self, Collection, Traffic};
-use leadkey_design::import::{self, Tenancy, workbench};
+use leadkey_cost as cost;
+use leadkey_cost::{Collection, Traffic};
+use leadkey_import as import;
+use leadkey_import::{Tenancy, workbench};
+use leadkey_ops::Job;
 use leadkey_schema::{Method, Schema};
 use leadkey_store::{Item, KeyAttribute, KeySchema, Kind, TableDefinition};
 
@@ -56,8 +58,8 @@ fn load(stage: &Stage, path: &Path) -> Option<u64> {
     let key = KeySchema { partition: vec![KeyAttribute { name: "id".into(), kind: Kind::S }], sort: Vec::new() };
     let table =
         stage.table(&TableDefinition { name: "items".into(), key, indexes: Vec::new(), ttl_attribute: None }, "");
-    match stage.runtime.block_on(leadkey_admin::load(&Job::new(&*stage.engine), &table, path)) {
-        Err(error @ leadkey_admin::Error::Store { .. }) => {
+    match stage.runtime.block_on(leadkey_ops::load(&Job::new(&*stage.engine), &table, path)) {
+        Err(error @ leadkey_ops::Error::Store { .. }) => {
             panic!("the store refused what the check had passed: {error}")
         }
         loaded => loaded.ok(),

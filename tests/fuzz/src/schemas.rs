@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use leadkey_design::changes::{self, Version};
-use leadkey_design::warnings;
-use leadkey_gateway::TableNames;
+use leadkey_catalog::TableNames;
+use leadkey_lint::changes::{self, Version};
+use leadkey_lint::warnings;
 use leadkey_schema::{Operation, Schema, fuzzing};
 
 use crate::input::Input;

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use leadkey_gateway::{Call, Gateway, Reason, Reply};
+use leadkey_error::Reason;
+use leadkey_gateway::{Call, Gateway, Reply};
 use leadkey_schema::Method;
 use prost::Message;
 use prost_reflect::DynamicMessage;

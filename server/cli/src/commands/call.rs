@@ -109,7 +109,7 @@ fn refusal(status: &Status) -> Error {
 impl Arguments {
     fn tls(&self) -> Result<Option<ClientTlsConfig>> {
         let read =
-            |path: &Path| leadkey_gateway::file::read(path).with_context(|| format!("cannot read {}", path.display()));
+            |path: &Path| leadkey_auth::file::read(path).with_context(|| format!("cannot read {}", path.display()));
         let Some(ca) = &self.ca else { return Ok(None) };
         let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(ca)?));
         Ok(Some(match (&self.certificate, &self.key) {

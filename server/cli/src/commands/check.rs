@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Error, Result, bail};
-use leadkey_design::{Finding, Level, changes, warnings};
+use leadkey_lint::{Finding, Level, changes, warnings};
 use leadkey_schema::Problems;
 use serde_json::json;
 

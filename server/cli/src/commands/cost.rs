@@ -2,7 +2,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use leadkey_design::cost::{self, Collection, Mistake, Settings, Traffic};
+use leadkey_cost as cost;
+use leadkey_cost::{Collection, Mistake, Settings, Traffic};
 
 use super::print;
 use crate::config::{Backend, read_toml};

@@ -2,8 +2,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use leadkey_auth::{DevIssuer, check_tenant};
 use leadkey_engine::Simulation;
-use leadkey_gateway::identity::{DevIssuer, check_tenant};
 use leadkey_grpc::Address;
 use leadkey_grpc::dev::{Signer, is_loopback};
 use tokio::signal::unix::SignalKind;

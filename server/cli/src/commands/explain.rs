@@ -2,9 +2,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Error, Result, bail, ensure};
+use leadkey_auth::{DevIssuer, Sealer};
 use leadkey_explain::{Explanation, Request};
-use leadkey_gateway::Sealer;
-use leadkey_gateway::identity::DevIssuer;
 use leadkey_grpc::client;
 use leadkey_store::limits::ITEM_BYTES;
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use leadkey_admin::Limits;
+use leadkey_ops::Limits;
 use serde_json::json;
 
 use super::load::TableArguments;
@@ -25,7 +25,7 @@ pub async fn run(Arguments { table, to, reads, job }: Arguments) -> Result<()> {
     let name = project.deployed_table(&table.table, table.tenant.as_deref())?;
     let command = json!(["export", name, std::path::absolute(&to)?.to_string_lossy()]);
     let limits = Limits { read: reads.read, write: None };
-    let export = async |job: &leadkey_admin::Job<'_>| leadkey_admin::export(job, &name, &to, reads.segments).await;
+    let export = async |job: &leadkey_ops::Job<'_>| leadkey_ops::export(job, &name, &to, reads.segments).await;
     let (exported, usage) = job.run((&project, &backend), command, limits, export).await?;
     let objects = if exported.objects > 0 { format!(" and {} objects", exported.objects) } else { String::new() };
     let text = format!("Exported {} items{objects} to {}.", exported.items, exported.folder.display());

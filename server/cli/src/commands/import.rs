@@ -5,8 +5,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use leadkey_admin::{Job, Limits, Rate};
-use leadkey_design::import::{self, Draft, Sample, Tenancy, workbench};
+use leadkey_import as import;
+use leadkey_import::{Draft, Sample, Tenancy, workbench};
+use leadkey_ops::{Job, Limits, Rate};
 
 use super::print;
 use crate::backend::Backend;
@@ -54,7 +55,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     arguments.to.iter().try_for_each(|path| check_is_new(path))?;
     let samples = match &arguments.model {
         Some(path) => {
-            let text = config::read_text(path, leadkey_gateway::file::ITEMS_MB)?;
+            let text = config::read_text(path, leadkey_auth::file::ITEMS_MB)?;
             workbench::read(text.trim_start_matches('\u{feff}'))
                 .map_err(|problem| anyhow!("{}: {problem}", path.display()))?
         }
@@ -94,7 +95,7 @@ async fn sample(arguments: &Arguments) -> Result<Vec<Sample>> {
     for table in &arguments.tables {
         let definition =
             backend.admin.describe_table(table).await?.with_context(|| format!("there is no table `{table}`"))?;
-        let items = leadkey_admin::sample(&job, table, arguments.sample).await?;
+        let items = leadkey_ops::sample(&job, table, arguments.sample).await?;
         samples.push(Sample { definition, items, attributes: Vec::new(), facets: Vec::new() });
     }
     Ok(samples)

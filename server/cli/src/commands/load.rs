@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use leadkey_admin::{Job, Limits};
+use leadkey_ops::{Job, Limits};
 use serde_json::json;
 
 use crate::job::{JobArguments, Writes};
@@ -33,7 +33,7 @@ pub async fn run(Arguments { table: TableArguments { table, tenant }, items, wri
     let (project, backend) = job.open().await?;
     let definition = project.describe(&backend, &table, tenant.as_deref()).await?;
     let command = json!(["load", definition.name, std::path::absolute(&items)?.to_string_lossy()]);
-    let load = async |job: &Job<'_>| leadkey_admin::load(job, &definition, &items).await;
+    let load = async |job: &Job<'_>| leadkey_ops::load(job, &definition, &items).await;
     let (count, usage) =
         job.run((&project, &backend), command, Limits { read: None, write: writes.write }, load).await?;
     job.print(json!({"items": count}), &usage, format_args!("Loaded {count} items into `{table}`."))

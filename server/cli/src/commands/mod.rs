@@ -10,6 +10,7 @@ mod export;
 mod health;
 mod import;
 mod load;
+mod maintenance;
 mod objects;
 mod partitions;
 mod proto;
@@ -19,7 +20,6 @@ mod serve;
 mod table;
 mod tenant;
 mod token;
-mod upkeep;
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -50,9 +50,9 @@ pub enum Command {
     /// Write a table out in DynamoDB's S3 export format
     Export(export::Arguments),
     /// Report the items that fit no entity, have a wrong type, or lack their index keys or unique markers
-    Audit(upkeep::Arguments),
+    Audit(maintenance::Arguments),
     /// Write the index keys and unique markers that items lack, safely beside live traffic
-    Backfill(upkeep::BackfillArguments),
+    Backfill(maintenance::BackfillArguments),
     /// Export or erase everything that one tenant has
     #[command(subcommand)]
     Tenant(tenant::Command),
@@ -92,8 +92,8 @@ impl Command {
             Self::Table(command) => table::run(command).await,
             Self::Load(arguments) => load::run(arguments).await,
             Self::Export(arguments) => export::run(arguments).await,
-            Self::Audit(arguments) => upkeep::audit(arguments).await,
-            Self::Backfill(arguments) => upkeep::backfill(arguments).await,
+            Self::Audit(arguments) => maintenance::audit(arguments).await,
+            Self::Backfill(arguments) => maintenance::backfill(arguments).await,
             Self::Tenant(command) => tenant::run(command).await,
             Self::Backup(arguments) => backup::run(arguments),
             Self::Restore(arguments) => restore::run(arguments),

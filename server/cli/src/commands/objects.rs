@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use leadkey_large::{Collector, Tally};
+use leadkey_blobs::{Collector, Tally};
 
 use super::print;
 use crate::backend::Backend;

@@ -1,7 +1,7 @@
 //! The arguments that name one call, for `call` and `explain`.
 
 use anyhow::{Context, Result, bail};
-use leadkey_gateway::file;
+use leadkey_auth::file;
 use leadkey_grpc::client;
 use prost_reflect::MethodDescriptor;
 

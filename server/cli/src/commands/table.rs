@@ -1,6 +1,6 @@
 use anyhow::{Context, Result, bail, ensure};
-use leadkey_admin::{Iam, Plan, Role, Step, Wanted};
-use leadkey_large::Bucket;
+use leadkey_blobs::Bucket;
+use leadkey_ops::{Iam, Plan, Role, Step, Wanted};
 use serde_json::json;
 
 use super::print;
@@ -97,11 +97,11 @@ pub async fn run(command: Command) -> Result<()> {
         }
         Command::Terraform(tables) => {
             let (project, wanted) = tables.read_for_printing()?;
-            print(leadkey_admin::terraform(&wanted, project.config.region())?.trim_end())
+            print(leadkey_ops::terraform(&wanted, project.config.region())?.trim_end())
         }
         Command::Cloudformation(tables) => {
             let (project, wanted) = tables.read_for_printing()?;
-            print(format_args!("{:#}", leadkey_admin::cloudformation(&wanted, project.config.region())?))
+            print(format_args!("{:#}", leadkey_ops::cloudformation(&wanted, project.config.region())?))
         }
         Command::Iam { file, holder, account } => {
             print_policy(&Project::read(&file, &mut Default::default())?, holder, account)

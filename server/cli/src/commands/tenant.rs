@@ -2,8 +2,8 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use leadkey_admin::{Census, Job, Limits, Located, Tenant};
-use leadkey_gateway::identity::check_tenant;
+use leadkey_auth::check_tenant;
+use leadkey_ops::{Census, Job, Limits, Located, Tenant};
 use serde_json::json;
 
 use crate::aftermath;
@@ -83,8 +83,8 @@ impl Run<'_> {
     async fn job<T>(
         &self,
         command: serde_json::Value,
-        work: impl AsyncFnOnce(&Job<'_>) -> leadkey_admin::Result<T>,
-    ) -> Result<(T, leadkey_admin::Usage)> {
+        work: impl AsyncFnOnce(&Job<'_>) -> leadkey_ops::Result<T>,
+    ) -> Result<(T, leadkey_ops::Usage)> {
         let command = json!([command, self.arguments.tenant, self.tenant.tables()]);
         self.arguments.job.run((self.project, self.backend), command, self.limits, work).await
     }

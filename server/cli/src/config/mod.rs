@@ -9,7 +9,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use document::{Document, Problem};
-use leadkey_gateway::{budget, cache, feed, file, identity};
+use leadkey_auth as auth;
+use leadkey_auth::file;
+use leadkey_budget as budget;
+use leadkey_cache as cache;
+use leadkey_feed as feed;
 use leadkey_grpc::{Address, Limits};
 use leadkey_schema::Schema;
 pub use sections::{Backend, DEFAULT_ADMIN, DEFAULT_GRPC, Listen};
@@ -34,12 +38,12 @@ pub struct Config {
     #[serde(rename = "backend")]
     _backend: IgnoredAny,
     pub tables: BTreeMap<String, String>,
-    pub provision: leadkey_admin::Provision,
-    pub auth: identity::Settings,
+    pub provision: leadkey_ops::Provision,
+    pub auth: auth::Settings,
     pub budget: budget::Settings,
     pub cache: cache::Settings,
     pub feed: feed::Settings,
-    pub large: leadkey_large::Settings,
+    pub large: leadkey_blobs::Settings,
     pub fleet: Option<leadkey_fleet::Settings>,
     pub log: logs::Settings,
     pub tracing: Option<traces::Settings>,

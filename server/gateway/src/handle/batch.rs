@@ -3,12 +3,12 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashMapExt};
+use leadkey_error::Result;
 use leadkey_store::capacity::read_units;
 use leadkey_store::{Error as StoreError, Item, ItemKey, Text, limits};
 
 use super::retry::Resend;
 use super::{Address, Handle};
-use crate::Result;
 
 /// How many requests in a row may return no item before the call counts as throttled.
 const FRUITLESS_ROUNDS: u32 = 5;
@@ -57,7 +57,7 @@ impl Handle<'_> {
         consistent: bool,
         within_cap: bool,
     ) -> Result<Vec<Item>> {
-        let (route, mut items, mut fruitless) = (self.permit.route(), Vec::new(), 0);
+        let (route, mut items, mut fruitless) = (self.context.route(), Vec::new(), 0);
         while !keys.is_empty() {
             let mut affordable = limits::BATCH_GET_KEYS;
             if within_cap {

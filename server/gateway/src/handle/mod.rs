@@ -8,21 +8,23 @@ mod retry;
 
 use std::sync::Arc;
 
+use leadkey_budget::{MethodBudget, Ticket};
+use leadkey_error::{Error, Reason, Result};
 use leadkey_store::capacity::{SEARCH_UNIT_BYTES, write_units};
 use leadkey_store::{Capacity, Change, Condition, Error as StoreError, Item, Page, Store, Write};
 
 pub use self::guard::housekeeping_owner;
-pub(crate) use self::guard::{Address, Neighbourhood, Range, Source, Standing, housekeeping_key, is_owned_by};
-pub(crate) use self::image::Image;
+pub(crate) use self::guard::{Address, Neighbourhood, Range, RangeRequest, Standing, housekeeping_key, is_owned_by};
+pub(crate) use self::image::visible_record;
 use self::retry::Resend;
 pub(crate) use self::retry::{ATTEMPTS_IN_CONFLICT, log_failure};
-use crate::budget::{MethodBudget, Ticket};
-use crate::large::UNIT_BYTES;
-use crate::permit::{Permit, Used};
-use crate::{Error, Reason, Result};
+use crate::context::{Context, Used};
+
+/// This much of a packed value counts toward budgets as one read or write unit.
+pub(crate) const LARGE_UNIT_BYTES: usize = 64 << 10;
 
 pub(crate) struct Handle<'a> {
-    pub permit: &'a Permit,
+    pub context: &'a Context,
     ticket: Ticket,
     /// The tenant's own view of the store, where the backend enforces tenancy too.
     confined: Option<Arc<dyn Store>>,
@@ -44,14 +46,18 @@ impl Action {
 
 impl<'a> Handle<'a> {
     /// Takes the call's place in its budgets, which is settled when the handle is dropped.
-    pub async fn open(permit: &'a Permit) -> Result<Self> {
-        Self::within(permit, &permit.route().budget).await
+    pub async fn open(context: &'a Context) -> Result<Self> {
+        Self::within(context, &context.route().budget).await
     }
 
-    pub async fn within(permit: &'a Permit, budget: &Arc<MethodBudget>) -> Result<Self> {
-        let ticket = budget.admit(&permit.caller, permit.deadline).await?;
-        let tenant = permit.tenant().filter(|_| crate::is_confinable(permit.method()));
-        Ok(Self { permit, ticket, confined: tenant.and_then(|tenant| permit.gateway.parts.store.for_tenant(tenant)) })
+    pub async fn within(context: &'a Context, budget: &Arc<MethodBudget>) -> Result<Self> {
+        let ticket = budget.admit(&context.permit.caller, context.deadline).await?;
+        let tenant = context.permit.tenant().filter(|_| leadkey_catalog::is_confinable(context.method()));
+        Ok(Self {
+            context,
+            ticket,
+            confined: tenant.and_then(|tenant| context.services.parts.store.for_tenant(tenant)),
+        })
     }
 
     pub fn usual_read_units(&self) -> Option<f64> {
@@ -59,15 +65,15 @@ impl<'a> Handle<'a> {
     }
 
     pub fn read_units_left(&self) -> f64 {
-        let Used { read, uncapped_read, .. } = *self.permit.used.lock();
-        self.permit.route().budget.call_read_cap().unwrap_or(f64::INFINITY)
+        let Used { read, uncapped_read, .. } = *self.context.used.lock();
+        self.context.route().budget.call_read_cap().unwrap_or(f64::INFINITY)
             - (read - uncapped_read)
             - self.ticket.read_units()
     }
 
     /// `None` where the call has no cap.
     pub fn write_units_left(&self) -> Option<f64> {
-        Some(self.permit.route().budget.call_write_cap()? - self.permit.used.lock().write - self.ticket.write_units())
+        Some(self.context.route().budget.call_write_cap()? - self.context.used.lock().write - self.ticket.write_units())
     }
 
     /// Refuses unless the call may still use this many read units.
@@ -81,13 +87,13 @@ impl<'a> Handle<'a> {
 
     /// Counts the bytes of large values toward budgets, which would otherwise let any amount through for a unit.
     pub fn charge_large(&self, opened: usize, packed: usize) {
-        if opened + packed >= UNIT_BYTES {
-            self.ticket.surcharge((opened / UNIT_BYTES) as f64, (packed / UNIT_BYTES) as f64);
+        if opened + packed >= LARGE_UNIT_BYTES {
+            self.ticket.surcharge((opened / LARGE_UNIT_BYTES) as f64, (packed / LARGE_UNIT_BYTES) as f64);
         }
     }
 
     fn store(&self) -> &dyn Store {
-        &**self.confined.as_ref().unwrap_or(&self.permit.gateway.parts.store)
+        &**self.confined.as_ref().unwrap_or(&self.context.services.parts.store)
     }
 
     pub async fn get(&self, address: &Address, consistent: bool) -> Result<Option<Item>> {
@@ -110,9 +116,9 @@ impl<'a> Handle<'a> {
     }
 
     pub async fn page(&self, range: &Range) -> Result<Page> {
-        let send = || match range.source() {
-            Source::Query(query) => self.store().query(query),
-            Source::Scan(scan) => self.store().scan(scan),
+        let send = || match range.request() {
+            RangeRequest::Query(query) => self.store().query(query),
+            RangeRequest::Scan(scan) => self.store().scan(scan),
         };
         self.attempt(Resend::Freely, || self.partitions_of_range(range), send)
             .await
@@ -126,7 +132,7 @@ impl<'a> Handle<'a> {
         let partitions = || Vec::from_iter(self.partition(&search.table, Some(&search.index), &search.equal));
         let hits = self.attempt(Resend::Freely, partitions, || self.store().search(search)).await;
         let hits = hits.map_err(|error| self.refusal(error))?;
-        self.permit.route().record_search(hits.bytes);
+        self.context.route().record_search(hits.bytes);
         if hits.bytes > search.most_bytes {
             return Err(over_cap("max_read_units", "the partition that it searches has too many vectors"));
         }
@@ -165,7 +171,7 @@ impl<'a> Handle<'a> {
 
 impl Drop for Handle<'_> {
     fn drop(&mut self) {
-        let mut used = self.permit.used.lock();
+        let mut used = self.context.used.lock();
         used.read += self.ticket.read_units();
         used.write += self.ticket.write_units();
     }

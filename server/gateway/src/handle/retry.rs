@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use leadkey_budget::Partition;
+use leadkey_error::{Error, Reason};
+use leadkey_store::clock::since_1970;
 use leadkey_store::{Capacity, Error as StoreError, Metered};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Handle;
-use crate::budget::Partition;
-use crate::permit::{Permit, since_1970};
-use crate::{Error, Reason};
+use crate::context::Context;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
@@ -38,10 +39,12 @@ impl Handle<'_> {
     where
         F: Future<Output = Result<Metered<T>, StoreError>>,
     {
-        let (hot_keys, mut in_doubt) = (&self.permit.gateway.parts.budgets.hot_keys, None);
+        let (hot_keys, mut in_doubt) = (&self.context.services.parts.budgets.hot_keys, None);
         for attempt in 1.. {
             let answer = match resend {
-                Resend::Freely => timeout_at(self.permit.deadline, send()).await.unwrap_or_else(|_| Err(out_of_time())),
+                Resend::Freely => {
+                    timeout_at(self.context.deadline, send()).await.unwrap_or_else(|_| Err(out_of_time()))
+                }
                 _ => send().await,
             };
             let error = match answer {
@@ -72,7 +75,7 @@ impl Handle<'_> {
                 // The earlier attempt may still land, whatever a later one says.
                 return Err(in_doubt.unwrap_or(error));
             }
-            self.permit.route().record_retry(why);
+            self.context.route().record_retry(why);
         }
         Err(out_of_time())
     }
@@ -81,7 +84,7 @@ impl Handle<'_> {
     pub async fn pause(&self, attempt: u32) -> bool {
         let longest = FIRST_PAUSE.saturating_mul(1 << attempt.min(16)).min(LONGEST_PAUSE);
         let until = Instant::now() + longest.mul_f64(fastrand::f64());
-        let in_time = until < self.permit.deadline;
+        let in_time = until < self.context.deadline;
         if in_time {
             sleep_until(until).await;
         }
@@ -91,7 +94,7 @@ impl Handle<'_> {
     pub(super) fn charge(&self, deployed: &Capacity) {
         let mut logical = Capacity::default();
         for charge in deployed.charges() {
-            let table = self.permit.gateway.parts.tables.logical(&charge.table);
+            let table = self.context.services.parts.tables.logical(&charge.table);
             logical.add(table, charge.index.as_deref(), charge.read_units, charge.write_units);
         }
         self.ticket.charge(&logical);
@@ -106,11 +109,11 @@ impl Handle<'_> {
                 return soon(Reason::Conflict, "other writers kept changing the same items");
             }
             StoreError::Throttled { reason } => {
-                metrics::counter!("leadkey_throttled_total", "method" => self.permit.method().name.to_string(), "reason" => reason.to_string()).increment(1);
+                metrics::counter!("leadkey_throttled_total", "method" => self.context.method().name.to_string(), "reason" => reason.to_string()).increment(1);
                 return soon(Reason::Throttled, &format!("the backend throttled the call: {reason}"))
                     .with_metadata("throttling_reason", reason.as_str());
             }
-            _ => log_failure(self.permit, &error),
+            _ => log_failure(self.context, &error),
         }
         match error {
             StoreError::NoSuchTable(_) => Error::new(
@@ -126,11 +129,11 @@ impl Handle<'_> {
 }
 
 /// At most ten lines a second, since an outage fails every call.
-pub(crate) fn log_failure(permit: &Permit, error: &dyn std::fmt::Display) {
+pub(crate) fn log_failure(context: &Context, error: &dyn std::fmt::Display) {
     static LAST_TENTH: AtomicU64 = AtomicU64::new(0);
     let tenth = since_1970().as_millis() as u64 / 100;
     if LAST_TENTH.swap(tenth, Ordering::Relaxed) != tenth {
-        tracing::warn!(method = permit.method().name.as_str(), %error, "the backend failed");
+        tracing::warn!(method = context.method().name.as_str(), %error, "the backend failed");
     }
 }
 

@@ -1,16 +1,16 @@
-//! Turns packed values into the values themselves, once each, within the room that the call is given.
+//! ItemLocks packed values into the values themselves, once each, within the memory that the call is given.
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, stream};
-use leadkey_large::{Digest, Error as LargeError, Home, Packed};
+use leadkey_blobs::{Digest, Error as LargeError, Home, Packed};
+use leadkey_error::Result;
 use leadkey_store::{Item, Value};
 use tokio::time::timeout_at;
 
 use super::{FieldId, field_of, home, out_of_time, refusal};
-use crate::Result;
+use crate::context::Context;
 use crate::handle::{Address, Handle};
-use crate::permit::Permit;
 
 const AT_ONCE: usize = 16;
 
@@ -24,14 +24,14 @@ pub(crate) struct Wanted {
 
 impl Wanted {
     /// `None` where the record has the value itself, or none.
-    pub fn in_record(permit: &Permit, id: FieldId, record: &Item) -> Result<Option<Self>> {
+    pub fn in_record(context: &Context, id: FieldId, record: &Item) -> Result<Option<Self>> {
         let (entity, field, refused) =
-            (&permit.schema()[id.0], field_of(permit, id), |error| refusal(permit, id, error));
+            (&context.schema()[id.0], field_of(context, id), |error| refusal(context, id, error));
         let packed = record.get(&field.attribute).map(Packed::of).transpose().map_err(refused)?;
         let Some(packed) = packed.flatten() else { return Ok(None) };
         packed.check_size(field).map_err(refused)?;
-        let key = permit.schema().table_of(entity).key.of(record);
-        Ok(Some(Self { field: id, packed, home: home(permit, entity, record, key) }))
+        let key = context.schema().table_of(entity).key.of(record);
+        Ok(Some(Self { field: id, packed, home: home(context, entity, record, key) }))
     }
 
     /// Whether a stored value is this one.
@@ -40,10 +40,10 @@ impl Wanted {
     }
 
     /// Whether its item has it now, by a consistent read.
-    pub async fn is_current(&self, permit: &Permit) -> Result<bool> {
-        let (entity, owner) = (&permit.schema()[self.field.0], self.home.tenant.as_deref());
-        let address = Address::with_key(permit, entity, owner, self.home.key.clone())?;
-        let item = Handle::open(permit).await?.get(&address, true).await?;
+    pub async fn is_current(&self, context: &Context) -> Result<bool> {
+        let (entity, owner) = (&context.schema()[self.field.0], self.home.tenant.as_deref());
+        let address = Address::with_key(context, entity, owner, self.home.key.clone())?;
+        let item = Handle::open(context).await?.get(&address, true).await?;
         Ok(item.is_some_and(|item| item.iter().any(|(_, stored)| self.is(stored))))
     }
 
@@ -54,7 +54,7 @@ impl Wanted {
 
 #[derive(Default)]
 pub(crate) struct Opener {
-    /// `None` where room has been made for the value, and it has not been opened.
+    /// `None` where memory has been reserved for the value, and it has not been opened.
     opened: HashMap<(usize, Digest), Option<Bytes>>,
     /// Of the values that it has been asked to open.
     pub bytes: usize,
@@ -75,18 +75,18 @@ impl Opener {
     }
 
     /// The values, in order.
-    pub async fn open(&mut self, permit: &Permit, wanted: &[Wanted]) -> Result<Vec<Bytes>> {
+    pub async fn open(&mut self, context: &Context, wanted: &[Wanted]) -> Result<Vec<Bytes>> {
         let new = wanted.iter().filter(|one| !self.opened.contains_key(&one.id()));
         let bytes = new.map(|one| one.packed.size).sum();
-        permit.share().grow(bytes, permit.deadline).await?;
+        context.large_memory().grow(bytes, context.deadline).await?;
         self.bytes += bytes;
         let (mut unopened, mut seen) = (Vec::from_iter(wanted), HashSet::default());
         unopened.retain(|one| self.opened.entry(one.id()).or_default().is_none() && seen.insert(one.id()));
-        let (objects, unopened) = (permit.gateway.parts.large.objects.as_deref(), &unopened);
+        let (objects, unopened) = (context.services.parts.large.objects.as_deref(), &unopened);
         let open = |at: usize| async move {
             let Wanted { field, packed, home } = unopened[at];
             let opened =
-                timeout_at(permit.deadline, leadkey_large::open(field_of(permit, *field), packed, home, objects));
+                timeout_at(context.deadline, leadkey_blobs::open(field_of(context, *field), packed, home, objects));
             (unopened[at], opened.await.unwrap_or_else(|_| Err(out_of_time())))
         };
         let mut outcomes = stream::iter(0..unopened.len()).map(open).buffer_unordered(AT_ONCE);
@@ -95,7 +95,7 @@ impl Opener {
                 self.unreadable =
                     Some(Unreadable { wanted: one.clone(), is_missing: matches!(error, LargeError::Missing) });
             }
-            self.opened.insert(one.id(), Some(outcome.map_err(|error| refusal(permit, one.field, error))?));
+            self.opened.insert(one.id(), Some(outcome.map_err(|error| refusal(context, one.field, error))?));
         }
         Ok(wanted.iter().filter_map(|one| self.opened.get(&one.id()).cloned().flatten()).collect())
     }

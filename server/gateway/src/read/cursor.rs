@@ -2,14 +2,15 @@
 
 use std::cmp::Ordering;
 
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::List;
 use leadkey_store::{Item, Query, Text, Value};
 use serde::{Deserialize, Serialize};
 
 use super::stream::Stream;
-use crate::handle::Source;
-use crate::permit::{Permit, canonical};
-use crate::{Error, Reason, Result};
+use crate::canonical::canonical;
+use crate::context::Context;
+use crate::handle::RangeRequest;
 
 /// What a list has passed, besides each stream's place.
 #[derive(Default, Serialize, Deserialize)]
@@ -24,7 +25,7 @@ pub(super) struct Passed {
 type Positions = Vec<Option<Vec<Value>>>;
 
 pub(super) struct Cursor<'a> {
-    pub permit: &'a Permit,
+    pub context: &'a Context,
     pub list: &'a List,
     /// The table's key attributes and the index's.
     pub key_names: &'a [&'a Text],
@@ -37,11 +38,11 @@ impl Cursor<'_> {
             (!stream.is_finished()).then(|| stream.position.as_ref().map(values).unwrap_or_default())
         };
         let positions: Positions = streams.iter().map(position).collect();
-        self.permit.gateway.parts.sealer.seal(&self.context(streams), &canonical(&(positions, passed)))
+        self.context.services.parts.sealer.seal(&self.associated_data(streams), &canonical(&(positions, passed)))
     }
 
     pub fn restore(&self, token: &str, streams: &mut [Stream]) -> Result<Passed> {
-        let opened = self.permit.gateway.parts.sealer.open(&self.context(streams), token);
+        let opened = self.context.services.parts.sealer.open(&self.associated_data(streams), token);
         let read = opened.and_then(|plain| serde_json::from_slice::<(Positions, Passed)>(&plain).ok());
         let (positions, passed) = read.ok_or_else(|| {
             let message =
@@ -71,16 +72,23 @@ impl Cursor<'_> {
     }
 
     /// The page size may change between pages. The keys are included, so that a changed schema voids its tokens.
-    fn context(&self, streams: &[Stream]) -> Vec<u8> {
-        let arguments = self.permit.arguments([&self.list.page_size, &self.list.page_token]);
+    fn associated_data(&self, streams: &[Stream]) -> Vec<u8> {
+        let arguments = self.context.permit.arguments([&self.list.page_size, &self.list.page_token]);
         let keys = (self.key_names, self.list.descending, streams.len(), streams.first().and_then(Stream::fixed_keys));
-        canonical(&("page", self.permit.tenant(), &self.permit.method().name, arguments, self.permit.claims(), keys))
+        canonical(&(
+            "page",
+            self.context.permit.tenant(),
+            &self.context.method().name,
+            arguments,
+            self.context.claims(),
+            keys,
+        ))
     }
 }
 
 /// Whether a key is before, within or past the stream's range, in the order of reading.
 fn place_in_range(stream: &Stream, key: &Item) -> Ordering {
-    let Source::Query(Query { range: Some(range), descending, .. }) = stream.range.source() else {
+    let RangeRequest::Query(Query { range: Some(range), descending, .. }) = stream.range.request() else {
         return Ordering::Equal;
     };
     let versus = |end: &Option<Value>| key.get(&range.attribute)?.order(end.as_ref()?);

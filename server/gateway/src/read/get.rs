@@ -1,15 +1,16 @@
 //! Gets: one, a batch, or several at one instant.
 
+use leadkey_cache::{CacheTag, CacheTags};
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::Step;
 use leadkey_schema::expr::{Bindings, Predicate};
 use leadkey_store::{Item, Text, limits};
 use smallvec::SmallVec;
 
 use super::Answer;
-use crate::cache::{Scope, Scopes};
+use crate::bind;
+use crate::context::Context;
 use crate::handle::{Address, Handle, Standing};
-use crate::permit::Permit;
-use crate::{Error, Reason, Result, bind};
 
 pub(super) struct Gets<'a> {
     steps: &'a [Step],
@@ -24,22 +25,22 @@ struct Get {
 }
 
 impl<'a> Gets<'a> {
-    pub fn bind(permit: &Permit, steps: &'a [Step], together: bool) -> Result<Self> {
+    pub fn bind(context: &Context, steps: &'a [Step], together: bool) -> Result<Self> {
         let mut gets = SmallVec::new();
         for (at, step) in steps.iter().enumerate() {
-            let entity = &permit.schema()[step.entity];
-            for each in &bind::elements(permit, step)? {
-                let bindings = Bindings { each, ..permit.bindings() };
+            let entity = &context.schema()[step.entity];
+            for each in &bind::elements(context, step)? {
+                let bindings = Bindings { each, ..context.permit.bindings() };
                 let record = bind::record(entity, &step.key, &bindings)?;
-                let address = Address::of(permit, entity, &record, entity.key.shard(entity, &record))?;
-                gets.push(Get { step: at, address, filter: permit.filter(&step.condition, &bindings)? });
+                let address = Address::of(context, entity, &record, entity.key.shard(entity, &record))?;
+                gets.push(Get { step: at, address, filter: context.filter(&step.condition, &bindings)? });
             }
         }
         Ok(Self { steps, gets, together })
     }
 
-    pub fn scopes(&self) -> Scopes {
-        self.gets.iter().map(|get| Scope::item(get.address.key())).collect()
+    pub fn tags(&self) -> CacheTags {
+        self.gets.iter().map(|get| CacheTag::item(get.address.key())).collect()
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Text> {
@@ -47,7 +48,7 @@ impl<'a> Gets<'a> {
     }
 
     pub async fn execute(self, handle: &Handle<'_>, consistent: bool, answer: &mut Answer) -> Result<()> {
-        let permit = handle.permit;
+        let context = handle.context;
         let consistent = consistent || self.steps.iter().any(|step| step.consistent);
         let is_single = !self.together && self.steps.iter().all(|step| step.for_each.is_none());
         let items: SmallVec<[Option<Item>; 1]> = match &self.gets[..] {
@@ -60,7 +61,7 @@ impl<'a> Gets<'a> {
         // Of several gets, those that find nothing are left out, unless one of them is the whole response.
         let is_needed = |get: &Get| {
             is_single
-                || permit
+                || context
                     .method()
                     .response
                     .outputs
@@ -68,14 +69,14 @@ impl<'a> Gets<'a> {
                     .any(|output| output.number.is_none() && output.steps.contains(&get.step))
         };
         for (get, item) in self.gets.iter().zip(items) {
-            let entity = &permit.schema()[self.steps[get.step].entity];
+            let entity = &context.schema()[self.steps[get.step].entity];
             let mut found = false;
             if let Some(mut record) = item {
-                found = get.address.inspect(permit, entity, &mut record)?.counted(permit) == Standing::Live
-                    && get.filter.holds(&permit.bindings(), &record)?;
+                found = get.address.inspect(context, entity, &mut record)?.counted(context) == Standing::Live
+                    && get.filter.holds(&context.permit.bindings(), &record)?;
                 if found {
                     answer.depends_on(entity, &record);
-                    answer.response.push_step(permit, get.step, &record)?;
+                    answer.response.push_step(context, get.step, &record)?;
                 }
             }
             if !found && is_needed(get) {

@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 
 use futures_util::future::join_all;
+use leadkey_cache::{CacheTag, CacheTags};
+use leadkey_error::{Reason, Result};
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::{List, Output};
 use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
@@ -12,10 +14,9 @@ use super::Answer;
 use super::cursor::{Cursor, Passed};
 use super::selection::{Selected, ranges};
 use super::stream::{Fetch, Row, Stream};
-use crate::cache::{Scope, Scopes};
-use crate::handle::{Handle, Range, Source, Standing, over_cap};
-use crate::permit::Permit;
-use crate::{Reason, Result, bind};
+use crate::bind;
+use crate::context::Context;
+use crate::handle::{Handle, Range, RangeRequest, Standing, over_cap};
 
 /// With one more item, a page still fits the 4 MB that gRPC clients accept by default.
 const PAGE_BYTES: usize = 3 << 20;
@@ -42,20 +43,21 @@ pub(super) struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub fn bind(permit: &'a Permit, list: &'a List) -> Result<Self> {
-        let (table, response) = (&permit.schema().tables[list.table].definition, &permit.method().response);
+    pub fn bind(context: &'a Context, list: &'a List) -> Result<Self> {
+        let (table, response) = (&context.schema().tables[list.table].definition, &context.method().response);
         let index = list.index.map(|index| &table.indexes[index]);
         let mut key_names: Vec<&Text> = table.key.names().collect();
         key_names.extend(index.iter().flat_map(|index| index.key.names()).filter(|name| !table.key.has(name)));
         let selected = list
             .selections
             .iter()
-            .map(|selection| Selected::bind(permit, list, selection))
+            .map(|selection| Selected::bind(context, list, selection))
             .collect::<Result<Vec<_>>>()?;
-        let mut streams: Vec<Stream> = ranges(permit, list, &selected)?.into_iter().map(Stream::new).collect();
+        let mut streams: Vec<Stream> = ranges(context, list, &selected)?.into_iter().map(Stream::new).collect();
         let sort = &index.map_or(&table.key, |index| &index.key).sort;
-        let token = permit.given(list.page_token.as_ref()).and_then(Value::as_text).filter(|token| !token.is_empty());
-        let restore = |token| Cursor { permit, list, key_names: &key_names }.restore(token, &mut streams);
+        let token =
+            context.permit.given(list.page_token.as_ref()).and_then(Value::as_text).filter(|token| !token.is_empty());
+        let restore = |token| Cursor { context, list, key_names: &key_names }.restore(token, &mut streams);
         let mut passed = token.map(restore).transpose()?.unwrap_or_default();
         // With no repeated field, each page is the next items that fit.
         if passed.filled.len() != response.outputs.len() || response.outputs.iter().all(|output| !output.repeated) {
@@ -64,10 +66,10 @@ impl<'a> Listing<'a> {
         Ok(Self {
             passed,
             sort,
-            room: page_size(permit, list)?,
+            room: page_size(context, list)?,
             is_resumable: response.next_page_token.is_some(),
             outputs: &response.outputs,
-            item_bytes: permit.route().item_bytes(),
+            item_bytes: context.route().item_bytes(),
             examined: 0,
             taken: 0,
             list,
@@ -80,25 +82,25 @@ impl<'a> Listing<'a> {
     }
 
     pub fn queries(&self) -> impl Iterator<Item = &Query> {
-        let sources = self.streams.iter().map(|stream| stream.range.source());
-        sources.filter_map(|source| if let Source::Query(query) = source { Some(query) } else { None })
+        let sources = self.streams.iter().map(|stream| stream.range.request());
+        sources.filter_map(|source| if let RangeRequest::Query(query) = source { Some(query) } else { None })
     }
 
-    pub fn scopes(&self, permit: &Permit) -> Scopes {
+    pub fn tags(&self, context: &Context) -> CacheTags {
         let queries = self.queries();
         if self.index.is_none_or(|index| index.local) {
             let attribute = self.table.partition_attribute();
-            return queries.map(|query| Scope::partition(&query.table, attribute, &query.equal)).collect();
+            return queries.map(|query| CacheTag::partition(&query.table, attribute, &query.equal)).collect();
         }
-        let scope = |table, selected: &Selected<'_>| super::index_scope(permit, table, selected.entity);
+        let tag = |table, selected: &Selected<'_>| super::index_tag(context, table, selected.entity);
         queries
             .take(1)
-            .flat_map(|query| self.selected.iter().map(move |selected| scope(&query.table, selected)))
+            .flat_map(|query| self.selected.iter().map(move |selected| tag(&query.table, selected)))
             .collect()
     }
 
     pub async fn execute(mut self, handle: &Handle<'_>, consistent: bool, answer: &mut Answer) -> Result<()> {
-        let permit = handle.permit;
+        let context = handle.context;
         let consistent = self.list.consistent || (consistent && self.index.is_none_or(|index| index.local));
         self.streams.iter_mut().for_each(|stream| stream.range.set_consistent(consistent));
         let mut has_read = false;
@@ -118,11 +120,11 @@ impl<'a> Listing<'a> {
             let Some(Row { mut item, outdated }) = self.streams[at].rows.pop_front() else { break };
             self.examined += 1;
             if self.advance_to(&item) && !outdated {
-                self.offer(permit, &mut item, answer)?;
+                self.offer(context, &mut item, answer)?;
             }
             self.streams[at].position = Some(item);
         }
-        self.finish(permit, answer)
+        self.finish(context, answer)
     }
 
     /// Reads a page of every shard that has run dry. The first round always runs, so that a list always advances.
@@ -148,7 +150,7 @@ impl<'a> Listing<'a> {
         let means = join_all(hungry.map(|stream| stream.refill(handle, limit, fetch.as_ref()))).await;
         if let Some(mean) = means.into_iter().try_fold(None, |largest, mean| mean.map(|mean| largest.max(mean)))? {
             self.item_bytes = mean.max(1);
-            handle.permit.route().learn_item_bytes(mean);
+            handle.context.route().learn_item_bytes(mean);
         }
         Ok(())
     }
@@ -184,11 +186,11 @@ impl<'a> Listing<'a> {
     }
 
     /// Adds the item to the page, if it is wanted and has a place.
-    fn offer(&mut self, permit: &Permit, item: &mut Item, answer: &mut Answer) -> Result<()> {
+    fn offer(&mut self, context: &Context, item: &mut Item, answer: &mut Answer) -> Result<()> {
         for selected in &self.selected {
-            match Range::inspect(permit, selected.entity, item)? {
+            match Range::inspect(context, selected.entity, item)? {
                 Standing::OtherEntity => continue,
-                standing if standing.counted(permit) != Standing::Live || !selected.wants(permit, item)? => {
+                standing if standing.counted(context) != Standing::Live || !selected.wants(context, item)? => {
                     return Ok(());
                 }
                 _ => {}
@@ -200,24 +202,24 @@ impl<'a> Listing<'a> {
                 .find(|(output, filled)| output.entity == selected.entity.id && !**filled);
             let Some((output, filled)) = place else { return Ok(()) };
             *filled = !output.repeated;
-            answer.response.push(permit, output, item)?;
+            answer.response.push(context, output, item)?;
             answer.depends_on(selected.entity, item);
             self.taken += 1;
             self.room = if self.passed.filled.contains(&false) { self.room - 1 } else { 0 };
             return answer.response.check_size();
         }
-        Standing::OtherEntity.counted(permit);
+        Standing::OtherEntity.counted(context);
         Ok(())
     }
 
-    fn finish(&self, permit: &Permit, answer: &mut Answer) -> Result<()> {
+    fn finish(&self, context: &Context, answer: &mut Answer) -> Result<()> {
         if let Some(output) = self.outputs.iter().find(|output| output.number.is_none() && self.taken == 0) {
-            return Err(bind::not_found(&permit.schema()[output.entity]));
+            return Err(bind::not_found(&context.schema()[output.entity]));
         }
         if let Some(number) =
-            permit.method().response.next_page_token.filter(|_| !self.streams.iter().all(Stream::is_finished))
+            context.method().response.next_page_token.filter(|_| !self.streams.iter().all(Stream::is_finished))
         {
-            let cursor = Cursor { permit, list: self.list, key_names: &self.key_names };
+            let cursor = Cursor { context, list: self.list, key_names: &self.key_names };
             let token = cursor.save(&self.streams, &self.passed);
             write_bytes(number, token.as_bytes(), &mut answer.response.encoded);
         }
@@ -225,7 +227,7 @@ impl<'a> Listing<'a> {
     }
 }
 
-fn page_size(permit: &Permit, list: &List) -> Result<usize> {
+fn page_size(context: &Context, list: &List) -> Result<usize> {
     let limit = list.largest_page();
-    Ok(permit.count(list.page_size.as_ref())?.unwrap_or(limit).min(limit) as usize)
+    Ok(context.permit.count(list.page_size.as_ref())?.unwrap_or(limit).min(limit) as usize)
 }

@@ -4,7 +4,7 @@ mod cached;
 mod cursor;
 mod get;
 mod list;
-pub(crate) mod room;
+mod reservation;
 mod search;
 mod selection;
 mod stream;
@@ -13,35 +13,37 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
+use leadkey_cache::{CacheTag, CacheTags};
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::{Caching, Entity, Operation};
 use leadkey_store::{Item, Number, Text};
 
 use self::get::Gets;
 use self::list::Listing;
-use self::room::Reservation;
+use self::reservation::ResponseReservation;
 use self::search::Searching;
-use crate::cache::{Scope, Scopes};
+use crate::call::{CacheStatus, Call, Freshness, Reply};
+use crate::context::Context;
 use crate::handle::{Handle, Range};
 use crate::large::Opener;
-use crate::permit::Permit;
 use crate::respond::Response;
-use crate::{Call, Error, Freshness, Reason, Reply, Result, Source, session};
+use crate::session;
 
-pub(crate) async fn read(permit: &Permit, call: &Call<'_>) -> Reply {
-    permit.billed(try_read(permit, call).await.unwrap_or_else(|refusal| Err(refusal).into()))
+pub(crate) async fn read(context: &Context, call: &Call<'_>) -> Reply {
+    context.billed(try_read(context, call).await.unwrap_or_else(|refusal| Err(refusal).into()))
 }
 
-async fn try_read(permit: &Permit, call: &Call<'_>) -> Result<Reply> {
-    let caching = permit.method().cache;
+async fn try_read(context: &Context, call: &Call<'_>) -> Result<Reply> {
+    let caching = context.method().cache;
     let oldest_wanted = oldest_wanted(call.cache_control.unwrap_or_default())?;
     let oldest_served = caching.map_or(Duration::ZERO, Caching::lifetime);
-    let follows_a_write = call.session.is_some_and(|token| session::is_recent(permit, token, oldest_served));
+    let follows_a_write = call.session.is_some_and(|token| session::is_recent(context, token, oldest_served));
     match caching.zip(oldest_wanted) {
-        Some((caching, oldest)) if !follows_a_write => cached::read(permit, &call.body, caching, oldest).await,
+        Some((caching, oldest)) if !follows_a_write => cached::read(context, &call.body, caching, oldest).await,
         _ => {
-            let bound = Bound::new(permit)?;
-            let may_lag = caching.is_some() && permit.gateway.parts.cache.may_lag(&bound.scopes(permit));
-            Ok(bound.execute(permit, follows_a_write || may_lag, Source::Bypass).await.0)
+            let bound = Bound::new(context)?;
+            let may_lag = caching.is_some() && context.services.parts.cache.may_lag(&bound.tags(context));
+            Ok(bound.execute(context, follows_a_write || may_lag, CacheStatus::Bypass).await.0)
         }
     }
 }
@@ -61,10 +63,10 @@ fn oldest_wanted(header: &str) -> Result<Option<Duration>> {
 }
 
 /// What a read of an entity from a global or vector index depends on.
-fn index_scope(permit: &Permit, table: &str, entity: &Entity) -> Scope {
-    match permit.method().access.cross_tenant {
-        true => Scope::all_indexed(table, entity),
-        false => Scope::indexed(table, entity, Range::owner(permit, entity)),
+fn index_tag(context: &Context, table: &str, entity: &Entity) -> CacheTag {
+    match context.method().access.cross_tenant {
+        true => CacheTag::all_indexed(table, entity),
+        false => CacheTag::indexed(table, entity, Range::owner(context, entity)),
     }
 }
 
@@ -91,23 +93,23 @@ impl Answer {
 }
 
 impl<'a> Bound<'a> {
-    fn new(permit: &'a Permit) -> Result<Self> {
-        Ok(match &permit.method().operation {
-            Operation::Get(step) => Self::Gets(Gets::bind(permit, std::slice::from_ref(step), false)?),
-            Operation::GetTogether(steps) => Self::Gets(Gets::bind(permit, steps, true)?),
-            Operation::List(list) => Self::List(Listing::bind(permit, list)?),
-            Operation::Search(search) => Self::Search(Box::new(Searching::bind(permit, search)?)),
+    fn new(context: &'a Context) -> Result<Self> {
+        Ok(match &context.method().operation {
+            Operation::Get(step) => Self::Gets(Gets::bind(context, std::slice::from_ref(step), false)?),
+            Operation::GetTogether(steps) => Self::Gets(Gets::bind(context, steps, true)?),
+            Operation::List(list) => Self::List(Listing::bind(context, list)?),
+            Operation::Search(search) => Self::Search(Box::new(Searching::bind(context, search)?)),
             Operation::Write(_) | Operation::Watch(_) => {
                 return Err(Error::new(Reason::BadRequest, "the method is not a read with one response"));
             }
         })
     }
 
-    fn scopes(&self, permit: &Permit) -> Scopes {
+    fn tags(&self, context: &Context) -> CacheTags {
         match self {
-            Self::Gets(gets) => gets.scopes(),
-            Self::List(listing) => listing.scopes(permit),
-            Self::Search(searching) => searching.scopes(permit),
+            Self::Gets(gets) => gets.tags(),
+            Self::List(listing) => listing.tags(context),
+            Self::Search(searching) => searching.tags(context),
         }
     }
 
@@ -121,24 +123,24 @@ impl<'a> Bound<'a> {
     }
 
     /// `consistent` applies where the table or index allows it. Also gives the answer's expiry.
-    async fn execute(self, permit: &Permit, consistent: bool, source: Source) -> (Reply, Option<Number>) {
-        let (result, expiry) = match self.answer(permit, consistent).await {
-            Ok(answer) if answer.response.has_holes() => Box::pin(fill_holes(permit, answer)).await,
+    async fn execute(self, context: &Context, consistent: bool, status: CacheStatus) -> (Reply, Option<Number>) {
+        let (result, expiry) = match self.answer(context, consistent).await {
+            Ok(answer) if answer.response.has_holes() => Box::pin(fill_holes(context, answer)).await,
             Ok(answer) => (Ok(answer.response.encoded), answer.expiry),
             Err(refusal) => (Err(refusal), None),
         };
         // The cache counts only the length, so what it will keep is shrunk.
-        let bytes = |encoded: Vec<u8>| match source {
-            Source::Miss => Bytes::from(encoded.into_boxed_slice()),
+        let bytes = |encoded: Vec<u8>| match status {
+            CacheStatus::Miss => Bytes::from(encoded.into_boxed_slice()),
             _ => Bytes::from(encoded),
         };
         let reply = result.map(bytes).into();
-        (Reply { freshness: Some(Freshness { source, age: Duration::ZERO }), ..reply }, expiry)
+        (Reply { freshness: Some(Freshness { status, age: Duration::ZERO }), ..reply }, expiry)
     }
 
-    async fn answer(self, permit: &Permit, consistent: bool) -> Result<Answer> {
-        let (handle, mut answer) = (Handle::open(permit).await?, Answer::default());
-        let room = Reservation::take(&handle).await?;
+    async fn answer(self, context: &Context, consistent: bool) -> Result<Answer> {
+        let (handle, mut answer) = (Handle::open(context).await?, Answer::default());
+        let reservation = ResponseReservation::take(&handle).await?;
         let outcome = match self {
             Self::Gets(gets) => gets.execute(&handle, consistent, &mut answer).await,
             // Boxed, so that a get does not carry a list's large state.
@@ -147,7 +149,7 @@ impl<'a> Bound<'a> {
         };
         // A failure says nothing of the method's sizes, but finding nothing does.
         if outcome.as_ref().err().is_none_or(|error| error.reason() == Reason::NotFound) {
-            room.settle(permit, answer.response.encoded.len()).await?;
+            reservation.settle(context, answer.response.encoded.len()).await?;
         }
         outcome?;
         handle.charge_large(answer.response.wanted_bytes, 0);
@@ -156,16 +158,16 @@ impl<'a> Bound<'a> {
 }
 
 /// An object can be gone because its item has just been erased, so that counts as a loss only on a second reading.
-async fn fill_holes(permit: &Permit, answer: Answer) -> (Result<Vec<u8>>, Option<Number>) {
+async fn fill_holes(context: &Context, answer: Answer) -> (Result<Vec<u8>>, Option<Number>) {
     let mut opener = Opener::default();
-    let result = answer.response.finish(permit, &mut opener).await;
+    let result = answer.response.finish(context, &mut opener).await;
     if !opener.unreadable.take().is_some_and(|value| value.is_missing) {
         return (result, answer.expiry);
     }
-    permit.route().record_retry("object_missing");
-    drop(permit.response_room.lock().take());
-    match async { Bound::new(permit)?.answer(permit, true).await }.await {
-        Ok(answer) => (answer.response.finish(permit, &mut opener).await, answer.expiry),
+    context.route().record_retry("object_missing");
+    drop(context.response_memory.lock().take());
+    match async { Bound::new(context)?.answer(context, true).await }.await {
+        Ok(answer) => (answer.response.finish(context, &mut opener).await, answer.expiry),
         Err(refusal) => (Err(refusal), None),
     }
 }

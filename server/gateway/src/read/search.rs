@@ -1,15 +1,16 @@
 //! Searches: the items of one partition of a vector index that are closest to the request's vector.
 
+use leadkey_cache::CacheTags;
+use leadkey_error::{Error, Result};
 use leadkey_schema::expr::Predicate;
 use leadkey_schema::{Entity, Key, Search};
 use leadkey_store::{IndexDefinition, Item, Text, Value, limits};
 
 use super::Answer;
 use super::stream::{Fetch, Row};
-use crate::cache::Scopes;
+use crate::bind;
+use crate::context::Context;
 use crate::handle::{Handle, Neighbourhood, Range, Standing};
-use crate::permit::Permit;
-use crate::{Error, Result, bind};
 
 pub(super) struct Searching<'a> {
     plan: &'a Search,
@@ -24,17 +25,17 @@ pub(super) struct Searching<'a> {
 }
 
 impl<'a> Searching<'a> {
-    pub fn bind(permit: &'a Permit, plan: &'a Search) -> Result<Self> {
-        let (entity, bindings) = (&permit.schema()[plan.selection.entity], permit.bindings());
-        let (table, key) = (permit.schema().table_of(entity), entity.key_in(Some(plan.index)).unwrap_or(&entity.key));
+    pub fn bind(context: &'a Context, plan: &'a Search) -> Result<Self> {
+        let (entity, bindings) = (&context.schema()[plan.selection.entity], context.permit.bindings());
+        let (table, key) = (context.schema().table_of(entity), entity.key_in(Some(plan.index)).unwrap_or(&entity.key));
         let index = &table.indexes[plan.index];
         let partition = bind::record(entity, &plan.selection.partition, &bindings)?;
-        let filter = permit.filter(&plan.selection.filter, &bindings)?;
-        let top_k = plan.results(permit.count(plan.top_k.as_ref())?);
+        let filter = context.filter(&plan.selection.filter, &bindings)?;
+        let top_k = plan.results(context.permit.count(plan.top_k.as_ref())?);
         let search = leadkey_store::Search {
-            table: permit.listed_table(entity.table, bind::named_tenant(permit, entity, &partition, &[&filter])?)?,
+            table: context.listed_table(entity.table, bind::named_tenant(context, entity, &partition, &[&filter])?)?,
             index: index.name.clone(),
-            vector: vector(permit, plan, index)?,
+            vector: vector(context, plan, index)?,
             equal: key
                 .render_partition(entity, &partition, None)?
                 .into_iter()
@@ -44,7 +45,7 @@ impl<'a> Searching<'a> {
             attributes: plan.attributes.clone(),
             most_bytes: 0,
         };
-        let neighbourhood = Neighbourhood::new(permit, entity, &partition, search)?;
+        let neighbourhood = Neighbourhood::new(context, entity, &partition, search)?;
         Ok(Self { plan, entity, key, index, partition, neighbourhood, filter, top_k })
     }
 
@@ -52,12 +53,12 @@ impl<'a> Searching<'a> {
         &self.neighbourhood.search().table
     }
 
-    pub fn scopes(&self, permit: &Permit) -> Scopes {
-        [super::index_scope(permit, self.table(), self.entity)].into_iter().collect()
+    pub fn tags(&self, context: &Context) -> CacheTags {
+        [super::index_tag(context, self.table(), self.entity)].into_iter().collect()
     }
 
     pub async fn execute(mut self, handle: &Handle<'_>, answer: &mut Answer) -> Result<()> {
-        let (permit, top_k) = (handle.permit, self.top_k as usize);
+        let (context, top_k) = (handle.context, self.top_k as usize);
         let (mut records, hits) = self.closest(handle, self.top_k).await?;
         // Expired items, and those of other entities, took some of the places.
         if records.len() < top_k && hits == top_k && self.top_k < limits::SEARCH_RESULTS {
@@ -66,8 +67,8 @@ impl<'a> Searching<'a> {
         for (record, score) in records.into_iter().take(top_k) {
             answer.depends_on(self.entity, &record);
             let write_score = |out: &mut Vec<u8>| self.plan.score.iter().for_each(|field| field.write(score, out));
-            for output in &permit.method().response.outputs {
-                answer.response.push_beside(permit, output, &record, write_score)?;
+            for output in &context.method().response.outputs {
+                answer.response.push_beside(context, output, &record, write_score)?;
             }
             answer.response.check_size()?;
         }
@@ -76,22 +77,22 @@ impl<'a> Searching<'a> {
 
     /// The records that the caller may have among the `count` closest items, and how many items there were.
     async fn closest(&mut self, handle: &Handle<'_>, count: u32) -> Result<(Vec<(Item, f64)>, usize)> {
-        let permit = handle.permit;
+        let context = handle.context;
         let (items, scores): (Vec<_>, Vec<_>) =
             handle.search(&mut self.neighbourhood, count).await?.into_iter().unzip();
         let mut rows: Vec<Row> = items.into_iter().map(|item| Row { item, outdated: false }).collect();
         if self.plan.fetches {
-            let table_key = &permit.schema().table_of(self.entity).key;
+            let table_key = &context.schema().table_of(self.entity).key;
             let fetch = Fetch { entities: vec![self.entity], table_key, index_key: &self.index.key, consistent: false };
             fetch.complete(handle, self.table(), &mut rows).await?;
             handle.afford_reads(0.0)?;
         }
         let (mut records, hits) = (Vec::new(), rows.len());
         for (Row { mut item, .. }, score) in rows.into_iter().zip(scores).filter(|(row, _)| !row.outdated) {
-            if Range::inspect(permit, self.entity, &mut item)?.counted(permit) == Standing::Live
+            if Range::inspect(context, self.entity, &mut item)?.counted(context) == Standing::Live
                 && self.key.is_in_partition(self.entity, &item, &self.partition)
-                && self.key.when.holds(&permit.bindings(), &item)?
-                && self.filter.holds(&permit.bindings(), &item)?
+                && self.key.when.holds(&context.permit.bindings(), &item)?
+                && self.filter.holds(&context.permit.bindings(), &item)?
             {
                 records.push((item, score));
             }
@@ -100,8 +101,8 @@ impl<'a> Searching<'a> {
     }
 }
 
-fn vector(permit: &Permit, plan: &Search, index: &IndexDefinition) -> Result<Vec<f32>> {
-    let given = permit.given(Some(&plan.vector));
+fn vector(context: &Context, plan: &Search, index: &IndexDefinition) -> Result<Vec<f32>> {
+    let given = context.permit.given(Some(&plan.vector));
     let floats = given.zip(index.vector.as_ref()).and_then(|(given, vector)| vector.floats(given));
     floats.ok_or_else(|| bind::wrong_dimensions(&plan.vector.name, given, index))
 }

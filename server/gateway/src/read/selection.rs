@@ -1,13 +1,14 @@
 //! What a list takes of each entity, and the key ranges that hold it.
 
+use leadkey_error::{Error, Result};
 use leadkey_schema::expr::{Predicate, Unset};
 use leadkey_schema::template::{Bounds, Interval, Slot};
 use leadkey_schema::{Entity, Key, List, Selection};
 use leadkey_store::{Item, Query, Scan, SortRange, Value};
 
+use crate::bind;
+use crate::context::Context;
 use crate::handle::Range;
-use crate::permit::Permit;
-use crate::{Error, Result, bind};
 
 const MAX_SEGMENTS: i128 = 1_000_000;
 
@@ -24,21 +25,21 @@ pub(super) struct Selected<'a> {
 }
 
 impl<'a> Selected<'a> {
-    pub fn bind(permit: &'a Permit, list: &List, selection: &Selection) -> Result<Self> {
-        let (entity, bindings) = (&permit.schema()[selection.entity], permit.bindings());
+    pub fn bind(context: &'a Context, list: &List, selection: &Selection) -> Result<Self> {
+        let (entity, bindings) = (&context.schema()[selection.entity], context.permit.bindings());
         Ok(Self {
             entity,
             key: entity.key_in(list.index).unwrap_or(&entity.key),
             partition: bind::record(entity, &selection.partition, &bindings)?,
             is_scan: list.scan,
             sort: selection.sort.bind(&bindings, Unset::IsDropped)?.rounded_as_keys(),
-            filter: permit.filter(&selection.filter, &bindings)?,
+            filter: context.filter(&selection.filter, &bindings)?,
         })
     }
 
     /// A key range holds more than was asked for, and a direct writer may have left an item in an index.
-    pub fn wants(&self, permit: &Permit, record: &Item) -> Result<bool> {
-        let holds = |predicate: &Predicate| predicate.holds(&permit.bindings(), record);
+    pub fn wants(&self, context: &Context, record: &Item) -> Result<bool> {
+        let holds = |predicate: &Predicate| predicate.holds(&context.permit.bindings(), record);
         let is_here = self.is_scan || self.key.is_in_partition(self.entity, record, &self.partition);
         Ok(is_here && holds(&self.sort)? && holds(&self.key.when)? && holds(&self.filter)?)
     }
@@ -83,17 +84,17 @@ impl<'a> Selected<'a> {
 }
 
 /// A range for each shard, or none where no key can match.
-pub(super) fn ranges(permit: &Permit, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
+pub(super) fn ranges(context: &Context, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
     let Some(first) = selected.first() else { return Ok(Vec::new()) };
-    let definition = permit.schema().table_of(first.entity);
+    let definition = context.schema().table_of(first.entity);
     let mut named =
-        selected.iter().map(|it| bind::named_tenant(permit, it.entity, &it.partition, &[&it.sort, &it.filter]));
-    let table = permit.listed_table(first.entity.table, named.find_map(Result::transpose).transpose()?)?;
+        selected.iter().map(|it| bind::named_tenant(context, it.entity, &it.partition, &[&it.sort, &it.filter]));
+    let table = context.listed_table(first.entity.table, named.find_map(Result::transpose).transpose()?)?;
     let index = list.index.map(|index| definition.indexes[index].name.clone());
     if list.scan {
-        let (segment, segments) = segment(permit, list)?;
+        let (segment, segments) = segment(context, list)?;
         let scan = Scan { table, index, segment, segments, consistent: list.consistent, limit: 1, after: None };
-        return Ok(vec![Range::scan(permit, &Vec::from_iter(selected.iter().map(|one| one.entity)), scan)?]);
+        return Ok(vec![Range::scan(context, &Vec::from_iter(selected.iter().map(|one| one.entity)), scan)?]);
     }
     let mut each = selected.iter().map(Selected::intervals).collect::<Result<Vec<_>>>()?;
     each.retain(|intervals| !intervals.iter().any(Interval::is_empty));
@@ -128,7 +129,7 @@ pub(super) fn ranges(permit: &Permit, list: &List, selected: &[Selected<'_>]) ->
             limit: 1,
             after: None,
         };
-        Range::query(permit, first.entity, &first.partition, query)
+        Range::query(context, first.entity, &first.partition, query)
     };
     shards.into_iter().map(query).collect()
 }
@@ -140,9 +141,10 @@ fn hull(a: Vec<Interval>, b: Vec<Interval>) -> Vec<Interval> {
     joined
 }
 
-fn segment(permit: &Permit, list: &List) -> Result<(u32, u32)> {
+fn segment(context: &Context, list: &List) -> Result<(u32, u32)> {
     let Some((segment, total)) = &list.segments else { return Ok((0, 1)) };
-    let whole = |place| permit.given(Some(place)).and_then(Value::as_number).and_then(|number| number.to_i128());
+    let whole =
+        |place| context.permit.given(Some(place)).and_then(Value::as_number).and_then(|number| number.to_i128());
     match (whole(segment).unwrap_or(0), whole(total).unwrap_or(1)) {
         (_, total) if !(1..=MAX_SEGMENTS).contains(&total) => {
             Err(Error::bad_request("total_segments", format_args!("must be from 1 to {MAX_SEGMENTS}")))

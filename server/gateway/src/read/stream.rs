@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
+use leadkey_error::Result;
 use leadkey_schema::Entity;
 use leadkey_store::{Item, ItemKey, KeySchema, Text};
 
-use crate::Result;
-use crate::handle::{Address, Handle, Range, Source, Standing};
+use crate::handle::{Address, Handle, Range, RangeRequest, Standing};
 
 pub(super) struct Stream {
     pub range: Range,
@@ -32,7 +32,7 @@ impl Stream {
 
     /// The key attributes that all its items share.
     pub fn fixed_keys(&self) -> Option<&Item> {
-        if let Source::Query(query) = self.range.source() { Some(&query.equal) } else { None }
+        if let RangeRequest::Query(query) = self.range.request() { Some(&query.equal) } else { None }
     }
 
     pub fn is_hungry(&self) -> bool {
@@ -79,7 +79,7 @@ pub(super) struct Fetch<'a> {
 impl Fetch<'_> {
     /// `table` is the deployed one that gave the rows.
     pub async fn complete(&self, handle: &Handle<'_>, table: &Text, rows: &mut [Row]) -> Result<()> {
-        let permit = handle.permit;
+        let context = handle.context;
         let mut wanted = Vec::new();
         for (at, row) in rows.iter_mut().enumerate() {
             row.outdated = true;
@@ -88,13 +88,13 @@ impl Fetch<'_> {
                 self.entities.iter().filter_map(|it| Some((it, it.match_key(&row.item)?.owner))).peekable();
             let fits_any = fitting.peek().is_some();
             let may_be_ours = |(entity, in_key): &(&&Entity, Option<Text>)| {
-                in_key.as_deref().zip(Range::owner(permit, entity)).is_none_or(|(in_key, owner)| in_key == owner)
+                in_key.as_deref().zip(Range::owner(context, entity)).is_none_or(|(in_key, owner)| in_key == owner)
             };
             if let Some((entity, _)) = fitting.find(may_be_ours) {
                 let key = ItemKey { table: table.clone(), key: self.table_key.of(&row.item) };
-                wanted.push((at, Address::listed(permit, entity, key)?));
+                wanted.push((at, Address::listed(context, entity, key)?));
             } else if fits_any {
-                Standing::OtherTenant.counted(permit);
+                Standing::OtherTenant.counted(context);
             }
         }
         let items =

@@ -7,6 +7,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leadkey_auth::Validity;
+use leadkey_budget::StreamPlace;
+use leadkey_error::{Error, Reason, Result};
+use leadkey_feed::{Counted, Entry, Feeds, Interest, Next, Seat, resume};
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::{Operation, Watch};
 use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
@@ -18,11 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::token::{Place, Tokens};
 use self::view::View;
-use crate::budget::StreamPlace;
-use crate::feed::{Counted, Entry, Feeds, Interest, Next, Seat, resume};
-use crate::identity::Validity;
-use crate::permit::{self, Permit};
-use crate::{Error, Reason, Result};
+use crate::context::Context;
 
 /// Between the checks that the stream may go on.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// An open watch.
 pub struct Stream {
-    permit: Permit,
+    context: Context,
     validity: Validity,
     feeds: Arc<Feeds>,
     interest: Interest,
@@ -60,8 +60,8 @@ enum Seating {
     CatchingUp(AbortOnDropHandle<Result<Seat>>),
 }
 
-fn plan(permit: &Permit) -> Result<&Watch> {
-    match &permit.method().operation {
+fn plan(context: &Context) -> Result<&Watch> {
+    match &context.method().operation {
         Operation::Watch(watch) => Ok(watch),
         _ => Err(Error::new(Reason::BadRequest, "the method is not a watch")),
     }
@@ -69,20 +69,20 @@ fn plan(permit: &Permit) -> Result<&Watch> {
 
 impl Stream {
     /// Returns once every change from now on is sure to reach the stream.
-    pub(crate) async fn open(permit: Permit, validity: Validity) -> Result<Self> {
+    pub(crate) async fn open(context: Context, validity: Validity) -> Result<Self> {
         let no_feed = || Error::new(Reason::BackendUnavailable, "the backend has no feed of changes");
-        let (watch, feeds) = (plan(&permit)?, permit.gateway.feeds.clone().ok_or_else(no_feed)?);
-        let view = View::bind(&permit, watch)?;
-        let tokens = Tokens::new(&permit, watch, &view.table);
-        let start = tokens.start(&permit, watch, &*feeds.source.changes)?;
-        charge(&permit, 1, permit.deadline).await?;
-        let counted = permit.route().budget.open_stream(&permit.caller)?;
+        let (watch, feeds) = (plan(&context)?, context.services.feeds.clone().ok_or_else(no_feed)?);
+        let view = View::bind(&context, watch)?;
+        let tokens = Tokens::new(&context, watch, &view.table);
+        let start = tokens.start(&context, watch, &*feeds.source.changes)?;
+        charge(&context, 1, context.deadline).await?;
+        let counted = context.route().budget.open_stream(&context.permit.caller)?;
 
         let (interest, retired) = (feeds.follow(watch.table, &view.table, Duration::ZERO), feeds.retired.child_token());
-        let joined = retired.run_until_cancelled(interest.feed.join(view.lane.as_ref(), permit.deadline)).await;
+        let joined = retired.run_until_cancelled(interest.feed.join(view.lane.as_ref(), context.deadline)).await;
         feeds.check_serving()?;
         let (seat, position) = joined.ok_or_else(no_feed)??;
-        let method = permit.method().name.to_string();
+        let method = context.method().name.to_string();
         let mut stream = Self {
             seated_at: FeedPosition::default(),
             place: Place { position, tolerates_before: 0 },
@@ -93,7 +93,7 @@ impl Stream {
             next_check: Box::pin(sleep_until(Instant::now())),
             changes_sent: counter!("leadkey_watch_changes_total", "method" => method.clone()),
             _held: (counted, Counted::new(gauge!("leadkey_watch_streams", "method" => method))),
-            permit,
+            context,
             validity,
             feeds,
             interest,
@@ -110,18 +110,18 @@ impl Stream {
 
     /// Resumes after all that has been sent.
     pub fn token(&self) -> String {
-        self.tokens.seal(&self.permit, &self.place)
+        self.tokens.seal(&self.context, &self.place)
     }
 
     /// The next responses. An error ends the stream, and comes after a last bookmark. A token in the error itself
     /// would skip changes where a client drops what it has not yet read once it sees an error.
     pub async fn next(&mut self) -> Result<Vec<Vec<u8>>> {
-        self.permit.give_back_room();
+        self.context.release_large_memory();
         if let Some(error) = &self.ended {
             return Err(error.clone());
         }
         let responses = self.try_next().await.or_else(|error| {
-            let method = self.permit.method().name.to_string();
+            let method = self.context.method().name.to_string();
             counter!("leadkey_watch_ends_total", "method" => method, "reason" => error.reason().name()).increment(1);
             self.ended = Some(error);
             self.bookmark()
@@ -181,8 +181,7 @@ impl Stream {
     /// What allowed the stream must still hold.
     fn check(&mut self) -> Result<()> {
         let left = self.validity.left()?;
-        self.permit.now = permit::now();
-        self.permit.check_require()?;
+        self.context.permit.renew(&self.context.services.parts.schema)?;
         self.interest.feed.check_arriving()?;
         let interval = CHECK_INTERVAL.min(self.feeds.source.settings.bookmark_interval);
         self.next_check.as_mut().reset(Instant::now() + interval.min(left));
@@ -195,7 +194,7 @@ impl Stream {
             return Ok(None);
         }
         // Boxed, so that an idle stream does not carry the state of an admission.
-        match Box::pin(charge(&self.permit, self.unpaid / READ_UNIT_BYTES, Instant::now() + CHECK_INTERVAL)).await {
+        match Box::pin(charge(&self.context, self.unpaid / READ_UNIT_BYTES, Instant::now() + CHECK_INTERVAL)).await {
             Ok(()) => {
                 self.unpaid %= READ_UNIT_BYTES;
                 Ok(None)
@@ -226,13 +225,13 @@ impl Stream {
     async fn respond(&mut self, entries: Vec<(u64, Arc<Entry>)>) -> Result<Vec<Vec<u8>>> {
         let (mut responses, mut bytes) = (Vec::new(), 0);
         for (number, entry) in entries {
-            if self.permit.route().returns_large {
-                self.permit.extend_deadline();
+            if self.context.route().returns_large {
+                self.context.extend_deadline();
             }
             let tolerant = entry.mark.time < self.place.tolerates_before;
             let response = match self.seated_at.covers(&entry.mark) {
                 true => Ok(None),
-                false => self.view.response(&self.permit, plan(&self.permit)?, &entry, tolerant).await,
+                false => self.view.response(&self.context, plan(&self.context)?, &entry, tolerant).await,
             };
             let response = match response {
                 Ok(response) => response,
@@ -240,7 +239,7 @@ impl Stream {
                 Err(_) if !responses.is_empty() => break,
                 Err(error) if error.reason() == Reason::BadStoredItem => {
                     let beyond = Place { tolerates_before: entry.mark.time + 1, ..self.place.clone() };
-                    return Err(error.with_metadata("skip_token", self.tokens.seal(&self.permit, &beyond)));
+                    return Err(error.with_metadata("skip_token", self.tokens.seal(&self.context, &beyond)));
                 }
                 Err(error) => return Err(error),
             };
@@ -265,15 +264,15 @@ impl Stream {
         let token = self.token();
         let mut whole = Vec::with_capacity(response.len() + token.len() + 8);
         whole.extend_from_slice(response);
-        write_bytes(plan(&self.permit)?.fields.resume_token, token.as_bytes(), &mut whole);
+        write_bytes(plan(&self.context)?.fields.resume_token, token.as_bytes(), &mut whole);
         Ok(whole)
     }
 }
 
 /// A stream counts toward budgets as eventually consistent reads of the same bytes would, in blocks of 4 KB.
-async fn charge(permit: &Permit, blocks: usize, deadline: Instant) -> Result<()> {
+async fn charge(context: &Context, blocks: usize, deadline: Instant) -> Result<()> {
     let units = read_units(blocks * READ_UNIT_BYTES, false);
-    permit.route().budget.admit(&permit.caller, deadline).await?.charge(&Capacity::of("", None, units, 0.0));
-    permit.route().record_read_units(units);
+    context.route().budget.admit(&context.permit.caller, deadline).await?.charge(&Capacity::of("", None, units, 0.0));
+    context.route().record_read_units(units);
     Ok(())
 }

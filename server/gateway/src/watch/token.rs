@@ -2,13 +2,14 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use leadkey_error::{Error, Reason, Result};
+use leadkey_feed::TOKEN_MARKS;
 use leadkey_schema::Watch;
 use leadkey_schema::types::split_seconds;
 use leadkey_store::{ChangeFeed, FeedPosition, Value};
 
-use crate::feed::TOKEN_MARKS;
-use crate::permit::{Permit, canonical};
-use crate::{Error, Reason, Result};
+use crate::canonical::canonical;
+use crate::context::Context;
 
 /// A caller whose clock is ahead by less than this means "now".
 const CLOCK_ERROR: Duration = Duration::from_secs(60);
@@ -22,39 +23,48 @@ pub(super) struct Place {
 }
 
 pub(super) struct Tokens {
-    context: Vec<u8>,
+    associated_data: Vec<u8>,
 }
 
 impl Tokens {
-    pub fn new(permit: &Permit, watch: &Watch, table: &str) -> Self {
-        let arguments = permit.arguments([&watch.resume_token, &watch.start_time]);
+    pub fn new(context: &Context, watch: &Watch, table: &str) -> Self {
+        let arguments = context.permit.arguments([&watch.resume_token, &watch.start_time]);
         Self {
-            context: canonical(&("watch", permit.tenant(), &permit.method().name, arguments, permit.claims(), table)),
+            associated_data: canonical(&(
+                "watch",
+                context.permit.tenant(),
+                &context.method().name,
+                arguments,
+                context.claims(),
+                table,
+            )),
         }
     }
 
-    pub fn seal(&self, permit: &Permit, place: &Place) -> String {
+    pub fn seal(&self, context: &Context, place: &Place) -> String {
         let mut plain = Vec::with_capacity(64);
         plain.extend(place.tolerates_before.to_be_bytes());
         match place.position.marks.len() {
             ..=TOKEN_MARKS => place.position.encode(&mut plain),
             _ => place.position.shortened(TOKEN_MARKS).encode(&mut plain),
         }
-        permit.gateway.parts.sealer.seal(&self.context, &plain)
+        context.services.parts.sealer.seal(&self.associated_data, &plain)
     }
 
     /// Where the request starts, unless that is now. A token outranks a time, so a client need only add it.
-    pub fn start(&self, permit: &Permit, watch: &Watch, feed: &dyn ChangeFeed) -> Result<Option<Place>> {
+    pub fn start(&self, context: &Context, watch: &Watch, feed: &dyn ChangeFeed) -> Result<Option<Place>> {
         if let Some(token) =
-            permit.given(watch.resume_token.as_ref()).and_then(Value::as_text).filter(|it| !it.is_empty())
+            context.permit.given(watch.resume_token.as_ref()).and_then(Value::as_text).filter(|it| !it.is_empty())
         {
-            return self.open(permit, token).map(Some).ok_or_else(|| {
+            return self.open(context, token).map(Some).ok_or_else(|| {
                 let message =
                     "`resume_token` is damaged, or was not issued to this tenant for this method and these arguments";
                 Error::new(Reason::BadResumeToken, message).with_field("resume_token")
             });
         }
-        let Some(time) = permit.given(watch.start_time.as_ref()).and_then(Value::as_number) else { return Ok(None) };
+        let Some(time) = context.permit.given(watch.start_time.as_ref()).and_then(Value::as_number) else {
+            return Ok(None);
+        };
         let (seconds, nanos) = split_seconds(time).unwrap_or_default();
         let (time, now) = (UNIX_EPOCH + Duration::new(seconds.try_into().unwrap_or(0), nanos), SystemTime::now());
         if time > now + CLOCK_ERROR {
@@ -63,8 +73,8 @@ impl Tokens {
         Ok(Some(Place { position: feed.position_at(time.min(now)), tolerates_before: 0 }))
     }
 
-    fn open(&self, permit: &Permit, token: &str) -> Option<Place> {
-        let plain = permit.gateway.parts.sealer.open(&self.context, token)?;
+    fn open(&self, context: &Context, token: &str) -> Option<Place> {
+        let plain = context.services.parts.sealer.open(&self.associated_data, token)?;
         let (time, position) = plain.split_first_chunk()?;
         Some(Place { position: FeedPosition::decode(position)?, tolerates_before: u64::from_be_bytes(*time) })
     }

@@ -1,7 +1,9 @@
 //! What one stream sees of a change.
 
 use bytes::Bytes;
-use leadkey_large::holds_same;
+use leadkey_blobs::holds_same;
+use leadkey_error::{Error, Result};
+use leadkey_feed::{Audience, Entry, Image};
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::expr::{Bindings, Expr, NO_ITEM, Predicate};
 use leadkey_schema::types::{Field, Role, Type};
@@ -10,12 +12,11 @@ use leadkey_store::capacity::READ_UNIT_BYTES;
 use leadkey_store::{Item, Number, Text};
 use prost::Message;
 
-use crate::feed::{Audience, Entry};
-use crate::handle::{Image, Range};
-use crate::large::{Opener, UNIT_BYTES, Unreadable};
-use crate::permit::Permit;
+use crate::bind;
+use crate::context::Context;
+use crate::handle::{LARGE_UNIT_BYTES, Range, visible_record};
+use crate::large::{Opener, Unreadable};
 use crate::respond::Response;
-use crate::{Error, Result, bind};
 
 pub(super) struct View {
     selected: Vec<Selected>,
@@ -44,11 +45,12 @@ struct Seen<'a> {
 }
 
 impl View {
-    pub fn bind(permit: &Permit, watch: &Watch) -> Result<Self> {
-        let (schema, mut selected, mut named_tenant) = (permit.schema(), Vec::new(), None);
+    pub fn bind(context: &Context, watch: &Watch) -> Result<Self> {
+        let (schema, mut selected, mut named_tenant) = (context.schema(), Vec::new(), None);
         for selection in &watch.selections {
-            let (entity, condition) = (&schema[selection.entity], condition(permit, selection, &permit.bindings())?);
-            let key = permit.filter(&selection.sort, &permit.bindings())?;
+            let (entity, condition) =
+                (&schema[selection.entity], condition(context, selection, &context.permit.bindings())?);
+            let key = context.filter(&selection.sort, &context.permit.bindings())?;
             for (at, field) in entity.fields.iter().enumerate() {
                 let Some(given) = key.bounds(at).equal else { continue };
                 // No key has an empty part, so the stream would be silent for ever.
@@ -56,22 +58,23 @@ impl View {
                     return Err(Error::bad_request(&field.name, "is empty"));
                 }
             }
-            named_tenant = named_tenant.or(bind::named_tenant(permit, entity, NO_ITEM, &[&condition])?.map(Text::from));
+            named_tenant =
+                named_tenant.or(bind::named_tenant(context, entity, NO_ITEM, &[&condition])?.map(Text::from));
             let mut has_now = false;
             for predicate in [&selection.sort, &selection.filter] {
                 predicate.leaves(&mut |leaf| has_now |= *leaf == Expr::Now);
             }
             let fields = schema.messages.fields_inside(&Type::Message(entity.message));
-            let conceals = fields.iter().any(|field| !permit.scopes.covers(field.read_scopes));
+            let conceals = fields.iter().any(|field| !context.permit.scopes.covers(field.read_scopes));
             selected.push(Selected { condition: (!has_now).then_some(condition), conceals });
         }
-        let lane = match permit.method().access.cross_tenant {
+        let lane = match context.method().access.cross_tenant {
             true => named_tenant.clone().filter(|_| selected.len() == 1),
             false => {
-                watch.selections.first().map(|it| Range::owner(permit, &schema[it.entity]).unwrap_or_default().into())
+                watch.selections.first().map(|it| Range::owner(context, &schema[it.entity]).unwrap_or_default().into())
             }
         };
-        let table = permit.listed_table(watch.table, named_tenant.as_deref())?;
+        let table = context.listed_table(watch.table, named_tenant.as_deref())?;
         Ok(Self { selected, lane, table })
     }
 
@@ -80,15 +83,15 @@ impl View {
     /// that cannot be decoded is out of view.
     pub async fn response(
         &self,
-        permit: &Permit,
+        context: &Context,
         watch: &Watch,
         entry: &Entry,
         tolerant: bool,
     ) -> Result<Option<(Bytes, usize)>> {
         let time = Number::from_parts(false, entry.mark.time.into(), -6).unwrap_or_default();
-        let see = |at: usize| match entry.images[at].as_ref().map(|image| self.see(permit, watch, image, time)) {
+        let see = |at: usize| match entry.images[at].as_ref().map(|image| self.see(context, watch, image, time)) {
             Some(Ok(Some(seen)))
-                if tolerant && push(permit, seen, watch.fields.after, &mut Response::default()).is_err() =>
+                if tolerant && push(context, seen, watch.fields.after, &mut Response::default()).is_err() =>
             {
                 Ok(None)
             }
@@ -102,21 +105,26 @@ impl View {
         if before.is_none() && after.is_none() {
             return Ok(None);
         }
-        let audience = Audience { method: permit.id.0, scopes: permit.scopes, seen: [old, new].map(|it| it.is_some()) };
+        let audience = Audience {
+            method: context.permit.method_id().0,
+            scopes: context.permit.scopes,
+            seen: [old, new].map(|it| it.is_some()),
+        };
         let response = match entry.response(audience) {
             Some(response) => response,
-            None if before.zip(after).is_some_and(|(before, after)| looks_the_same(permit, before, after)) => {
+            None if before.zip(after).is_some_and(|(before, after)| looks_the_same(context, before, after)) => {
                 entry.keep(audience, &Bytes::new());
                 return Ok(None);
             }
             None => {
                 let expired = after.is_none() && (entry.expired || old.iter().chain(&new).any(|seen| seen.lapsed));
                 let change = Change { images: [before, after], time: entry.mark.time, expired };
-                let response = change.render(permit, watch)?;
+                let response = change.render(context, watch)?;
                 if response.has_holes() {
                     // Each stream opens its own, since what is kept for all of them must stay small.
-                    let charged = response.encoded.len() + response.wanted_bytes / UNIT_BYTES * 2 * READ_UNIT_BYTES;
-                    return Ok(Some((Box::pin(change.with_values(permit, watch, tolerant)).await?, charged)));
+                    let charged =
+                        response.encoded.len() + response.wanted_bytes / LARGE_UNIT_BYTES * 2 * READ_UNIT_BYTES;
+                    return Ok(Some((Box::pin(change.with_values(context, watch, tolerant)).await?, charged)));
                 }
                 let response = response.encoded.into_boxed_slice().into();
                 entry.keep(audience, &response);
@@ -127,33 +135,39 @@ impl View {
         Ok((charged > 0).then_some((response, charged)))
     }
 
-    fn see<'a>(&self, permit: &'a Permit, watch: &Watch, image: &'a Image, time: Number) -> Result<Option<Seen<'a>>> {
+    fn see<'a>(&self, context: &'a Context, watch: &Watch, image: &'a Image, time: Number) -> Result<Option<Seen<'a>>> {
         let mut selections = watch.selections.iter().zip(&self.selected);
         let Some((selection, selected)) = selections.find(|(it, _)| it.entity == image.entity) else { return Ok(None) };
-        let (entity, bindings) = (&permit.schema()[image.entity], Bindings { now: time, ..permit.bindings() });
+        let (entity, bindings) = (&context.schema()[image.entity], Bindings { now: time, ..context.permit.bindings() });
         // Nothing has expired at the start of time, so this asks only about soft deletes.
-        let Some(record) = image.record(permit)?.filter(|record| entity.is_live(record, Number::default())) else {
+        let Some(record) = visible_record(context, image)?.filter(|record| entity.is_live(record, Number::default()))
+        else {
             return Ok(None);
         };
         let holds = match &selected.condition {
             Some(condition) => condition.holds(&bindings, record)?,
-            None => condition(permit, selection, &bindings)?.holds(&bindings, record)?,
+            None => condition(context, selection, &bindings)?.holds(&bindings, record)?,
         };
         Ok(holds.then(|| Seen { entity, record, conceals: selected.conceals, lapsed: !entity.is_live(record, time) }))
     }
 }
 
-fn condition(permit: &Permit, selection: &Selection, bindings: &Bindings<'_>) -> Result<Predicate> {
-    let (key, filter) = (permit.filter(&selection.sort, bindings)?, permit.filter(&selection.filter, bindings)?);
+fn condition(context: &Context, selection: &Selection, bindings: &Bindings<'_>) -> Result<Predicate> {
+    let (key, filter) = (context.filter(&selection.sort, bindings)?, context.filter(&selection.filter, bindings)?);
     Ok(Predicate::And([key.rounded_as_keys().conjuncts(), filter.conjuncts()].concat()))
 }
 
 /// A new etag, version or update time would give away a write to a hidden field, so by themselves they are no change
 /// to a caller from whom anything is hidden.
-fn looks_the_same(permit: &Permit, before: Seen<'_>, after: Seen<'_>) -> bool {
+fn looks_the_same(context: &Context, before: Seen<'_>, after: Seen<'_>) -> bool {
     let shown = |field: &Field, seen: Seen<'_>| {
         let (alone, mut encoded) = (seen.record.select([&field.attribute]), Vec::new());
-        permit.schema().messages.encode(seen.entity.message, &alone, permit.scopes, &mut encoded).ok().map(|()| encoded)
+        context
+            .schema()
+            .messages
+            .encode(seen.entity.message, &alone, context.permit.scopes, &mut encoded)
+            .ok()
+            .map(|()| encoded)
     };
     let values = |field: &Field| before.record.get(&field.attribute).zip(after.record.get(&field.attribute));
     let is_same = |field: &Field| {
@@ -173,10 +187,10 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
-    fn render(&self, permit: &Permit, watch: &Watch) -> Result<Response> {
+    fn render(&self, context: &Context, watch: &Watch) -> Result<Response> {
         let (fields, time, mut response) = (&watch.fields, self.time, Response::default());
         for (seen, number) in self.images.into_iter().zip([fields.before, fields.after]) {
-            seen.map(|seen| push(permit, seen, number, &mut response)).transpose()?;
+            seen.map(|seen| push(context, seen, number, &mut response)).transpose()?;
         }
         if let Some(number) = fields.time {
             let time =
@@ -191,17 +205,17 @@ impl Change<'_> {
 
     /// An erased object is left out: its item has changed since, and the stream will say so. With `tolerant`, so is
     /// any value that cannot be read.
-    async fn with_values(&self, permit: &Permit, watch: &Watch, tolerant: bool) -> Result<Bytes> {
+    async fn with_values(&self, context: &Context, watch: &Watch, tolerant: bool) -> Result<Bytes> {
         let (mut records, mut opener) = (self.images.map(|it| it.map(|seen| seen.record.clone())), Opener::default());
         loop {
             let images = [0, 1].map(|at| Some(Seen { record: records[at].as_ref()?, ..self.images[at]? }));
-            let error = match (Change { images, ..*self }).render(permit, watch)?.fill_holes(permit, &mut opener).await
-            {
-                Ok(response) => return Ok(response.into()),
-                Err(error) => error,
-            };
+            let error =
+                match (Change { images, ..*self }).render(context, watch)?.fill_holes(context, &mut opener).await {
+                    Ok(response) => return Ok(response.into()),
+                    Err(error) => error,
+                };
             let Some(Unreadable { wanted, is_missing }) = opener.unreadable.take() else { return Err(error) };
-            if !tolerant && (!is_missing || wanted.is_current(permit).await?) {
+            if !tolerant && (!is_missing || wanted.is_current(context).await?) {
                 return Err(error);
             }
             for record in records.iter_mut().flatten() {
@@ -211,8 +225,8 @@ impl Change<'_> {
     }
 }
 
-fn push(permit: &Permit, seen: Seen<'_>, number: u32, response: &mut Response) -> Result<()> {
-    let outputs = permit.method().response.outputs.iter();
+fn push(context: &Context, seen: Seen<'_>, number: u32, response: &mut Response) -> Result<()> {
+    let outputs = context.method().response.outputs.iter();
     let mut places = outputs.filter(|output| output.entity == seen.entity.id && output.number == Some(number));
-    places.try_for_each(|output| response.push(permit, output, seen.record))
+    places.try_for_each(|output| response.push(context, output, seen.record))
 }

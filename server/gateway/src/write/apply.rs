@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use leadkey_error::Error;
 use leadkey_schema::codec::Unpopulated;
 use leadkey_schema::expr::{Clause, Edit, Expr, Place};
 use leadkey_schema::types::{ScopeSet, Type};
@@ -9,13 +10,12 @@ use leadkey_store::Segment;
 
 use super::draft::{Base, Planning};
 use super::edits::{Editor, is_enum, is_unset};
-use crate::Error;
 
 impl Editor<'_, '_> {
     pub fn apply(&mut self, clause: &Clause) -> Planning<()> {
         let (at, field) = (clause.target.field, &self.instance.entity.fields[clause.target.field]);
         // What the schema itself sets needs no scope.
-        let scopes = if clause.is_the_callers() { self.permit.scopes } else { ScopeSet::ALL };
+        let scopes = if clause.is_the_callers() { self.context.permit.scopes } else { ScopeSet::ALL };
         let mut reads = clause.reads();
         if field.large.is_some() {
             reads.into_iter().try_for_each(|field| self.draft.know_before(field))?;

@@ -1,10 +1,13 @@
 //! `batch_write`: each write on its own, with an outcome for each.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashSet;
 use futures_util::{StreamExt, stream};
+use leadkey_budget::MethodBudget;
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::expr::Bindings;
 use leadkey_store::Error as StoreError;
@@ -14,27 +17,25 @@ use super::plan::written_twice;
 use super::receipt::{Receipts, is_in_force};
 use super::transaction::Transaction;
 use super::{Job, outcome_unknown};
-use crate::budget::MethodBudget;
+use crate::context::Context;
 use crate::handle::Handle;
-use crate::permit::Permit;
 use crate::respond::check_response_size;
-use crate::{Error, Reason, Result};
 
 const AT_ONCE: usize = 16;
 
 pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec<u8>> {
-    let permit = job.permit;
+    let context = job.context;
     let mut keys = HashSet::default();
     for instance in instances {
         // A key that cannot be made is that write's own outcome.
-        let address = instance.address(permit, &Bindings { each: &instance.each, ..permit.bindings() });
+        let address = instance.address(context, &Bindings { each: &instance.each, ..context.permit.bindings() });
         if address.is_ok_and(|(address, _)| !keys.insert(address.key().clone())) {
             return Err(written_twice(instance));
         }
     }
     // A tenant with no budget left is refused once. After that each write is admitted alone, so a batch overshoots
     // a budget by no more than single writes do.
-    let handle = Handle::open(permit).await?;
+    let handle = Handle::open(context).await?;
     let returned = &AtomicUsize::new(0);
     let earlier = match &job.receipts {
         Some(receipts) if is_repeat(&handle, receipts).await? => {
@@ -45,10 +46,10 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     // Under a cap, each write has to see what the ones before it cost.
     let at_once = if handle.write_units_left().is_some() { 1 } else { AT_ONCE };
     drop(handle);
-    let mut budget = permit.route().budget.clone();
+    let mut budget = context.route().budget.clone();
     if earlier.is_some() {
         budget = budget.ignoring_read_debt();
-        let mut used = permit.used.lock();
+        let mut used = context.used.lock();
         used.uncapped_read = used.read;
     }
     let budget = &budget;
@@ -62,13 +63,17 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     outcomes.extend(parts.map(write).buffer_unordered(at_once).collect::<Vec<_>>().await);
     outcomes.sort_by_key(|(part, _)| *part);
 
-    let (mut response, statuses) = (Vec::new(), permit.method().response.statuses.unwrap_or_default());
+    let (mut response, statuses) = (Vec::new(), context.method().response.statuses.unwrap_or_default());
     for (part, outcome) in outcomes {
-        write_bytes(statuses, &outcome.as_ref().err().map(crate::encode_status).unwrap_or_default(), &mut response);
+        write_bytes(
+            statuses,
+            &outcome.as_ref().err().map(crate::status::encode_status).unwrap_or_default(),
+            &mut response,
+        );
         match outcome {
             // Encoded fields of one message can be joined.
             Ok(items) => response.extend(items),
-            Err(_) => keep_place(permit, instances[part].at, &mut response),
+            Err(_) => keep_place(context, instances[part].at, &mut response),
         }
     }
     Ok(response)
@@ -82,7 +87,7 @@ async fn write_one(
     part: usize,
     returned: &AtomicUsize,
 ) -> Result<Vec<u8>> {
-    let handle = Handle::within(job.permit, budget).await?;
+    let handle = Handle::within(job.context, budget).await?;
     let mut transaction = Transaction::new(job, &handle, instance, Some(part))?;
     let response = match check_response_size(returned.load(Relaxed)) {
         Ok(()) => transaction.run().await?,
@@ -93,15 +98,15 @@ async fn write_one(
 }
 
 /// An empty item for a write that failed, so that the later ones stay in line with the request and the statuses.
-fn keep_place(permit: &Permit, step: usize, response: &mut Vec<u8>) {
-    let lists = permit.method().response.outputs.iter().filter(|it| it.repeated && it.steps.contains(&step));
+fn keep_place(context: &Context, step: usize, response: &mut Vec<u8>) {
+    let lists = context.method().response.outputs.iter().filter(|it| it.repeated && it.steps.contains(&step));
     lists.filter_map(|list| list.number).for_each(|number| write_bytes(number, &[], response));
 }
 
 /// The batch's own receipt refuses a different request under the same key before any of it is applied.
 async fn is_repeat(handle: &Handle<'_>, receipts: &Receipts) -> Result<bool> {
-    let receipt = receipts.receipt(handle.permit, None)?;
-    match handle.write(receipt.put(handle.permit, &[], std::iter::empty())).await {
+    let receipt = receipts.receipt(handle.context, None)?;
+    match handle.write(receipt.put(handle.context, &[], std::iter::empty())).await {
         Ok(_) => Ok(false),
         Err(StoreError::ConditionFailed(failures)) => {
             let mut stored = failures.iter().flat_map(|(_, stored)| stored);
@@ -121,11 +126,11 @@ async fn replay(
     returned: &AtomicUsize,
 ) -> Result<Vec<(usize, Result<Vec<u8>>)>> {
     let parts =
-        (0..instances.len()).map(|part| receipts.receipt(job.permit, Some(part))).collect::<Result<Vec<_>>>()?;
+        (0..instances.len()).map(|part| receipts.receipt(job.context, Some(part))).collect::<Result<Vec<_>>>()?;
     let stored = handle.get_many(&Vec::from_iter(parts.iter().map(|it| &it.address)), true, false).await?;
     let mut outcomes = Vec::new();
     for (part, stored) in stored.into_iter().enumerate() {
-        if let Some(stored) = stored.filter(|stored| is_in_force(job.permit, stored)) {
+        if let Some(stored) = stored.filter(|stored| is_in_force(job.context, stored)) {
             let response = Transaction::new(job, handle, &instances[part..=part], Some(part))?.repeat(stored).await?;
             returned.fetch_add(response.len(), Relaxed);
             outcomes.push((part, Ok(response)));

@@ -1,21 +1,21 @@
 //! Checks a planned write against DynamoDB's limits and the call's cap, without sending it.
 
+use leadkey_error::{Error, Reason, Result};
 use leadkey_store::{Change, Item, apply, capacity, limits, validate_item};
 
 use super::transaction::Transaction;
 use crate::handle::{Action, over_cap};
-use crate::{Error, Reason, Result};
 
 impl Transaction<'_> {
     /// Every action's item, but for the receipt, must have been read.
     pub fn check_cost(&self, actions: &[Action], receipt: Option<&Action>) -> Result<()> {
-        let gateway = &self.handle.permit.gateway;
+        let services = &self.handle.context.services;
         let actions: Vec<&Action> = actions.iter().chain(receipt).collect();
         let transactional = actions.len() > 1 || actions.iter().any(|action| action.change == Change::Check);
         let (mut units, mut bytes) = (0.0, 0);
         for Action { address, change, .. } in actions {
-            let name = gateway.parts.tables.logical(&address.key().table);
-            let Some(table) = gateway.definitions.iter().find(|table| table.name == name) else { continue };
+            let name = services.parts.tables.logical(&address.key().table);
+            let Some(table) = services.definitions.iter().find(|table| table.name == name) else { continue };
             let before = self.known.get(address.key()).and_then(|(_, item)| item.as_ref());
             let after = match change {
                 Change::Put(item) => Ok(Some(item.clone())),

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use leadkey_error::Error;
 use leadkey_schema::Entity;
 use leadkey_store::{Action, Change, Condition, Item, Path, TableDefinition, Term, Text, Value};
 
 use super::packing::Unpacked;
-use crate::Error;
 
 /// Why planning cannot go on.
 pub(super) enum Halt {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use leadkey_error::{Error, Result};
 use leadkey_schema::codec::{Overlay, Unpopulated};
 use leadkey_schema::expr::Bindings;
 use leadkey_schema::types::{Field, Proto, Role, ScopeSet, Type};
@@ -12,14 +13,13 @@ use leadkey_store::limits::NESTING;
 use super::draft::{Base, Draft, Planning};
 use super::instance::Instance;
 use super::packing::Packings;
+use crate::context::Context;
 use crate::handle::Address;
-use crate::permit::Permit;
-use crate::{Error, Result};
 
 const MAX_MASK_PATHS: usize = 256;
 
 pub(super) struct Editor<'e, 'a> {
-    pub permit: &'e Permit,
+    pub context: &'e Context,
     pub instance: &'e Instance<'a>,
     pub bindings: &'e Bindings<'e>,
     pub address: &'e Address,
@@ -36,9 +36,9 @@ pub(super) enum Mask<'a> {
 }
 
 impl<'a> Mask<'a> {
-    pub fn of(permit: &'a Permit, instance: &Instance<'a>) -> Result<Self> {
+    pub fn of(context: &'a Context, instance: &Instance<'a>) -> Result<Self> {
         let Instance { step, entity, .. } = instance;
-        let listed = match permit.given(step.update_mask.as_ref()) {
+        let listed = match context.permit.given(step.update_mask.as_ref()) {
             Some(Value::M(mask)) => mask.get("paths"),
             _ => None,
         };
@@ -111,7 +111,7 @@ impl Editor<'_, '_> {
     }
 
     pub fn overlay(&self, scopes: ScopeSet) -> Overlay<'_> {
-        Overlay::new(self.permit.schema(), scopes)
+        Overlay::new(self.context.schema(), scopes)
     }
 
     fn fill_new(&mut self) -> Planning<()> {
@@ -119,7 +119,7 @@ impl Editor<'_, '_> {
             let value = match field.role {
                 _ if self.draft.after.get(&field.attribute).is_some() => continue,
                 Role::GeneratedId => Some(Value::S(self.instance.id.clone())),
-                Role::CreateTime => field.ty.store(Value::N(self.permit.now))?,
+                Role::CreateTime => field.ty.store(Value::N(self.context.permit.now))?,
                 _ => field.stored_default(),
             };
             self.draft.assign(at, value);
@@ -139,19 +139,19 @@ impl Editor<'_, '_> {
             return Ok(());
         }
         if self.draft.is_new() && is_whole {
-            let value = self.overlay(self.permit.scopes).fresh(field, given)?;
-            return self.set(at, value, given.is_some(), self.permit.scopes);
+            let value = self.overlay(self.context.permit.scopes).fresh(field, given)?;
+            return self.set(at, value, given.is_some(), self.context.permit.scopes);
         }
         match self.draft.base {
             // Any other value might be stored in another spelling, which writing it back must not change.
             Base::Unread if is_whole && given.is_some() && field.is_unguarded() && field.ty.has_one_spelling() => {
-                return self.set(at, given.cloned(), true, self.permit.scopes);
+                return self.set(at, given.cloned(), true, self.context.permit.scopes);
             }
             // A single value is written whole, so nothing that a rival writer does to it can be half kept.
             Base::Stored(_) if field.scalar().is_some() && field.is_unguarded() => {}
             _ => self.draft.know_before(at)?,
         }
-        let (overlay, stored) = (self.overlay(self.permit.scopes), self.draft.after.get(&field.attribute));
+        let (overlay, stored) = (self.overlay(self.context.permit.scopes), self.draft.after.get(&field.attribute));
         let value = match path {
             Some(path) => {
                 let original = Some(&self.draft.before).filter(|_| !self.draft.is_new());
@@ -159,7 +159,7 @@ impl Editor<'_, '_> {
             }
             None => overlay.field(field, given, stored, unpopulated)?,
         };
-        self.set(at, value, given.is_some(), self.permit.scopes)
+        self.set(at, value, given.is_some(), self.context.permit.scopes)
     }
 
     /// Assigns a field, and clears the other members of its oneof. A value that is not given is one that it keeps.

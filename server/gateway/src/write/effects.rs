@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use leadkey_cache::CacheTag;
+use leadkey_error::{Error, Reason, Result};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::outcome_unknown;
-use crate::cache::Scope;
+use crate::context::Context;
 use crate::handle::Address;
-use crate::permit::Permit;
-use crate::{Error, Reason, Result};
 
 /// How long a write that got no answer may take to land.
 const LATE_WRITE: Duration = Duration::from_secs(30);
@@ -34,55 +34,55 @@ struct State {
     may_have_written: bool,
 }
 
-/// Scopes, each with how long it lags behind a write.
+/// CacheTags, each with how long it lags behind a write.
 #[derive(Default, Clone)]
-pub(super) struct Touched(SmallVec<[(Scope, Duration); 4]>);
+pub(super) struct Touched(SmallVec<[(CacheTag, Duration); 4]>);
 
 impl Touched {
-    pub fn at<'a>(permit: &Permit, addresses: impl Iterator<Item = &'a Address>) -> Self {
-        let mut scopes = SmallVec::new();
+    pub fn at<'a>(context: &Context, addresses: impl Iterator<Item = &'a Address>) -> Self {
+        let mut tags = SmallVec::new();
         for address in addresses {
-            let Some(entity) = address.entity().map(|entity| &permit.schema()[entity]) else { continue };
-            let (table, key) = (permit.schema().table_of(entity), address.key());
-            scopes.extend(Scope::of_item(table, key).chain(Scope::of_indexes(&key.table, entity, address.owner())));
+            let Some(entity) = address.entity().map(|entity| &context.schema()[entity]) else { continue };
+            let (table, key) = (context.schema().table_of(entity), address.key());
+            tags.extend(CacheTag::of_item(table, key).chain(CacheTag::of_indexes(&key.table, entity, address.owner())));
         }
-        Self(scopes)
+        Self(tags)
     }
 
-    fn invalidate(&self, permit: &Permit, outcome: Outcome) {
-        for (scope, lag) in self.0.iter().filter(|(_, lag)| outcome != Outcome::Refused || lag.is_zero()) {
-            permit
-                .gateway
+    fn invalidate(&self, context: &Context, outcome: Outcome) {
+        for (tag, lag) in self.0.iter().filter(|(_, lag)| outcome != Outcome::Refused || lag.is_zero()) {
+            context
+                .services
                 .parts
                 .cache
-                .invalidate(*scope, if outcome == Outcome::Unknown { LATE_WRITE + *lag } else { *lag });
+                .invalidate(*tag, if outcome == Outcome::Unknown { LATE_WRITE + *lag } else { *lag });
         }
     }
 }
 
 impl Effects {
     /// Permission to send a commit. None is given after the deadline, when the caller may be told "not applied".
-    pub fn begin(&self, permit: &Permit, touched: &Touched) -> Result<()> {
+    pub fn begin(&self, context: &Context, touched: &Touched) -> Result<()> {
         let mut state = self.0.lock();
-        if Instant::now() >= permit.deadline {
+        if Instant::now() >= context.deadline {
             return Err(not_started());
         }
         state.sent.0.extend_from_slice(&touched.0);
         Ok(())
     }
 
-    pub fn end(&self, permit: &Permit, touched: &Touched, outcome: Outcome) {
-        touched.invalidate(permit, outcome);
+    pub fn end(&self, context: &Context, touched: &Touched, outcome: Outcome) {
+        touched.invalidate(context, outcome);
         self.0.lock().may_have_written |= outcome != Outcome::Refused;
     }
 
     /// The answer for a caller whose deadline has come while the write runs on.
-    pub fn abandon(&self, permit: &Permit) -> Error {
+    pub fn abandon(&self, context: &Context) -> Error {
         let sent = self.0.lock().sent.clone();
         if sent.0.is_empty() {
             return not_started();
         }
-        self.end(permit, &sent, Outcome::Unknown);
+        self.end(context, &sent, Outcome::Unknown);
         outcome_unknown()
     }
 

@@ -1,12 +1,13 @@
 //! Keeps index keys in step with the fields that they are made from.
 
+use leadkey_error::Error;
 use leadkey_schema::Key;
 use leadkey_schema::expr::Bindings;
 use leadkey_schema::template::Template;
 
 use super::draft::{Base, Draft, Halt, Planning};
 use super::instance::{Instance, random_shard};
-use crate::{Error, bind};
+use crate::bind;
 
 impl<'a> Draft<'a> {
     pub fn update_indexes(

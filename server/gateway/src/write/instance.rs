@@ -1,15 +1,17 @@
 //! A step as it applies to one item, with the random values that it keeps through every attempt.
 
 use aws_lc_rs::rand;
+use leadkey_error::Result;
 use leadkey_schema::expr::Bindings;
 use leadkey_schema::types::Role;
 use leadkey_schema::{Entity, Key, Step, Verb, Writes};
+use leadkey_store::clock::since_1970;
 use leadkey_store::{Item, Text, Value};
 use ulid::Ulid;
 
+use crate::bind;
+use crate::context::Context;
 use crate::handle::Address;
-use crate::permit::{Permit, since_1970};
-use crate::{Result, bind};
 
 pub(super) struct Instance<'a> {
     /// The step's position.
@@ -26,13 +28,13 @@ pub(super) struct Instance<'a> {
 }
 
 impl<'a> Instance<'a> {
-    pub fn all(permit: &'a Permit, writes: &'a Writes) -> Result<Vec<Self>> {
+    pub fn all(context: &'a Context, writes: &'a Writes) -> Result<Vec<Self>> {
         let mut instances = Vec::new();
         for (at, step) in writes.steps.iter().enumerate() {
-            let entity = &permit.schema()[step.entity];
+            let entity = &context.schema()[step.entity];
             let generates = step.verb.may_create() && entity.fields.iter().any(|field| field.role == Role::GeneratedId);
             let if_needed = |needed: bool| if needed { unique_id() } else { Text::default() };
-            instances.extend(bind::elements(permit, step)?.into_iter().enumerate().map(|(element, each)| Self {
+            instances.extend(bind::elements(context, step)?.into_iter().enumerate().map(|(element, each)| Self {
                 at,
                 element,
                 step,
@@ -47,7 +49,7 @@ impl<'a> Instance<'a> {
     }
 
     /// The item's address, and the record of its key fields.
-    pub fn address(&self, permit: &Permit, bindings: &Bindings<'_>) -> Result<(Address, Item)> {
+    pub fn address(&self, context: &Context, bindings: &Bindings<'_>) -> Result<(Address, Item)> {
         let entity = self.entity;
         let mut record = bind::record(entity, &self.step.key, bindings)?;
         for (at, field) in entity.key.fields.iter().map(|at| (*at, &entity.fields[*at])) {
@@ -55,7 +57,7 @@ impl<'a> Instance<'a> {
                 Role::GeneratedId if self.step.verb.may_create() && entity.key_value(at, &record).is_none() => {
                     Some(Value::S(self.id.clone()))
                 }
-                Role::CreateTime if self.step.verb == Verb::Create => field.ty.store(Value::N(permit.now))?,
+                Role::CreateTime if self.step.verb == Verb::Create => field.ty.store(Value::N(context.permit.now))?,
                 _ => None,
             };
             filled.into_iter().for_each(|value| record.insert(field.attribute.clone(), value));
@@ -67,7 +69,7 @@ impl<'a> Instance<'a> {
         if let Some((field, shard)) = entity.shard.zip(shard) {
             record.insert(entity.fields[field].attribute.clone(), i64::from(shard).into());
         }
-        Ok((Address::of(permit, entity, &record, shard)?, record))
+        Ok((Address::of(context, entity, &record, shard)?, record))
     }
 }
 

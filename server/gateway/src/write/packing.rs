@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use leadkey_large::{Home, Objects, Packing, holds_same, plain_bytes, stays_plain};
+use leadkey_blobs::{Home, Objects, Packing, holds_same, plain_bytes, stays_plain};
+use leadkey_error::Result;
 use leadkey_schema::Operation;
 use leadkey_schema::expr::{Clause, Expr};
 use leadkey_schema::types::Large;
@@ -14,10 +15,9 @@ use tokio::time::timeout_at;
 
 use super::draft::{Halt, Planning};
 use super::edits::Editor;
-use crate::Result;
+use crate::context::Context;
 use crate::handle::Action;
 use crate::large::{FieldId, Opener, Wanted, field_of, home, out_of_time, refusal};
-use crate::permit::Permit;
 
 const UPLOADS_AT_ONCE: usize = 8;
 
@@ -59,14 +59,14 @@ pub(super) struct Packings {
 }
 
 impl Packings {
-    pub async fn pack(&mut self, permit: &Permit, Unpacked { slot, source }: Unpacked) -> Result<()> {
+    pub async fn pack(&mut self, context: &Context, Unpacked { slot, source }: Unpacked) -> Result<()> {
         let plain = match source {
             Source::Plain(plain) => plain,
-            Source::Copy(wanted) => self.opener.open(permit, &[wanted]).await?.pop().unwrap_or_default(),
+            Source::Copy(wanted) => self.opener.open(context, &[wanted]).await?.pop().unwrap_or_default(),
         };
         let packing =
-            leadkey_large::pack(field_of(permit, slot.field), slot.large, &slot.home.table, plain.clone()).await;
-        let packing = packing.map_err(|error| refusal(permit, slot.field, error))?;
+            leadkey_blobs::pack(field_of(context, slot.field), slot.large, &slot.home.table, plain.clone()).await;
+        let packing = packing.map_err(|error| refusal(context, slot.field, error))?;
         self.bytes += plain.len();
         self.opener.remember(packing.digest, plain);
         self.prepared.push(Prepared { slot, packing, uploaded: None });
@@ -74,16 +74,16 @@ impl Packings {
     }
 
     /// Puts these objects in place, unless they are already.
-    pub async fn upload(&mut self, permit: &Permit, used: &[usize]) -> Result<()> {
+    pub async fn upload(&mut self, context: &Context, used: &[usize]) -> Result<()> {
         let Some(field) = used.first().map(|at| self.prepared[*at].slot.field) else { return Ok(()) };
-        let objects = Objects::needed(permit.gateway.parts.large.objects.as_deref());
-        let (objects, prepared) = (objects.map_err(|error| refusal(permit, field, error))?, &self.prepared);
+        let objects = Objects::needed(context.services.parts.large.objects.as_deref());
+        let (objects, prepared) = (objects.map_err(|error| refusal(context, field, error))?, &self.prepared);
         let upload = |at: usize| async move {
             let (Prepared { slot, packing, uploaded }, began) = (&prepared[at], SystemTime::now());
             let Some(upload) = packing.upload.as_ref().filter(|_| uploaded.is_none()) else { return Ok(*uploaded) };
-            let done = timeout_at(permit.deadline, objects.put(&slot.home, upload)).await;
+            let done = timeout_at(context.deadline, objects.put(&slot.home, upload)).await;
             let done = done.unwrap_or_else(|_| Err(out_of_time()));
-            done.map(|()| Some(began)).map_err(|error| refusal(permit, slot.field, error))
+            done.map(|()| Some(began)).map_err(|error| refusal(context, slot.field, error))
         };
         let outcomes: Vec<Result<_>> =
             stream::iter(used.to_vec()).map(upload).buffered(UPLOADS_AT_ONCE).collect().await;
@@ -93,7 +93,7 @@ impl Packings {
         // By the wall clock, which unlike the deadline's runs on while a machine is suspended.
         let is_late = |began: SystemTime| began.elapsed().is_ok_and(|age| age > objects.timing.write_window());
         outcomes.into_iter().try_for_each(|outcome| match outcome? {
-            Some(began) if is_late(began) => Err(refusal(permit, field, out_of_time())),
+            Some(began) if is_late(began) => Err(refusal(context, field, out_of_time())),
             _ => Ok(()),
         })
     }
@@ -104,8 +104,8 @@ impl Packings {
     }
 
     /// Deletes the objects that were uploaded for nothing. Any that this misses, the collector finds.
-    pub fn withdraw_all_but(&mut self, permit: &Permit, kept: &[usize]) {
-        let parts = &permit.gateway.parts;
+    pub fn withdraw_all_but(&mut self, context: &Context, kept: &[usize]) {
+        let parts = &context.services.parts;
         for (at, Prepared { slot, packing, uploaded }) in std::mem::take(&mut self.prepared).into_iter().enumerate() {
             if let (Some(objects), Some(upload), Some(_), false) =
                 (parts.large.objects.clone(), packing.upload, uploaded, kept.contains(&at))
@@ -135,7 +135,7 @@ impl Editor<'_, '_> {
     pub fn packed_given(&self, at: usize, given: &Value) -> Planning<Value> {
         let (field, packed) = (&self.instance.entity.fields[at], self.packed(at, given, None)?);
         // One who may not change the field may still send back what they read.
-        let may_change = !field.immutable && self.permit.scopes.covers(field.write_scopes);
+        let may_change = !field.immutable && self.context.permit.scopes.covers(field.write_scopes);
         let stored = self.draft.before.get(&field.attribute).filter(|held| !may_change && holds_same(held, &packed));
         Ok(stored.cloned().unwrap_or(packed))
     }
@@ -146,7 +146,7 @@ impl Editor<'_, '_> {
         let operand = clause.operand().filter(|operand| operand.place().is_some());
         let stored = operand.and_then(|operand| operand.stored(self.bindings, before));
         let copied = match operand.and_then(|operand| self.large_source(operand)) {
-            Some((field, record)) => Wanted::in_record(self.permit, field, record)?,
+            Some((field, record)) => Wanted::in_record(self.context, field, record)?,
             None => None,
         };
         // Borrowed where it can be, since it is large.
@@ -158,14 +158,14 @@ impl Editor<'_, '_> {
     }
 
     fn large_source(&self, operand: &Expr) -> Option<(FieldId, &Item)> {
-        let (entity, field, record) = match (operand, &self.permit.method().operation) {
+        let (entity, field, record) = match (operand, &self.context.method().operation) {
             (Expr::Field(place), _) => (self.instance.entity.id, place.field, &self.draft.before),
             (Expr::Step(step, place), Operation::Write(writes)) => {
                 (writes.steps.get(*step)?.entity, place.field, self.bindings.steps.get(*step)?)
             }
             _ => return None,
         };
-        field_of(self.permit, (entity, field)).large.map(|_| ((entity, field), record))
+        field_of(self.context, (entity, field)).large.map(|_| ((entity, field), record))
     }
 
     fn packed(&self, at: usize, value: &Value, copied: Option<Wanted>) -> Planning<Value> {
@@ -173,7 +173,7 @@ impl Editor<'_, '_> {
         let (field, plain) = (&entity.fields[at], plain_bytes(value).unwrap_or_default());
         let Some(large) = field.large else { return Ok(value.clone()) };
         let size = copied.as_ref().map_or(plain.len(), |copied| copied.packed.size);
-        if stays_plain(large, size).map_err(|error| refusal(self.permit, id, error))? && copied.is_none() {
+        if stays_plain(large, size).map_err(|error| refusal(self.context, id, error))? && copied.is_none() {
             return Ok(value.clone());
         }
         let made_from = (plain.len() <= limits::ITEM_BYTES).then_some(value);
@@ -183,7 +183,7 @@ impl Editor<'_, '_> {
         if let Some(prepared) = self.packings.prepared.iter().find(is_it) {
             return Ok(prepared.packing.stored.clone());
         }
-        let home = home(self.permit, entity, &self.draft.after, item.key.clone());
+        let home = home(self.context, entity, &self.draft.after, item.key.clone());
         let slot = Slot { item: item.clone(), field: id, large, home, made_from: made_from.cloned() };
         let source = match (copied, value) {
             (Some(wanted), _) => Source::Copy(wanted),

@@ -1,6 +1,7 @@
 //! Plans a whole transaction from what has been read so far. Nothing here touches the store.
 
 use foldhash::HashMap;
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::expr::{Bindings, Expr};
 use leadkey_store::{Change, Item, ItemKey, limits};
 
@@ -8,15 +9,14 @@ use super::draft::Halt;
 use super::instance::Instance;
 use super::packing::{Packings, Unpacked};
 use super::step::{Seen, StepPlanner};
+use crate::context::Context;
 use crate::handle::{Action, Address};
-use crate::permit::Permit;
-use crate::{Error, Reason, Result};
 
 /// The items that have been read, or returned by failed conditions.
 pub(super) type Known = HashMap<ItemKey, (Address, Option<Item>)>;
 
 pub(super) struct Planner<'a> {
-    pub permit: &'a Permit,
+    pub context: &'a Context,
     pub known: &'a Known,
     packings: &'a Packings,
     /// Read every item, rather than leave any check to the store.
@@ -33,9 +33,9 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(permit: &'a Permit, known: &'a Known, packings: &'a Packings, informed: bool) -> Self {
+    pub fn new(context: &'a Context, known: &'a Known, packings: &'a Packings, informed: bool) -> Self {
         Self {
-            permit,
+            context,
             known,
             packings,
             informed,
@@ -58,8 +58,8 @@ impl<'a> Planner<'a> {
                 halted.push(instance.at);
                 continue;
             }
-            let bindings = Bindings { each: &instance.each, steps: &steps, ..self.permit.bindings() };
-            let (address, key_record) = instance.address(self.permit, &bindings)?;
+            let bindings = Bindings { each: &instance.each, steps: &steps, ..self.context.permit.bindings() };
+            let (address, key_record) = instance.address(self.context, &bindings)?;
             if instance.step.verb.writes() && instances.len() > 1 {
                 check_count(written.len() + 1)?;
                 if written.contains(address.key()) {
@@ -70,7 +70,7 @@ impl<'a> Planner<'a> {
             let planned = match self.seen(&address) {
                 None if self.informed => Err(Halt::NeedsRead),
                 seen => StepPlanner {
-                    permit: self.permit,
+                    context: self.context,
                     instance,
                     bindings,
                     address: &address,

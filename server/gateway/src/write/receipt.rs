@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use aws_lc_rs::digest::{self, SHA256};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::types::Field;
 use leadkey_schema::{Entity, RECEIPTS_TABLE, RECEIPTS_TTL, Writes};
 use leadkey_store::{Change, Comparison, Condition, Item, Path, Text, Value};
 
+use crate::canonical::canonical;
+use crate::context::Context;
 use crate::handle::{Action, Address, Handle, Standing};
 use crate::large::Opener;
-use crate::permit::{Permit, canonical};
 use crate::respond::Response;
-use crate::{Error, Reason, Result};
 
 const LIFETIME_SECONDS: i128 = 24 * 60 * 60;
 const MAX_KEY_BYTES: usize = 256;
@@ -65,19 +66,23 @@ pub(super) fn check_key<'a>(writes: &Writes, key: Option<&'a str>) -> Result<Opt
 
 impl Receipts {
     /// `request` is the [`request_digest`].
-    pub fn new(permit: &Permit, writes: &Writes, key: &str, request: Text) -> Self {
+    pub fn new(context: &Context, writes: &Writes, key: &str, request: Text) -> Self {
         // The least of the tables written, which no reordering of steps changes.
         let written = writes.steps.iter().filter(|step| step.verb.writes());
-        let table = written.map(|step| &permit.schema().table_of(&permit.schema()[step.entity]).name).min();
-        let table = table.and_then(|table| permit.gateway.parts.tables.deployed(table, permit.tenant()).ok());
-        let call = digest(&(&permit.caller.issuer, &permit.caller.subject, &permit.method().name, key));
+        let table = written.map(|step| &context.schema().table_of(&context.schema()[step.entity]).name).min();
+        let table = table.and_then(|table| context.services.parts.tables.deployed(table, context.permit.tenant()).ok());
+        let call =
+            digest(&(&context.permit.caller.issuer, &context.permit.caller.subject, &context.method().name, key));
         Self { key: key.into(), call, request, table }
     }
 
     /// The call's own receipt, or that of one write of a batch.
-    pub fn receipt(&self, permit: &Permit, part: Option<usize>) -> Result<Receipt<'_>> {
+    pub fn receipt(&self, context: &Context, part: Option<usize>) -> Result<Receipt<'_>> {
         let id = part.map_or_else(|| self.call.to_string(), |part| format!("{}#{part}", self.call));
-        Ok(Receipt { address: Address::housekeeping(permit, RECEIPTS_TABLE, permit.tenant(), &id)?, call: self })
+        Ok(Receipt {
+            address: Address::housekeeping(context, RECEIPTS_TABLE, context.permit.tenant(), &id)?,
+            call: self,
+        })
     }
 }
 
@@ -85,18 +90,21 @@ impl Receipt<'_> {
     /// `items` are the response's, by step.
     pub fn put<'a>(
         &self,
-        permit: &Permit,
+        context: &Context,
         response: &[u8],
         items: impl Iterator<Item = (usize, &'a Address, Option<&'a Item>)>,
     ) -> Action {
         let mut item = self.address.key().key.clone();
         item.insert(REQUEST, Value::S(self.call.request.clone()));
         self.call.table.iter().for_each(|table| item.insert(TABLE, Value::S(table.clone())));
-        item.insert(RECEIPTS_TTL, ((permit.now.floor_scaled(0).unwrap_or_default() + LIFETIME_SECONDS) as i64).into());
-        let most = if permit.route().returns_large { MAX_UNPACKED_RESPONSE_BYTES } else { MAX_RECEIPT_BYTES };
+        item.insert(
+            RECEIPTS_TTL,
+            ((context.permit.now.floor_scaled(0).unwrap_or_default() + LIFETIME_SECONDS) as i64).into(),
+        );
+        let most = if context.route().returns_large { MAX_UNPACKED_RESPONSE_BYTES } else { MAX_RECEIPT_BYTES };
         let reference = |(step, address, record): (usize, &Address, Option<&Item>)| {
             let fingerprint =
-                record.zip(address.entity()).map(|(record, id)| fingerprint(&permit.schema()[id], record));
+                record.zip(address.entity()).map(|(record, id)| fingerprint(&context.schema()[id], record));
             Value::L(vec![
                 (step as i64).into(),
                 Value::M(address.key().key.clone()),
@@ -106,9 +114,12 @@ impl Receipt<'_> {
         };
         item.insert(ITEMS, Value::L(items.map(reference).collect()));
         if response.len() <= most {
-            let (name, kept) = match permit.route().guarded.is_empty() {
+            let (name, kept) = match context.route().guarded.is_empty() {
                 true => (RESPONSE, Value::B(response.to_vec().into())),
-                false => (SEALED, permit.gateway.parts.sealer.seal(&self.context(permit), response).as_str().into()),
+                false => (
+                    SEALED,
+                    context.services.parts.sealer.seal(&self.associated_data(context), response).as_str().into(),
+                ),
             };
             if item.size() + kept.size() <= MAX_RECEIPT_BYTES {
                 item.insert(name, kept);
@@ -117,14 +128,14 @@ impl Receipt<'_> {
         let expiry = || Path::new(RECEIPTS_TTL);
         let is_free = Condition::Or(vec![
             Condition::Missing(expiry()),
-            Condition::compare(expiry(), Comparison::LessOrEqual, Value::N(permit.now)),
+            Condition::compare(expiry(), Comparison::LessOrEqual, Value::N(context.permit.now)),
         ]);
         Action { address: self.address.clone(), change: Change::Put(item), conditions: vec![is_free] }
     }
 
     /// The stored receipt, if it is in force.
     pub async fn find(&self, handle: &Handle<'_>) -> Result<Option<Item>> {
-        Ok(handle.get(&self.address, true).await?.filter(|stored| is_in_force(handle.permit, stored)))
+        Ok(handle.get(&self.address, true).await?.filter(|stored| is_in_force(handle.context, stored)))
     }
 
     pub fn check_request(&self, stored: &Item) -> Result<()> {
@@ -140,8 +151,8 @@ impl Receipt<'_> {
     }
 
     /// A sealed response opens only for a caller from whom the same fields are hidden.
-    fn context(&self, permit: &Permit) -> Vec<u8> {
-        canonical(&("receipt", &self.address.key().key, Vec::from_iter(hidden(permit))))
+    fn associated_data(&self, context: &Context) -> Vec<u8> {
+        canonical(&("receipt", &self.address.key().key, Vec::from_iter(hidden(context))))
     }
 
     /// The first response, or else its items read again. One that has changed since shows its key alone, as the
@@ -153,10 +164,10 @@ impl Receipt<'_> {
         stored: &Item,
         opener: &mut Opener,
     ) -> Result<Vec<u8>> {
-        let permit = handle.permit;
+        let context = handle.context;
         let first = match (stored.get(RESPONSE), stored.get(SEALED)) {
-            (Some(Value::B(response)), _) if hidden(permit).next().is_none() => Some(response.to_vec()),
-            (_, Some(Value::S(sealed))) => permit.gateway.parts.sealer.open(&self.context(permit), sealed),
+            (Some(Value::B(response)), _) if hidden(context).next().is_none() => Some(response.to_vec()),
+            (_, Some(Value::S(sealed))) => context.services.parts.sealer.open(&self.associated_data(context), sealed),
             _ => None,
         };
         let references = match (first, stored.get(ITEMS)) {
@@ -171,27 +182,27 @@ impl Receipt<'_> {
             let Some((at, step)) = at.to_i128().and_then(|at| writes.steps.iter().enumerate().nth(at as usize)) else {
                 continue;
             };
-            let entity = &permit.schema()[step.entity];
-            let address = Address::with_key(permit, entity, owner.as_text(), key.clone())?;
+            let entity = &context.schema()[step.entity];
+            let address = Address::with_key(context, entity, owner.as_text(), key.clone())?;
             let mut record = handle.get(&address, true).await?.unwrap_or_default();
-            let is_live = address.inspect(permit, entity, &mut record).is_ok_and(|it| it == Standing::Live);
+            let is_live = address.inspect(context, entity, &mut record).is_ok_and(|it| it == Standing::Live);
             if !is_live || written.as_text() != Some(&fingerprint(entity, &record)) {
                 record = key.clone();
                 entity.match_key(key).map_or(Ok(()), |recognized| entity.hydrate(&mut record, &recognized))?;
             }
-            response.push_step(permit, at, &record)?;
+            response.push_step(context, at, &record)?;
         }
-        response.finish(permit, opener).await
+        response.finish(context, opener).await
     }
 }
 
-pub(super) fn is_in_force(permit: &Permit, stored: &Item) -> bool {
-    stored.get(RECEIPTS_TTL).and_then(Value::as_number).is_some_and(|expiry| expiry > permit.now)
+pub(super) fn is_in_force(context: &Context, stored: &Item) -> bool {
+    stored.get(RECEIPTS_TTL).and_then(Value::as_number).is_some_and(|expiry| expiry > context.permit.now)
 }
 
 /// The fields of the response that this caller may not see.
-fn hidden(permit: &Permit) -> impl Iterator<Item = &Text> {
-    permit.route().guarded.iter().filter(|(_, scopes)| !permit.scopes.covers(*scopes)).map(|(name, _)| name)
+fn hidden(context: &Context) -> impl Iterator<Item = &Text> {
+    context.route().guarded.iter().filter(|(_, scopes)| !context.permit.scopes.covers(*scopes)).map(|(name, _)| name)
 }
 
 /// Stands for the values of a record's fields.
@@ -204,8 +215,8 @@ fn fingerprint(entity: &Entity, record: &Item) -> Text {
 }
 
 /// With the claims that the method reads, since they can pick another item or give another outcome.
-pub(super) fn request_digest(permit: &Permit) -> Text {
-    digest(&(&permit.request, permit.claims()))
+pub(super) fn request_digest(context: &Context) -> Text {
+    digest(&(&context.permit.request, context.claims()))
 }
 
 pub(super) fn digest(values: &impl serde::Serialize) -> Text {

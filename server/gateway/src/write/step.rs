@@ -1,5 +1,6 @@
 //! Plans one step on one item: whether it may go ahead, and on what conditions.
 
+use leadkey_error::{Error, Reason};
 use leadkey_schema::codec::NO_ETAG;
 use leadkey_schema::expr::{Bindings, NO_ITEM, Predicate, Unset};
 use leadkey_schema::{Entity, Verb};
@@ -11,16 +12,15 @@ use super::instance::Instance;
 use super::packing::Packings;
 use super::unique::{self, UniqueChange};
 use crate::bind::not_found;
+use crate::context::Context;
 use crate::handle::{Action, Address, Standing};
 use crate::large::is_shown;
-use crate::permit::Permit;
-use crate::{Error, Reason};
 
 /// What has been read at an address: nothing yet, or the item if there is one.
 pub(super) type Seen<'a> = Option<Option<&'a Item>>;
 
 pub(super) struct StepPlanner<'a> {
-    pub permit: &'a Permit,
+    pub context: &'a Context,
     pub instance: &'a Instance<'a>,
     pub bindings: Bindings<'a>,
     pub address: &'a Address,
@@ -39,14 +39,14 @@ pub(super) struct PlannedStep {
 impl<'a> StepPlanner<'a> {
     pub fn plan(&self, key_record: Item, seen: Seen<'a>) -> Planning<PlannedStep> {
         let Instance { step, entity, .. } = self.instance;
-        let mask = Mask::of(self.permit, self.instance)?;
+        let mask = Mask::of(self.context, self.instance)?;
         let mut draft = self.open(key_record, seen, matches!(mask, Mask::All))?;
         self.check_expected(&mut draft)?;
         self.check_condition(&mut draft)?;
         let removes = step.verb == Verb::Delete && entity.delete_time.is_none();
         if step.verb.writes() && !removes {
-            let Self { permit, instance, address, packings, ref bindings, .. } = *self;
-            Editor { permit, instance, bindings, address, packings, draft: &mut draft }.edit(&mask)?;
+            let Self { context, instance, address, packings, ref bindings, .. } = *self;
+            Editor { context, instance, bindings, address, packings, draft: &mut draft }.edit(&mask)?;
             draft.update_indexes(self.instance, &self.bindings, entity.key.stored_shard(&self.address.key().key))?;
         }
         let unique = if step.verb.writes() {
@@ -78,13 +78,13 @@ impl<'a> StepPlanner<'a> {
     fn may_open_stored_values(&self, draft: &Draft<'_>) -> bool {
         let entity = self.instance.entity;
         let is_replaced = |field| draft.base == Base::Unread && draft.is_touched(field);
-        self.permit.route().returns_large
-            && entity.large_fields().any(|(field, ..)| is_shown(self.permit, entity, field) && !is_replaced(field))
+        self.context.route().returns_large
+            && entity.large_fields().any(|(field, ..)| is_shown(self.context, entity, field) && !is_replaced(field))
     }
 
     /// Settles whether the step is on an item that exists, and refuses it where that is wrong for its verb.
     fn open(&self, key_record: Item, seen: Seen<'a>, replaces_all: bool) -> Planning<Draft<'a>> {
-        let (schema, Instance { step, entity, .. }) = (self.permit.schema(), self.instance);
+        let (schema, Instance { step, entity, .. }) = (self.context.schema(), self.instance);
         let draft = |base, record| Draft::new(entity, schema.table_of(entity), base, record);
         let rivals = || entity.rivals.iter().filter(|_| entity.yields_to_a_marker).map(|rival| &schema[*rival]);
         let allows_absence = step.verb == Verb::Check { allows_absence: true };
@@ -107,7 +107,7 @@ impl<'a> StepPlanner<'a> {
             }
         };
         let mut record = item.cloned().unwrap_or_default();
-        let standing = item.map(|_| self.address.inspect(self.permit, entity, &mut record)).transpose()?;
+        let standing = item.map(|_| self.address.inspect(self.context, entity, &mut record)).transpose()?;
         let mut draft = match (standing, item) {
             (Some(Standing::Live), Some(item)) if step.verb != Verb::Create => draft(Base::Stored(item), record),
             _ if allows_absence => draft(Base::Vacant(item), key_record),
@@ -154,7 +154,7 @@ impl<'a> StepPlanner<'a> {
         conditions.extend(entity.expire_time.map(|field| {
             Condition::Or(vec![
                 Condition::Missing(path(field)),
-                Condition::compare(path(field), Comparison::Greater, Value::N(self.permit.now)),
+                Condition::compare(path(field), Comparison::Greater, Value::N(self.context.permit.now)),
             ])
         }));
         conditions
@@ -213,7 +213,7 @@ impl<'a> StepPlanner<'a> {
     fn check_condition(&self, draft: &mut Draft<'a>) -> Planning<()> {
         let Instance { step, entity, .. } = self.instance;
         let condition = match step.verb {
-            Verb::Get => self.permit.filter(&step.condition, &self.bindings)?,
+            Verb::Get => self.context.filter(&step.condition, &self.bindings)?,
             _ => step.condition.bind(&self.bindings, Unset::Refuses)?,
         };
         if condition == Predicate::TRUE {

@@ -1,5 +1,7 @@
 //! Takes one all-or-nothing write to its outcome: plan, read what the plan needs, commit, and plan again on failure.
 
+use leadkey_error::Reason::{BadRequest, BadStoredItem};
+use leadkey_error::{Error, Result};
 use leadkey_schema::expr::Bindings;
 use leadkey_store::{Change, Error as StoreError, Item, Term, Value};
 use tokio::sync::MutexGuard;
@@ -11,16 +13,14 @@ use super::packing::Packings;
 use super::plan::{Known, Planner};
 use super::receipt::Receipt;
 use super::{Job, outcome_unknown};
-use crate::Reason::{BadRequest, BadStoredItem};
+use crate::context::Context;
 use crate::handle::{ATTEMPTS_IN_CONFLICT, Action, Address, Handle, log_failure};
-use crate::permit::Permit;
 use crate::respond::Response;
-use crate::{Error, Result};
 
 pub(super) struct Transaction<'a> {
     job: &'a Job<'a>,
     pub(super) handle: &'a Handle<'a>,
-    permit: &'a Permit,
+    context: &'a Context,
     instances: &'a [Instance<'a>],
     receipt: Option<Receipt<'a>>,
     pub(super) known: Known,
@@ -52,13 +52,13 @@ impl<'a> Transaction<'a> {
         instances: &'a [Instance<'a>],
         part: Option<usize>,
     ) -> Result<Self> {
-        let permit = job.permit;
-        let receipt = job.receipts.as_ref().map(|receipts| receipts.receipt(permit, part)).transpose()?;
+        let context = job.context;
+        let receipt = job.receipts.as_ref().map(|receipts| receipts.receipt(context, part)).transpose()?;
         let (known, packings, committed_objects) = Default::default();
         Ok(Self {
             job,
             handle,
-            permit,
+            context,
             instances,
             receipt,
             known,
@@ -74,7 +74,7 @@ impl<'a> Transaction<'a> {
     pub async fn run(mut self) -> Result<Vec<u8>> {
         let outcome = self.attempts().await;
         self.handle.charge_large(self.packings.opener.bytes, self.packings.bytes);
-        self.packings.withdraw_all_but(self.permit, &self.committed_objects);
+        self.packings.withdraw_all_but(self.context, &self.committed_objects);
         outcome
     }
 
@@ -105,7 +105,7 @@ impl<'a> Transaction<'a> {
         let mut planned = self.plan(informed).await?;
         // Twice beaten to the item: stand back, and then start from fresh values.
         if attempt > 2 && matches!(planned, Planned::Ready(_)) {
-            self.permit.route().record_retry("changed");
+            self.context.route().record_retry("changed");
             if !self.handle.pause(attempt - 3).await {
                 return Ok(Planned::Refused(self.handle.refusal(StoreError::Conflict)));
             }
@@ -141,7 +141,7 @@ impl<'a> Transaction<'a> {
     where
         'a: 'k,
     {
-        Planner::new(self.permit, known, &self.packings, informed).plan(self.instances, self.receipt.is_some())
+        Planner::new(self.context, known, &self.packings, informed).plan(self.instances, self.receipt.is_some())
     }
 
     /// Plans, reading items until the plan needs no more.
@@ -166,14 +166,14 @@ impl<'a> Transaction<'a> {
             }
             for value in unpacked {
                 self.give_up_turn();
-                Box::pin(self.packings.pack(self.permit, value)).await?;
+                Box::pin(self.packings.pack(self.context, value)).await?;
             }
         }
     }
 
     async fn read(&mut self, addresses: Vec<Address>) -> Result<()> {
         if let Some(first) = addresses.first().filter(|_| self.turn.is_none() && !self.job.validate_only) {
-            let turn = timeout_at(self.permit.deadline, self.permit.gateway.turns.take(first.key())).await;
+            let turn = timeout_at(self.context.deadline, self.context.services.item_locks.lock(first.key())).await;
             self.turn = Some(turn.map_err(|_| self.handle.refusal(StoreError::Conflict))?);
         }
         let items = match &addresses[..] {
@@ -199,27 +199,27 @@ impl<'a> Transaction<'a> {
 
     /// `None` means that the write must be planned again: conditions failed, and `known` has the items, or a sum did.
     async fn commit(&mut self, ready: Ready) -> Result<Option<Vec<u8>>> {
-        let (permit, effects) = (self.permit, self.job.effects);
+        let (context, effects) = (self.context, self.job.effects);
         // Encoded first, so that a stored item which cannot be returned refuses the write instead of following it.
         let response = self.respond(&ready.records).await?;
         let objects = self.packings.used_by(&ready.actions);
         if !objects.is_empty() {
             self.give_up_turn();
-            Box::pin(self.packings.upload(permit, &objects)).await?;
+            Box::pin(self.packings.upload(context, &objects)).await?;
         }
         let receipt = self
             .receipt
             .as_ref()
-            .map(|receipt| receipt.put(permit, &response, returned(self.instances, &ready.records)));
+            .map(|receipt| receipt.put(context, &response, returned(self.instances, &ready.records)));
         let Ready { mut actions, records } = ready;
         actions.extend(receipt);
         let touched = Touched::at(
-            permit,
+            context,
             actions.iter().filter(|action| action.change != Change::Check).map(|action| &action.address),
         );
         let addresses: Vec<Address> = actions.iter().map(|action| action.address.clone()).collect();
         let has_sum = actions.iter().any(|action| adds_in_place(&action.change));
-        effects.begin(permit, &touched)?;
+        effects.begin(context, &touched)?;
         let sent = match actions.pop_if(|only| addresses.len() == 1 && only.change != Change::Check) {
             Some(only) => self.handle.write(only).await,
             None if actions.is_empty() => Ok(None),
@@ -230,7 +230,7 @@ impl<'a> Transaction<'a> {
         }
         match sent {
             Ok(returned) => {
-                effects.end(permit, &touched, Outcome::Applied);
+                effects.end(context, &touched, Outcome::Applied);
                 match (&records[..], returned) {
                     ([(address, None)], Some(item)) => self.respond_with(address, item).await.map(Some),
                     _ => Ok(Some(response)),
@@ -246,12 +246,12 @@ impl<'a> Transaction<'a> {
                 }
                 self.just_failed = true;
                 let repeated = self.receipt.as_ref().and_then(|receipt| self.known.remove(receipt.address.key())?.1);
-                effects.end(permit, &touched, if repeated.is_some() { Outcome::Applied } else { Outcome::Refused });
+                effects.end(context, &touched, if repeated.is_some() { Outcome::Applied } else { Outcome::Refused });
                 Box::pin(self.replay(repeated)).await
             }
             Err(unknown @ StoreError::Unknown(_)) => {
-                effects.end(permit, &touched, Outcome::Unknown);
-                log_failure(permit, &unknown);
+                effects.end(context, &touched, Outcome::Unknown);
+                log_failure(context, &unknown);
                 Box::pin(self.prove(&records, response)).await.ok().flatten().map(Some).ok_or_else(outcome_unknown)
             }
             // Computed here from the stored value, the sum is rounded for a float, or else refused by its field's name.
@@ -271,8 +271,8 @@ impl<'a> Transaction<'a> {
         };
         let outcome = if repeated.is_some() { Outcome::Applied } else { Outcome::Refused };
         self.job.effects.end(
-            self.permit,
-            &Touched::at(self.permit, self.known.values().map(|(address, _)| address)),
+            self.context,
+            &Touched::at(self.context, self.known.values().map(|(address, _)| address)),
             outcome,
         );
         self.replay(repeated).await?.ok_or(refusal)
@@ -280,10 +280,11 @@ impl<'a> Transaction<'a> {
 
     /// The response of the earlier attempt that left this receipt, perhaps through another sidecar.
     pub async fn repeat(mut self, stored: Item) -> Result<Vec<u8>> {
-        let permit = self.permit;
-        let address = |it: &Instance<'_>| it.address(permit, &Bindings { each: &it.each, ..permit.bindings() }).ok();
+        let context = self.context;
+        let address =
+            |it: &Instance<'_>| it.address(context, &Bindings { each: &it.each, ..context.permit.bindings() }).ok();
         let addresses = Vec::from_iter(self.instances.iter().filter_map(address).map(|(address, _)| address));
-        self.job.effects.end(permit, &Touched::at(permit, addresses.iter()), Outcome::Applied);
+        self.job.effects.end(context, &Touched::at(context, addresses.iter()), Outcome::Applied);
         let response = self.replay(Some(stored)).await;
         self.handle.charge_large(self.packings.opener.bytes, 0);
         Ok(response?.unwrap_or_default())
@@ -320,7 +321,7 @@ impl<'a> Transaction<'a> {
     async fn receipt_action(&mut self, ready: &Ready) -> Result<Option<Action>> {
         let response = if self.receipt.is_some() { self.respond(&ready.records).await? } else { Vec::new() };
         let items = returned(self.instances, &ready.records);
-        Ok(self.receipt.as_ref().map(|receipt| receipt.put(self.permit, &response, items)))
+        Ok(self.receipt.as_ref().map(|receipt| receipt.put(self.context, &response, items)))
     }
 
     async fn respond(&mut self, records: &[(Address, Option<Item>)]) -> Result<Vec<u8>> {
@@ -328,23 +329,23 @@ impl<'a> Transaction<'a> {
         for (instance, (_, record)) in self.instances.iter().zip(records) {
             // An empty record is the absence that a check asked for.
             if let Some(record) = record.as_ref().filter(|record| !record.is_empty()) {
-                response.push_step(self.permit, instance.at, record)?;
+                response.push_step(self.context, instance.at, record)?;
             }
         }
         if response.has_holes() {
             self.give_up_turn();
         }
-        response.finish(self.permit, &mut self.packings.opener).await
+        response.finish(self.context, &mut self.packings.opener).await
     }
 
     /// The response for the item that the store gave back from a lone write.
     async fn respond_with(&mut self, address: &Address, mut item: Item) -> Result<Vec<u8>> {
         let (mut response, applied) = (Response::default(), |error: Error| error.with_metadata("applied", "true"));
         for instance in self.instances.iter().filter(|instance| instance.step.returned) {
-            let hydrated = address.hydrate(self.permit, instance.entity, &mut item);
-            hydrated.and_then(|()| response.push_step(self.permit, instance.at, &item)).map_err(applied)?;
+            let hydrated = address.hydrate(self.context, instance.entity, &mut item);
+            hydrated.and_then(|()| response.push_step(self.context, instance.at, &item)).map_err(applied)?;
         }
-        response.finish(self.permit, &mut self.packings.opener).await.map_err(applied)
+        response.finish(self.context, &mut self.packings.opener).await.map_err(applied)
     }
 }
 

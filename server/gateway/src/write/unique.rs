@@ -1,5 +1,6 @@
 //! Unique fields. Each value in use has a marker item that names its owner, written in the owner's transaction.
 
+use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::{Entity, EntityId, Schema};
 use leadkey_store::{Change, Condition, Item, Path, Text, Value};
 
@@ -7,7 +8,6 @@ use super::draft::{Base, Draft, Planning};
 use super::plan::Planner;
 use super::receipt::digest;
 use crate::handle::{Action, Address, Standing};
-use crate::{Error, Reason, Result};
 
 pub(super) const OWNER: &str = "owner";
 
@@ -152,15 +152,15 @@ impl Planner<'_> {
 
     /// A marker outlives an owner that expired, or that a direct writer changed or deleted.
     fn take_over(&mut self, change: &UniqueChange, holder: &Item) -> Result<()> {
-        let (permit, schema) = (self.permit, self.permit.schema());
+        let (context, schema) = (self.context, self.context.schema());
         let entity = &schema[change.entity];
-        let address = Address::with_key(permit, entity, change.tenant.as_deref(), holder.clone())?;
+        let address = Address::with_key(context, entity, change.tenant.as_deref(), holder.clone())?;
         let Some(item) = self.seen(&address) else {
             self.needs.push(address);
             return Ok(());
         };
         let mut record = item.cloned().unwrap_or_default();
-        let is_live = item.is_some() && address.inspect(permit, entity, &mut record)? == Standing::Live;
+        let is_live = item.is_some() && address.inspect(context, entity, &mut record)? == Standing::Live;
         if is_live && held(entity, change.field, &record)?.as_ref() == Some(&change.value) {
             self.refusals.push(self.not_unique(change));
             return Ok(());
@@ -169,13 +169,13 @@ impl Planner<'_> {
     }
 
     fn marker(&self, change: &UniqueChange) -> Result<Address> {
-        let entity = &self.permit.schema()[change.entity];
-        let (table, id) = (&self.permit.schema().tables[entity.table], marker_id(entity, change.field, &change.value));
-        Address::housekeeping(self.permit, table.uniques.as_deref().unwrap_or_default(), change.tenant.as_deref(), &id)
+        let entity = &self.context.schema()[change.entity];
+        let (table, id) = (&self.context.schema().tables[entity.table], marker_id(entity, change.field, &change.value));
+        Address::housekeeping(self.context, table.uniques.as_deref().unwrap_or_default(), change.tenant.as_deref(), &id)
     }
 
     fn not_unique(&self, change: &UniqueChange) -> Error {
-        let entity = &self.permit.schema()[change.entity];
+        let entity = &self.context.schema()[change.entity];
         let field = &entity.fields[change.field].name;
         Error::new(Reason::NotUnique, format!("another {} has this `{field}`", entity.name)).with_field(field.as_str())
     }

@@ -68,8 +68,8 @@ impl Peer {
         let tables = Schema::from_sources(&[("bench.proto", schema)])?.table_definitions();
         let table = tables.iter().find(|table| table.name == TABLE).context("the schema has no table")?;
         let store = DynamoDb::emulator(&peer.url());
-        leadkey_admin::apply(&store, &tables, |_| ()).await?;
-        leadkey_admin::load(&leadkey_admin::Job::new(&store), table, items).await?;
+        leadkey_ops::apply(&store, &tables, |_| ()).await?;
+        leadkey_ops::load(&leadkey_ops::Job::new(&store), table, items).await?;
         Ok(peer)
     }
 

@@ -4,9 +4,8 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
-use leadkey_gateway::Sealer;
-use leadkey_gateway::budget::{Budgets, Settings, Shape};
-use leadkey_gateway::identity::{DevIssuer, Identity};
+use leadkey_auth::{DevIssuer, Identity, Sealer};
+use leadkey_budget::{Budgets, Settings, Shape};
 use leadkey_store::Capacity;
 use serde_json::json;
 

@@ -1,0 +1,73 @@
+//! What the schema lets one tenant reach, for a backend that enforces the boundary a second time.
+
+use leadkey_schema::template::Template;
+use leadkey_schema::{Method, Operation, Schema, Tenancy};
+use leadkey_store::{Grant, Text};
+
+use crate::{Access, AccessKind, TableNames, accesses};
+
+/// Whether a tenant's own credentials can serve the method. No policy on keys can confine a scan, a search or the
+/// reader of changes; scans that are not cross-tenant read only shared entities.
+pub fn is_confinable(method: &Method) -> bool {
+    let names_keys = match &method.operation {
+        Operation::List(list) => !list.scan,
+        operation => !matches!(operation, Operation::Search(_) | Operation::Watch(_)),
+    };
+    names_keys && !method.access.cross_tenant
+}
+
+pub fn grants(schema: &Schema, tables: &TableNames, tenant: &str) -> Vec<Grant> {
+    let mut grants = Vec::new();
+    let mut grant = |table: &str, index: Option<Text>, writable, partition| {
+        // A tenant whose id gives no table name is refused before it reaches the store.
+        if let Ok(table) = tables.deployed(table, Some(tenant)) {
+            grants.push(Grant { table, index, writable, partition });
+        }
+    };
+    let starting_with = |owner: &str| vec![format!("{owner}#"), String::new()];
+    for method in schema.methods.iter().filter(|method| is_confinable(method)) {
+        let writable = matches!(method.operation, Operation::Write(_));
+        for Access { table, index, entity, kind } in accesses(schema, method) {
+            match (kind, entity) {
+                // No request names an index that is updated, and a fetch is covered by the grant for its query.
+                (AccessKind::IndexUpdate | AccessKind::Fetch, _) => {}
+                (_, None) => grant(table, None, true, starting_with(tenant)),
+                (AccessKind::UniqueMarkers, Some(entity)) => {
+                    grant(
+                        table,
+                        None,
+                        true,
+                        starting_with(if entity.tenancy == Tenancy::Shared { "" } else { tenant }),
+                    );
+                }
+                (_, Some(entity)) => {
+                    let keys = [(index, entity.key_in(method.operation.index())), (None, Some(&entity.key))];
+                    for (index, key) in keys {
+                        let template = key.and_then(|key| key.partition.first());
+                        if let Some(partition) = template.and_then(|it| literals(it, entity.tenancy, tenant)) {
+                            grant(table, index.cloned(), writable, partition);
+                        }
+                    }
+                }
+            }
+        }
+    }
+    grants
+}
+
+/// The text of a key that is known once the tenant is, split where other fields stand. `None` where the tenant
+/// can be in no such key.
+fn literals(template: &Template, tenancy: Tenancy, tenant: &str) -> Option<Vec<String>> {
+    let (mut literals, mut known) = (Vec::new(), template.prefix.to_string());
+    for slot in &template.slots {
+        let is_tenant = slot.field.is_some_and(|field| tenancy == Tenancy::Owned(field));
+        if !is_tenant {
+            literals.push(std::mem::take(&mut known));
+        } else if slot.write_stored(Some(&tenant.into()), &mut known).is_err() {
+            return None;
+        }
+        known.push_str(&slot.suffix);
+    }
+    literals.push(known);
+    Some(literals)
+}

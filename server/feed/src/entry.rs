@@ -1,0 +1,70 @@
+//! A change, taken apart once for every stream that will see it.
+
+use bytes::Bytes;
+use leadkey_schema::Schema;
+use leadkey_schema::types::ScopeSet;
+use leadkey_store::{FeedPosition, ItemChange, Mark};
+use parking_lot::Mutex;
+
+use crate::Image;
+
+/// What an entry takes besides its items.
+const OVERHEAD: usize = 1024;
+/// A decoded item takes about twice its size, and the responses kept with it take as much again.
+const WEIGHT_PER_BYTE: usize = 4;
+
+pub struct Entry {
+    pub mark: Mark,
+    pub expired: bool,
+    /// The old and the new. An item of no entity has none.
+    pub images: [Option<Image>; 2],
+    /// Where a stream that has had this change resumes.
+    pub position: FeedPosition,
+    bytes: usize,
+    responses: Mutex<Vec<(Audience, Bytes)>>,
+}
+
+/// All that a change's response depends on, apart from its token.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Audience {
+    pub method: usize,
+    pub scopes: ScopeSet,
+    /// Which images are the caller's and meet their conditions.
+    pub seen: [bool; 2],
+}
+
+impl Entry {
+    pub fn new(schema: &Schema, table: usize, change: ItemChange, position: FeedPosition) -> Self {
+        Self {
+            bytes: change.size(),
+            images: [change.old, change.new].map(|item| Image::new(schema, table, item?)),
+            mark: change.mark,
+            expired: change.expired,
+            position,
+            responses: Mutex::default(),
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        OVERHEAD + WEIGHT_PER_BYTE * self.bytes
+    }
+
+    /// The lanes whose streams may want it.
+    pub fn lanes(&self) -> impl Iterator<Item = &str> {
+        let [old, new] = self.images.each_ref().map(|image| image.as_ref().map(Image::lane));
+        old.into_iter().chain(new.filter(|_| new != old))
+    }
+
+    pub fn response(&self, audience: Audience) -> Option<Bytes> {
+        self.responses.lock().iter().find(|(kept, _)| *kept == audience).map(|(_, response)| response.clone())
+    }
+
+    /// Keeps a response for other streams, if the entry's weight covers it.
+    pub fn keep(&self, audience: Audience, response: &Bytes) {
+        let mut responses = self.responses.lock();
+        let bytes: usize = responses.iter().map(|(_, kept)| kept).chain([response]).map(|it| it.len() + 64).sum();
+        if bytes <= self.weight() / 2 {
+            responses.push((audience, response.clone()));
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! For commands that work on stored items: whose an item is, and which index keys and unique markers a write would
+//! give it. The tenant guard and the write path decide all of it.
+
+use leadkey_catalog::TableNames;
+use leadkey_error::{Error, Reason, Result};
+use leadkey_schema::expr::{Bindings, NO_ITEM};
+use leadkey_schema::{Entity, Fault, Recognized, Schema};
+use leadkey_store::{Change, Condition, Item, ItemKey, Number, Path, Text, Value, Write, validate_key};
+
+use super::draft::{Base, Draft, Halt};
+pub use super::receipt::receipt_table;
+use super::unique::{OWNER, as_read, held, marker_id, marker_item};
+pub use crate::handle::housekeeping_owner;
+use crate::handle::{housekeeping_key, is_owned_by};
+
+/// An item of one of the schema's entities.
+pub struct Stored<'s, 'i> {
+    schema: &'s Schema,
+    pub entity: &'s Entity,
+    pub item: &'i Item,
+    recognized: Recognized,
+}
+
+/// The index attributes that are not as the item's fields make them.
+pub struct IndexKeys<'a>(Draft<'a>);
+
+/// A unique value that an item holds.
+pub struct Claim<'s> {
+    schema: &'s Schema,
+    pub entity: &'s Entity,
+    field: usize,
+    pub item: ItemKey,
+    pub marker: ItemKey,
+}
+
+impl<'s, 'i> Stored<'s, 'i> {
+    /// `table` is among the schema's tables.
+    pub fn identify(schema: &'s Schema, table: usize, item: &'i Item) -> Option<Self> {
+        let mut entities = schema.entities.iter().filter(|entity| entity.table == table);
+        entities.find_map(|entity| Some(Self { schema, entity, item, recognized: schema.recognize(entity, item)? }))
+    }
+
+    pub fn owner(&self) -> Option<&str> {
+        self.recognized.owner.as_deref()
+    }
+
+    /// Live or not.
+    pub fn belongs_to(&self, tenant: &str) -> bool {
+        is_owned_by(&self.recognized, tenant)
+    }
+
+    pub fn record(&self) -> std::result::Result<Item, Fault> {
+        let mut record = self.item.clone();
+        self.entity.hydrate(&mut record, &self.recognized).map(|()| record)
+    }
+
+    /// Conditions that hold while the item is of this entity and owner, and no more or less live.
+    pub fn while_standing(&self) -> Vec<Condition> {
+        self.draft(Item::new()).into_conditions()
+    }
+
+    /// `None` where all are right.
+    pub fn index_keys(&self, record: &Item, now: Number) -> Result<Option<IndexKeys<'_>>> {
+        if self.entity.indexes.is_empty() {
+            return Ok(None);
+        }
+        let bindings =
+            Bindings { request: NO_ITEM, each: NO_ITEM, tenant: self.owner(), claims: NO_ITEM, now, steps: &[] };
+        let (mut draft, table_shard) = (self.draft(record.clone()), self.entity.key.stored_shard(self.item));
+        for key in &self.entity.indexes {
+            draft.place(key, &bindings, table_shard, fastrand::u32(..)).map_err(|halt| match halt {
+                Halt::Refused(error) => error,
+                Halt::NeedsRead | Halt::NeedsPacking(_) => {
+                    Error::new(Reason::BadStoredItem, "its index keys need a value that it lacks")
+                }
+            })?;
+        }
+        let version = self.entity.version.map(|field| self.entity.fields[field].attribute.as_str());
+        draft
+            .index_keys
+            .retain(|attribute, value| self.item.get(attribute) != value.as_ref() && version != Some(attribute));
+        Vec::from_iter(draft.index_keys.keys().copied()).into_iter().for_each(|attribute| draft.pin(attribute));
+        Ok((!draft.index_keys.is_empty()).then_some(IndexKeys(draft)))
+    }
+
+    /// `deployed` is the item's table, and `tenant` whose that is, where each has its own.
+    pub fn claims(
+        &self,
+        record: &Item,
+        deployed: &Text,
+        names: &TableNames,
+        tenant: Option<&str>,
+    ) -> Result<Vec<Claim<'s>>> {
+        let (schema, entity, mut claims) = (self.schema, self.entity, Vec::new());
+        let table = &schema.tables[entity.table];
+        for field in entity.unique.iter().copied() {
+            let Some(value) = held(entity, field, record)? else { continue };
+            let marker = ItemKey {
+                table: names.deployed(table.uniques.as_deref().unwrap_or_default(), self.owner().or(tenant))?,
+                key: housekeeping_key(self.owner(), &marker_id(entity, field, &value)),
+            };
+            let item = ItemKey { table: deployed.clone(), key: table.definition.key.of(self.item) };
+            claims.push(Claim { schema, entity, field, item, marker });
+        }
+        Ok(claims)
+    }
+
+    fn draft(&self, record: Item) -> Draft<'_> {
+        let mut draft = Draft::new(self.entity, self.schema.table_of(self.entity), Base::Stored(self.item), record);
+        draft.pin_standing(self.entity.rivals.iter().map(|rival| &self.schema[*rival]));
+        draft
+    }
+}
+
+impl IndexKeys<'_> {
+    /// `Some` where the attribute is wrong, with what it should be.
+    pub fn get(&self, attribute: &str) -> Option<Option<&Value>> {
+        self.0.index_keys.get(attribute).map(Option::as_ref)
+    }
+
+    /// Conditioned on every value that the keys were made from. It leaves the etag, version and update time alone.
+    pub fn into_update(self) -> (Change, Vec<Condition>) {
+        self.0.into_update()
+    }
+}
+
+impl Claim<'_> {
+    pub fn field_name(&self) -> &str {
+        &self.entity.fields[self.field].name
+    }
+
+    /// The item that a stored marker names.
+    pub fn holder(&self, marker: Option<&Item>) -> Option<ItemKey> {
+        let Value::M(key) = marker?.get(OWNER)? else { return None };
+        let is_key = validate_key(&self.schema.table_of(self.entity).key, key).is_ok();
+        is_key.then(|| ItemKey { table: self.item.table.clone(), key: key.clone() })
+    }
+
+    /// Writes the marker, if what is there is still `marker`.
+    pub fn put_over(&self, marker: Option<&Item>) -> Write {
+        let condition = match marker.and_then(|marker| marker.get(OWNER)) {
+            Some(holder) => Condition::equals(Path::new(OWNER), holder.clone()),
+            None => Condition::Missing(Path::new(OWNER)),
+        };
+        let change = Change::Put(marker_item(&self.marker.key, &self.item.key));
+        Write { target: self.marker.clone(), change, condition: Some(condition) }
+    }
+
+    /// Checks that an item which was read, and did not hold the value, has not taken it up since.
+    pub fn while_released(&self, holder: ItemKey, item: Option<&Item>) -> Write {
+        let conditions = as_read(self.schema, self.entity, self.field, item);
+        Write { target: holder, change: Change::Check, condition: Condition::all(conditions) }
+    }
+}

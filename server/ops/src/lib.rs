@@ -1,0 +1,27 @@
+//! What operators do to Leadkey's tables.
+
+mod error;
+mod export;
+mod iam;
+mod item_file;
+mod job;
+mod load;
+mod maintenance;
+mod manifest;
+mod objects;
+mod progress;
+mod sample;
+mod tables;
+mod tenant;
+
+pub use error::{Error, Result};
+pub use export::{Exported, export};
+pub use iam::{Iam, Role};
+pub use job::{Checkpoint, Job, Limits, Rate, Round, Sweep, TableLimits, Usage};
+pub use load::load;
+pub use maintenance::{Finding, Located, Maintenance, Problem, Repaired, Report, Tally};
+pub use objects::Offloaded;
+pub use progress::Progress;
+pub use sample::sample;
+pub use tables::{CheckedIndexes, Plan, Provision, Step, Wanted, apply, check, cloudformation, terraform};
+pub use tenant::{Census, Erased, TableCensus, Tenant};

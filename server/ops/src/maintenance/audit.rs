@@ -1,0 +1,46 @@
+//! Reporting what is wrong, and changing nothing.
+
+use leadkey_gateway::maintenance::Claim;
+
+use super::{Examiner, Finding, Maintenance, Problem, Report, Tally, markers};
+use crate::{Error, Job, Result};
+
+impl Maintenance<'_> {
+    pub async fn audit(&self, job: &Job<'_>, report: Report<'_>) -> Result<Tally> {
+        self.sweep(job, "auditing", report, async |examiner, round, tally| {
+            let (mut findings, mut claims) = (Vec::new(), Vec::new());
+            for examined in round.items().map(|item| examiner.examine(item, tally)) {
+                findings.extend(examined.findings);
+                claims.extend(examined.claims);
+            }
+            let of_markers = audit_markers(job, examiner, claims).await;
+            findings
+                .extend(of_markers.map_err(Error::store(format_args!("read the markers of `{}`", examiner.deployed)))?);
+            Ok(findings)
+        })
+        .await
+    }
+}
+
+/// Items are read again before they are reported: one may have changed its value since the scan, marker and all.
+async fn audit_markers(
+    job: &Job<'_>,
+    examiner: &Examiner<'_>,
+    claims: Vec<Claim<'_>>,
+) -> leadkey_store::Result<Vec<Finding>> {
+    let unmarked = markers::unmarked(job, claims).await?;
+    let held = Vec::from_iter(unmarked.iter().map(|(claim, marker)| (claim, claim.holder(marker.as_ref()))));
+    let items = job.get_all(held.iter().flat_map(|(claim, holder)| holder.iter().chain([&claim.item]))).await?;
+    let findings =
+        held.iter().filter(|(claim, _)| examiner.holds(claim, items.get(&claim.item))).map(|(claim, holder)| {
+            match holder.as_ref().filter(|holder| examiner.holds(claim, items.get(holder))) {
+                Some(holder) => markers::duplicate(claim, holder),
+                None => markers::finding(
+                    claim,
+                    Problem::MissingMarker,
+                    format_args!("has no marker, so another item could take it"),
+                ),
+            }
+        });
+    Ok(findings.collect())
+}
