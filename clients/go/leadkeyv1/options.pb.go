@@ -736,12 +736,17 @@ type Field struct {
 	// How a time is stored as text, keys included: strftime, with %.3f for milliseconds.
 	// UTC unless it has a zone. Default: RFC 3339 with microseconds.
 	TimeFormat string `protobuf:"bytes,5,opt,name=time_format,json=timeFormat,proto3" json:"time_format,omitempty"`
-	// The caller needs all of these to see, or to set, the field.
-	ReadScopes  []string `protobuf:"bytes,6,rep,name=read_scopes,json=readScopes,proto3" json:"read_scopes,omitempty"`
+	// The caller needs all of these to see the field.
+	ReadScopes []string `protobuf:"bytes,6,rep,name=read_scopes,json=readScopes,proto3" json:"read_scopes,omitempty"`
+	// The caller needs all of these to set it. Default: the `read_scopes`.
 	WriteScopes []string `protobuf:"bytes,7,rep,name=write_scopes,json=writeScopes,proto3" json:"write_scopes,omitempty"`
 	// Set on create and never after.
-	Immutable     bool   `protobuf:"varint,8,opt,name=immutable,proto3" json:"immutable,omitempty"`
-	Large         *Large `protobuf:"bytes,9,opt,name=large,proto3" json:"large,omitempty"`
+	Immutable bool   `protobuf:"varint,8,opt,name=immutable,proto3" json:"immutable,omitempty"`
+	Large     *Large `protobuf:"bytes,9,opt,name=large,proto3" json:"large,omitempty"`
+	// With `read_scopes`: callers who cannot see the field may still set it.
+	AnyoneWrites bool `protobuf:"varint,10,opt,name=anyone_writes,json=anyoneWrites,proto3" json:"anyone_writes,omitempty"`
+	// On a VERSION: accepts that it starts again at 1 on an item that is removed and created anew.
+	MayRepeat     bool `protobuf:"varint,11,opt,name=may_repeat,json=mayRepeat,proto3" json:"may_repeat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -839,6 +844,20 @@ func (x *Field) GetLarge() *Large {
 	return nil
 }
 
+func (x *Field) GetAnyoneWrites() bool {
+	if x != nil {
+		return x.AnyoneWrites
+	}
+	return false
+}
+
+func (x *Field) GetMayRepeat() bool {
+	if x != nil {
+		return x.MayRepeat
+	}
+	return false
+}
+
 // For a string or bytes field whose values can be large. Sizes are written like "512B", "64KB" or "20MB".
 type Large struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -926,7 +945,9 @@ type Pattern struct {
 	MaxReadUnits  uint32 `protobuf:"varint,22,opt,name=max_read_units,json=maxReadUnits,proto3" json:"max_read_units,omitempty"`
 	MaxWriteUnits uint32 `protobuf:"varint,23,opt,name=max_write_units,json=maxWriteUnits,proto3" json:"max_write_units,omitempty"`
 	// Fields that the response leaves out of its items, such as large values and vectors.
-	Omit          []string `protobuf:"bytes,24,rep,name=omit,proto3" json:"omit,omitempty"`
+	Omit []string `protobuf:"bytes,24,rep,name=omit,proto3" json:"omit,omitempty"`
+	// Request fields that the method accepts and does not use, such as "requests.request_id".
+	Ignore        []string `protobuf:"bytes,25,rep,name=ignore,proto3" json:"ignore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1098,6 +1119,13 @@ func (x *Pattern) GetMaxWriteUnits() uint32 {
 func (x *Pattern) GetOmit() []string {
 	if x != nil {
 		return x.Omit
+	}
+	return nil
+}
+
+func (x *Pattern) GetIgnore() []string {
+	if x != nil {
+		return x.Ignore
 	}
 	return nil
 }
@@ -1375,7 +1403,14 @@ type Write struct {
 	// As in Read.
 	ForEach string `protobuf:"bytes,6,opt,name=for_each,json=forEach,proto3" json:"for_each,omitempty"`
 	// On update: create the item where it does not exist.
-	Upsert        bool `protobuf:"varint,7,opt,name=upsert,proto3" json:"upsert,omitempty"`
+	Upsert bool `protobuf:"varint,7,opt,name=upsert,proto3" json:"upsert,omitempty"`
+	// The next three are inferred where the request has one reading. Each is a path, such as ":book", or "none".
+	// The message that gives the fields. "$request" is the request itself.
+	From string `protobuf:"bytes,8,opt,name=from,proto3" json:"from,omitempty"`
+	// On update: the FieldMask of the fields to change. "*" changes all, and "none" the populated ones.
+	Mask string `protobuf:"bytes,9,opt,name=mask,proto3" json:"mask,omitempty"`
+	// The etag or version that the item must have.
+	Etag          string `protobuf:"bytes,10,opt,name=etag,proto3" json:"etag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1457,6 +1492,27 @@ func (x *Write) GetUpsert() bool {
 		return x.Upsert
 	}
 	return false
+}
+
+func (x *Write) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Write) GetMask() string {
+	if x != nil {
+		return x.Mask
+	}
+	return ""
+}
+
+func (x *Write) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
 }
 
 type Steps struct {
@@ -1913,7 +1969,7 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x06Shards\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x12\x0e\n" +
-	"\x02by\x18\x03 \x01(\tR\x02by\"\xc4\x02\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\"\x88\x03\n" +
 	"\x05Field\x12\x1c\n" +
 	"\tattribute\x18\x01 \x01(\tR\tattribute\x12\x19\n" +
 	"\bkey_only\x18\x02 \x01(\bR\akeyOnly\x12$\n" +
@@ -1925,11 +1981,15 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"readScopes\x12!\n" +
 	"\fwrite_scopes\x18\a \x03(\tR\vwriteScopes\x12\x1c\n" +
 	"\timmutable\x18\b \x01(\bR\timmutable\x12'\n" +
-	"\x05large\x18\t \x01(\v2\x11.leadkey.v1.LargeR\x05large\"c\n" +
+	"\x05large\x18\t \x01(\v2\x11.leadkey.v1.LargeR\x05large\x12#\n" +
+	"\ranyone_writes\x18\n" +
+	" \x01(\bR\fanyoneWrites\x12\x1d\n" +
+	"\n" +
+	"may_repeat\x18\v \x01(\bR\tmayRepeat\"c\n" +
 	"\x05Large\x12\x19\n" +
 	"\bmax_size\x18\x01 \x01(\tR\amaxSize\x12\x1a\n" +
 	"\bcompress\x18\x02 \x01(\bR\bcompress\x12#\n" +
-	"\roffload_above\x18\x03 \x01(\tR\foffloadAbove\"\xb2\x05\n" +
+	"\roffload_above\x18\x03 \x01(\tR\foffloadAbove\"\xca\x05\n" +
 	"\aPattern\x12$\n" +
 	"\x03get\x18\x01 \x01(\v2\x10.leadkey.v1.ReadH\x00R\x03get\x12(\n" +
 	"\x05query\x18\x02 \x01(\v2\x10.leadkey.v1.ReadH\x00R\x05query\x12&\n" +
@@ -1948,7 +2008,8 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x05cache\x18\x15 \x01(\v2\x11.leadkey.v1.CacheR\x05cache\x12$\n" +
 	"\x0emax_read_units\x18\x16 \x01(\rR\fmaxReadUnits\x12&\n" +
 	"\x0fmax_write_units\x18\x17 \x01(\rR\rmaxWriteUnits\x12\x12\n" +
-	"\x04omit\x18\x18 \x03(\tR\x04omitB\v\n" +
+	"\x04omit\x18\x18 \x03(\tR\x04omit\x12\x16\n" +
+	"\x06ignore\x18\x19 \x03(\tR\x06ignoreB\v\n" +
 	"\toperation\"\xd3\x01\n" +
 	"\x04Read\x12\x16\n" +
 	"\x06entity\x18\x01 \x03(\tR\x06entity\x12\x14\n" +
@@ -1968,7 +2029,7 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\tR\x05index\x12\x14\n" +
 	"\x05where\x18\x03 \x01(\tR\x05where\x12\x16\n" +
 	"\x06filter\x18\x04 \x01(\tR\x06filter\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\rR\x05limit\"\xb2\x01\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\"\xee\x01\n" +
 	"\x05Write\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x14\n" +
 	"\x05where\x18\x02 \x01(\tR\x05where\x12\x14\n" +
@@ -1976,7 +2037,11 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\tcondition\x18\x04 \x01(\tR\tcondition\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x12\x19\n" +
 	"\bfor_each\x18\x06 \x01(\tR\aforEach\x12\x16\n" +
-	"\x06upsert\x18\a \x01(\bR\x06upsert\"-\n" +
+	"\x06upsert\x18\a \x01(\bR\x06upsert\x12\x12\n" +
+	"\x04from\x18\b \x01(\tR\x04from\x12\x12\n" +
+	"\x04mask\x18\t \x01(\tR\x04mask\x12\x12\n" +
+	"\x04etag\x18\n" +
+	" \x01(\tR\x04etag\"-\n" +
 	"\x05Steps\x12$\n" +
 	"\x04step\x18\x01 \x03(\v2\x10.leadkey.v1.StepR\x04step\"\xa6\x02\n" +
 	"\x04Step\x12\x12\n" +

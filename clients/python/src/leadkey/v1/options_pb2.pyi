@@ -168,7 +168,7 @@ class Shards(_message.Message):
     def __init__(self, count: _Optional[int] = ..., first: _Optional[int] = ..., by: _Optional[str] = ...) -> None: ...
 
 class Field(_message.Message):
-    __slots__ = ("attribute", "key_only", "role", "encoding", "time_format", "read_scopes", "write_scopes", "immutable", "large")
+    __slots__ = ("attribute", "key_only", "role", "encoding", "time_format", "read_scopes", "write_scopes", "immutable", "large", "anyone_writes", "may_repeat")
     ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     KEY_ONLY_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
@@ -178,6 +178,8 @@ class Field(_message.Message):
     WRITE_SCOPES_FIELD_NUMBER: _ClassVar[int]
     IMMUTABLE_FIELD_NUMBER: _ClassVar[int]
     LARGE_FIELD_NUMBER: _ClassVar[int]
+    ANYONE_WRITES_FIELD_NUMBER: _ClassVar[int]
+    MAY_REPEAT_FIELD_NUMBER: _ClassVar[int]
     attribute: str
     key_only: bool
     role: Role
@@ -187,7 +189,9 @@ class Field(_message.Message):
     write_scopes: _containers.RepeatedScalarFieldContainer[str]
     immutable: bool
     large: Large
-    def __init__(self, attribute: _Optional[str] = ..., key_only: bool = ..., role: _Optional[_Union[Role, str]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., time_format: _Optional[str] = ..., read_scopes: _Optional[_Iterable[str]] = ..., write_scopes: _Optional[_Iterable[str]] = ..., immutable: bool = ..., large: _Optional[_Union[Large, _Mapping]] = ...) -> None: ...
+    anyone_writes: bool
+    may_repeat: bool
+    def __init__(self, attribute: _Optional[str] = ..., key_only: bool = ..., role: _Optional[_Union[Role, str]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., time_format: _Optional[str] = ..., read_scopes: _Optional[_Iterable[str]] = ..., write_scopes: _Optional[_Iterable[str]] = ..., immutable: bool = ..., large: _Optional[_Union[Large, _Mapping]] = ..., anyone_writes: bool = ..., may_repeat: bool = ...) -> None: ...
 
 class Large(_message.Message):
     __slots__ = ("max_size", "compress", "offload_above")
@@ -200,7 +204,7 @@ class Large(_message.Message):
     def __init__(self, max_size: _Optional[str] = ..., compress: bool = ..., offload_above: _Optional[str] = ...) -> None: ...
 
 class Pattern(_message.Message):
-    __slots__ = ("get", "query", "scan", "create", "put", "update", "delete", "transact", "batch_write", "watch", "search", "access", "cache", "max_read_units", "max_write_units", "omit")
+    __slots__ = ("get", "query", "scan", "create", "put", "update", "delete", "transact", "batch_write", "watch", "search", "access", "cache", "max_read_units", "max_write_units", "omit", "ignore")
     GET_FIELD_NUMBER: _ClassVar[int]
     QUERY_FIELD_NUMBER: _ClassVar[int]
     SCAN_FIELD_NUMBER: _ClassVar[int]
@@ -217,6 +221,7 @@ class Pattern(_message.Message):
     MAX_READ_UNITS_FIELD_NUMBER: _ClassVar[int]
     MAX_WRITE_UNITS_FIELD_NUMBER: _ClassVar[int]
     OMIT_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_FIELD_NUMBER: _ClassVar[int]
     get: Read
     query: Read
     scan: Read
@@ -233,7 +238,8 @@ class Pattern(_message.Message):
     max_read_units: int
     max_write_units: int
     omit: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, get: _Optional[_Union[Read, _Mapping]] = ..., query: _Optional[_Union[Read, _Mapping]] = ..., scan: _Optional[_Union[Read, _Mapping]] = ..., create: _Optional[_Union[Write, _Mapping]] = ..., put: _Optional[_Union[Write, _Mapping]] = ..., update: _Optional[_Union[Write, _Mapping]] = ..., delete: _Optional[_Union[Write, _Mapping]] = ..., transact: _Optional[_Union[Steps, _Mapping]] = ..., batch_write: _Optional[_Union[Steps, _Mapping]] = ..., watch: _Optional[_Union[Read, _Mapping]] = ..., search: _Optional[_Union[Search, _Mapping]] = ..., access: _Optional[_Union[Access, _Mapping]] = ..., cache: _Optional[_Union[Cache, _Mapping]] = ..., max_read_units: _Optional[int] = ..., max_write_units: _Optional[int] = ..., omit: _Optional[_Iterable[str]] = ...) -> None: ...
+    ignore: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, get: _Optional[_Union[Read, _Mapping]] = ..., query: _Optional[_Union[Read, _Mapping]] = ..., scan: _Optional[_Union[Read, _Mapping]] = ..., create: _Optional[_Union[Write, _Mapping]] = ..., put: _Optional[_Union[Write, _Mapping]] = ..., update: _Optional[_Union[Write, _Mapping]] = ..., delete: _Optional[_Union[Write, _Mapping]] = ..., transact: _Optional[_Union[Steps, _Mapping]] = ..., batch_write: _Optional[_Union[Steps, _Mapping]] = ..., watch: _Optional[_Union[Read, _Mapping]] = ..., search: _Optional[_Union[Search, _Mapping]] = ..., access: _Optional[_Union[Access, _Mapping]] = ..., cache: _Optional[_Union[Cache, _Mapping]] = ..., max_read_units: _Optional[int] = ..., max_write_units: _Optional[int] = ..., omit: _Optional[_Iterable[str]] = ..., ignore: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Read(_message.Message):
     __slots__ = ("entity", "index", "where", "filter", "descending", "consistent", "limit", "for_each")
@@ -270,7 +276,7 @@ class Search(_message.Message):
     def __init__(self, entity: _Optional[str] = ..., index: _Optional[str] = ..., where: _Optional[str] = ..., filter: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Write(_message.Message):
-    __slots__ = ("entity", "where", "apply", "condition", "error", "for_each", "upsert")
+    __slots__ = ("entity", "where", "apply", "condition", "error", "for_each", "upsert", "mask", "etag")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
     WHERE_FIELD_NUMBER: _ClassVar[int]
     APPLY_FIELD_NUMBER: _ClassVar[int]
@@ -278,6 +284,9 @@ class Write(_message.Message):
     ERROR_FIELD_NUMBER: _ClassVar[int]
     FOR_EACH_FIELD_NUMBER: _ClassVar[int]
     UPSERT_FIELD_NUMBER: _ClassVar[int]
+    FROM_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    ETAG_FIELD_NUMBER: _ClassVar[int]
     entity: str
     where: str
     apply: str
@@ -285,7 +294,9 @@ class Write(_message.Message):
     error: str
     for_each: str
     upsert: bool
-    def __init__(self, entity: _Optional[str] = ..., where: _Optional[str] = ..., apply: _Optional[str] = ..., condition: _Optional[str] = ..., error: _Optional[str] = ..., for_each: _Optional[str] = ..., upsert: bool = ...) -> None: ...
+    mask: str
+    etag: str
+    def __init__(self, entity: _Optional[str] = ..., where: _Optional[str] = ..., apply: _Optional[str] = ..., condition: _Optional[str] = ..., error: _Optional[str] = ..., for_each: _Optional[str] = ..., upsert: bool = ..., mask: _Optional[str] = ..., etag: _Optional[str] = ..., **kwargs) -> None: ...
 
 class Steps(_message.Message):
     __slots__ = ("step",)
