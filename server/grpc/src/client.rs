@@ -15,10 +15,10 @@ use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest as Question;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse as Reflected;
 
-use crate::Address;
 use crate::codec::Raw;
 use crate::dev::{TOKEN_PATH, TokenRequest};
 use crate::reflection::BUILT_IN;
+use crate::{Address, masks};
 
 const ERROR_INFO: &str = "google.rpc.ErrorInfo";
 
@@ -158,8 +158,13 @@ pub fn is_named(method: &MethodDescriptor, name: &str) -> bool {
     method.full_name().strip_suffix(&name).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
-/// Protobuf's JSON form to its binary form.
+/// Protobuf's JSON form to its binary form. What a field mask has between backticks is kept as it is.
 pub fn encode(kind: MessageDescriptor, json: &str) -> serde_json::Result<Bytes> {
+    if let Some(escaped) = masks::escape(&kind, json) {
+        let mut message = DynamicMessage::deserialize(kind, escaped)?;
+        masks::unescape(&mut message);
+        return Ok(message.encode_to_vec().into());
+    }
     let mut reader = serde_json::Deserializer::from_str(json);
     let message = DynamicMessage::deserialize(kind, &mut reader)?;
     reader.end()?;

@@ -14,6 +14,7 @@ mod health;
 mod large;
 mod limits;
 mod listener;
+mod masks;
 pub mod metadata;
 mod reflection;
 mod server;

@@ -3,5 +3,6 @@
 mod configuration;
 mod dev;
 mod docs;
+mod json;
 mod schemas;
 mod tables;
