@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod admin;
+mod baseline;
 mod budgets;
 mod cli;
 mod console;
