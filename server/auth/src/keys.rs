@@ -62,7 +62,9 @@ impl Keys {
         let origin = Some(Origin { source, refresh, cooldown, max_outage });
         let running = earlier.filter(|running| running.origin == origin);
         let keys = running.cloned().unwrap_or_else(|| Self::new(Vec::new(), origin));
-        if let Some(earlier) = earlier.filter(|_| running.is_none()) {
+        if running.is_none()
+            && let Some(earlier) = earlier
+        {
             keys.history.lock().await.succeeded = earlier.history.lock().await.succeeded;
             keys.current.store(earlier.current.load_full());
         }

@@ -124,7 +124,7 @@ impl<'a> Pass<'a> {
             self.count(judged.map(|(verdict, _)| verdict));
         }
         (self.progress)(&self.tally);
-        let last = batch.last().filter(|_| folder.name == segment(table));
+        let last = if folder.name == segment(table) { batch.last() } else { None };
         let after = last.map(|found| format!("{}{MARK}", found.id)).unwrap_or_default();
         let is_outage = self.failures_in_a_row >= FAILURES_IN_A_ROW;
         self.turn.advance(Cursor { folder: folder.owner.into(), after }, is_outage).await?;

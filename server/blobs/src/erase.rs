@@ -33,7 +33,7 @@ impl Objects {
             },
         };
         for name in folders {
-            let only_of = owner.as_ref().map(|(owner, _)| owner).filter(|_| name != segment(table));
+            let only_of = if name != segment(table) { owner.as_ref().map(|(owner, _)| owner) } else { None };
             let path = &format!("{of_tenant}/{name}");
             let entries = self.bucket.list(path, "").await?;
             let swept = entries.map_ok(|entry| self.sweep_one(path, entry, only_of, erase));
@@ -52,7 +52,7 @@ impl Objects {
     /// With `only_of`, leaves an object that names another table. Its mark may go, which only delays a collector.
     async fn sweep_one(&self, path: &str, entry: Entry, only_of: Option<&Record>, erase: bool) -> Result<u64> {
         let (name, is_mark) = (format!("{path}/{}", entry.name), entry.name.ends_with(MARK));
-        if let Some(owner) = only_of.filter(|_| !is_mark) {
+        if !is_mark && let Some(owner) = only_of {
             let head = if entry.bytes == 0 { None } else { if_present(self.head(&name).await)?.flatten() };
             if !head.is_some_and(|head| owner.covers(&head.table_id)) {
                 return Ok(0);

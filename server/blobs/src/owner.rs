@@ -166,9 +166,11 @@ impl Objects {
     }
 
     pub(crate) fn owner_name(&self, table: &str, tenant: Option<&str>) -> String {
-        match tenant.filter(|_| self.tables.is_per_tenant(table)) {
-            Some(tenant) => format!("{OWNERS}/{}/{}.json", segment(table), segment(tenant)),
-            None => format!("{OWNERS}/{}.json", segment(table)),
+        match tenant {
+            Some(tenant) if self.tables.is_per_tenant(table) => {
+                format!("{OWNERS}/{}/{}.json", segment(table), segment(tenant))
+            }
+            _ => format!("{OWNERS}/{}.json", segment(table)),
         }
     }
 

@@ -81,8 +81,9 @@ impl Journal {
 
     /// On disk when it returns.
     pub fn save(&mut self, changed: &[Entry], all: impl FnOnce() -> Vec<Entry>) -> io::Result<()> {
-        let Some(mut file) = self.appending.take().filter(|_| changed.len() <= self.lines_until_rewrite) else {
-            return self.rewrite(&all());
+        let mut file = match self.appending.take() {
+            Some(file) if changed.len() <= self.lines_until_rewrite => file,
+            _ => return self.rewrite(&all()),
         };
         if !changed.is_empty() {
             file.write_all(&lines(changed)?)?;

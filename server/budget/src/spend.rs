@@ -69,8 +69,8 @@ impl Spend {
         periods.find_map(|((period, cap), names)| {
             let total = period.total();
             let measures = [
-                (cap.read_units.filter(|_| needs[READ]), total[READ]),
-                (cap.write_units.filter(|_| needs[WRITE]), total[WRITE]),
+                (if needs[READ] { cap.read_units } else { None }, total[READ]),
+                (if needs[WRITE] { cap.write_units } else { None }, total[WRITE]),
                 (cap.dollars, limits.prices.dollars(total)),
             ];
             let (_, limit) =

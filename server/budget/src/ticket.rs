@@ -58,7 +58,9 @@ impl Ticket {
             state.lanes.iter_mut().zip(estimate).for_each(|(lane, units)| lane.demand += units);
             let reserved = [READ, WRITE].map(|side| state.lanes[side].reserved);
             let refusal = state.exhausted(Turn::needs(estimate), reserved);
-            if let Some(refusal) = refusal.filter(|_| !state.limits.shadow) {
+            if !state.limits.shadow
+                && let Some(refusal) = refusal
+            {
                 drop(state);
                 self.refused = true;
                 return Err(account.refuse(refusal));

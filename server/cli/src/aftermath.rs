@@ -31,7 +31,7 @@ pub enum Caches {
 
 pub async fn clear_caches(project: &Project, backend: &Backend) -> Result<Caches> {
     let cached = || project.schema.methods.iter().filter_map(|method| Some((method, method.cache?)));
-    let lifetime = cached().map(|(_, cache)| cache.lifetime()).max().filter(|_| backend.engine.is_none());
+    let lifetime = if backend.engine.is_none() { cached().map(|(_, cache)| cache.lifetime()).max() } else { None };
     let Some(lifetime_seconds) = lifetime.map(|lifetime| lifetime.as_secs_f64()) else { return Ok(Caches::Empty) };
     let clear = async || match (&backend.remote, &project.config.fleet) {
         (Some(engine), _) => Ok(engine.clear_caches().await.map(|()| Caches::Cleared)?),

@@ -97,7 +97,9 @@ impl Sidecar {
         if let Some(exporter) = self.exporter {
             exporter.flush().await;
         }
-        if let Some(cause) = cut_short.filter(|_| calls + writes > 0) {
+        if calls + writes > 0
+            && let Some(cause) = cut_short
+        {
             bail!("{cause} ended the drain with {calls} calls and {writes} writes unfinished");
         }
         tracing::info!(target: LIFECYCLE, "stopped");

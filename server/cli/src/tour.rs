@@ -100,7 +100,10 @@ pub fn hint(sidecar: &Sidecar) -> String {
 /// This very program, however it was started, and this server's address where it is not the default.
 fn command(sidecar: &Sidecar, name: &str) -> String {
     let was_on_path = std::env::args_os().next().is_some_and(|started_as| started_as == "leadkey");
-    let program = std::env::current_exe().ok().filter(|_| !was_on_path).unwrap_or_else(|| "leadkey".into());
+    let program = match std::env::current_exe() {
+        Ok(path) if !was_on_path => path,
+        _ => "leadkey".into(),
+    };
     let address = match &sidecar.grpc {
         leadkey_grpc::Address::Unix(path) => {
             format!("unix:{}", std::path::absolute(path).as_ref().unwrap_or(path).display())

@@ -52,7 +52,10 @@ impl Wiring {
             None => Identity::new(&config.auth, &config.base).await.map_err(Error::msg)?,
         };
         let shares_changes = matches!(config.backend()?, crate::config::Backend::DynamoDb(_));
-        let feed_link = config.fleet.as_ref().filter(|_| shares_changes).map(|it| SharedFeed::new(it, &config.base));
+        let feed_link = match &config.fleet {
+            Some(fleet) if shares_changes => Some(SharedFeed::new(fleet, &config.base)),
+            _ => None,
+        };
         let wiring = Self {
             feed_link: feed_link.transpose().map_err(Error::msg)?.map(|link| Arc::new(link) as _),
             identity: ArcSwap::new(identity),

@@ -171,7 +171,7 @@ impl<'a> Source<'a> {
             }
         }
         let names = self.key.names().chain(self.table.definition.key.names());
-        let last = items.last().filter(|_| full).map(|last| last.select(names));
+        let last = if full { items.last().map(|last| last.select(names)) } else { None };
         Ok((Page { items, last }, bytes))
     }
 

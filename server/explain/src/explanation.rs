@@ -68,6 +68,6 @@ impl Explanation {
 
     /// A refusal that comes before any request, and so whatever is stored.
     pub fn certain_refusal(&self) -> Option<&Refusal> {
-        self.supposed.refusal.as_ref().filter(|_| self.requests.is_empty())
+        if self.requests.is_empty() { self.supposed.refusal.as_ref() } else { None }
     }
 }

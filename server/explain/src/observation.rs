@@ -90,7 +90,8 @@ pub async fn observe(gateway: &Gateway, request: &Request<'_>) -> Result<(Observ
         true => recorded.watch(*id, call).await,
         false => (recorded.call(*id, call).await, None),
     };
-    let (output, response) = (request.output()?, reply.result.as_ref().ok().filter(|_| stream.is_none()));
+    let output = request.output()?;
+    let response = if stream.is_none() { reply.result.as_ref().ok() } else { None };
     let observation = Observation {
         method: method.name.clone(),
         operation: declared::operation(method),

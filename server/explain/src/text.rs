@@ -63,7 +63,9 @@ impl Explanation {
         writeln!(out, "\nRequest {number}: {}, {when}", request.wire.operation)?;
         request.footprint.keys.iter().try_for_each(|key| writeln!(out, "  {:9}  {key}", key.action))?;
         writeln!(out, "  {:9}  at least {}", "units", charges(&request.footprint.least))?;
-        if let Some(answer) = request.answer.as_ref().filter(|_| self.supposed.items > 0) {
+        if self.supposed.items > 0
+            && let Some(answer) = request.answer.as_ref()
+        {
             let billed = answer.billed.as_ref().map(|billed| format!("; {}", charges(billed)));
             writeln!(out, "  {:9}  {}{}", "answer", answer.summary, billed.unwrap_or_default())?;
         }

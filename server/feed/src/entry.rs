@@ -52,7 +52,7 @@ impl Entry {
     /// The lanes whose streams may want it.
     pub fn lanes(&self) -> impl Iterator<Item = &str> {
         let [old, new] = self.images.each_ref().map(|image| image.as_ref().map(Image::lane));
-        old.into_iter().chain(new.filter(|_| new != old))
+        old.into_iter().chain(if new == old { None } else { new })
     }
 
     pub fn response(&self, audience: Audience) -> Option<Bytes> {

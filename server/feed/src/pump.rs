@@ -178,7 +178,10 @@ impl TableFeed {
         });
         // The engine has no floor, and one shard.
         let reached = Some(to.floor).filter(|floor| *floor > 0).or(to.marks.first().map(|mark| mark.time));
-        let behind = reached.filter(|_| !current).map_or(0, |time| micros(SystemTime::now()).saturating_sub(time));
+        let behind = match reached {
+            Some(time) if !current => micros(SystemTime::now()).saturating_sub(time),
+            _ => 0,
+        };
         gauge!("leadkey_feed_behind_seconds", "table" => self.label()).set(behind as f64 / 1e6);
         counter!("leadkey_feed_changes_total", "table" => self.label()).increment(changes.len() as u64);
         self.append(&live, [&from, &to], changes, true);

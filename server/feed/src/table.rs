@@ -126,7 +126,7 @@ impl TableFeed {
         let mut entries = Vec::new();
         for change in changes {
             head.pass(change.mark);
-            let key = change.new.as_ref().or(change.old.as_ref()).filter(|_| live && self.is_cached);
+            let key = if live && self.is_cached { change.new.as_ref().or(change.old.as_ref()) } else { None };
             let key = key.map(|item| schema.tables[self.table].definition.key.of(item));
             let entry = Entry::new(schema, self.table, change, head.shortened(TOKEN_MARKS));
             if let Some(key) = key {

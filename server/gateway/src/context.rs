@@ -100,7 +100,8 @@ impl Context {
     /// The deployed table that a list, search or watch reads. Where each tenant has its own, a cross-tenant call must
     /// say whose, or it would take the caller's for all of them.
     pub fn listed_table(&self, table: usize, named_tenant: Option<&str>) -> Result<Text> {
-        let own = self.permit.tenant().filter(|_| !self.method().access.cross_tenant || self.permit.caller.acting);
+        let must_name_tenant = self.method().access.cross_tenant && !self.permit.caller.acting;
+        let own = if must_name_tenant { None } else { self.permit.tenant() };
         self.services.parts.tables.deployed(&self.schema().tables[table].definition.name, named_tenant.or(own))
     }
 

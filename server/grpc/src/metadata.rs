@@ -50,7 +50,10 @@ fn malformed(name: &HeaderName, fault: &str) -> Error {
 
 fn parse_timeout(text: &str) -> Option<Duration> {
     let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
-    let count = digits.parse::<u32>().ok().filter(|_| digits.len() <= 8)?;
+    if digits.len() > 8 {
+        return None;
+    }
+    let count = digits.parse::<u32>().ok()?;
     let unit = match unit {
         "H" => Duration::from_hours(1),
         "M" => Duration::from_mins(1),

@@ -132,8 +132,10 @@ impl<'a> Entity<'a> {
         let mut templates = BTreeMap::<&Text, Template>::new();
         let mut key = |key: &'a KeySchema, is_table_key: bool| {
             let mut template = |attribute: &'a leadkey_store::KeyAttribute, is_partition: bool| {
-                let alias =
-                    group.facet.filter(|_| is_table_key).map_or("", |facet| &facet.aliases[usize::from(!is_partition)]);
+                let alias = match group.facet {
+                    Some(facet) if is_table_key => facet.aliases[usize::from(!is_partition)].as_str(),
+                    _ => "",
+                };
                 let target = Target { attribute, alias, is_partition, is_table_key };
                 let explain = || match group.marker.filter(|(marker, _)| *marker == attribute.name) {
                     Some((_, value)) => vec![Part::Literal(value.into())],
@@ -299,9 +301,8 @@ fn stored_columns<'a>(
     }
     for (_, attribute) in by_count.into_iter().take(MOST_FIELDS) {
         let mut column = Column::stored(explainer.names.take(attribute), attribute, &group.rows);
-        if let Some(kind) = key_kind(attribute)
-            .or(declared.get(attribute).copied())
-            .filter(|_| column.values.iter().all(Option::is_none))
+        if let Some(kind) = key_kind(attribute).or(declared.get(attribute).copied())
+            && column.values.iter().all(Option::is_none)
         {
             column.shape = Shape::of_kind(kind);
         }

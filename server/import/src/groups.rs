@@ -68,8 +68,8 @@ pub fn of<'a>(sample: &'a Sample, grain: Grain, decisions: &mut Vec<String>) -> 
             ..Group::default()
         }]);
     }
-    let facets = sample.facets.iter().filter(|_| grain == Grain::Facets);
-    let (filled, empty): (Vec<&Facet>, Vec<&Facet>) = facets.partition(|facet| !facet.items.is_empty());
+    let facets = if grain == Grain::Facets { sample.facets.as_slice() } else { &[] };
+    let (filled, empty): (Vec<&Facet>, Vec<&Facet>) = facets.iter().partition(|facet| !facet.items.is_empty());
     decisions.extend(
         empty.iter().map(|facet| {
             format!("Facet {} has no items to learn its keys from. Write its entity.", shown(&facet.name))
@@ -84,7 +84,7 @@ pub fn of<'a>(sample: &'a Sample, grain: Grain, decisions: &mut Vec<String>) -> 
         let marks = BTreeSet::from_iter(rows.iter().map(|item| mark(marker, item)));
         Group {
             name: facet.name.clone(),
-            marker: marks.first().copied().flatten().filter(|_| marks.len() == 1),
+            marker: if marks.len() == 1 { marks.first().copied().flatten() } else { None },
             facet: Some(facet),
             rows,
         }
@@ -177,7 +177,7 @@ fn by_keys<'a>(sample: &'a Sample, items: &[&'a Item], marker: Option<&'a Text>,
     let mut sorted = BTreeMap::<_, BTreeMap<_, Vec<&Item>>>::new();
     for (item, Signature { labels, hints }) in items.iter().zip(signatures) {
         let mark = mark(marker, item);
-        sorted.entry((mark, labels)).or_default().entry(Some(hints).filter(|_| mark.is_none())).or_default().push(item);
+        sorted.entry((mark, labels)).or_default().entry(mark.is_none().then_some(hints)).or_default().push(item);
     }
     let mut groups = Vec::new();
     for ((marker, labels), variants) in sorted {

@@ -41,8 +41,11 @@ pub fn delimiter(texts: &[&str]) -> Option<char> {
             text.as_bytes().windows(3).any(|it| it[0].is_ascii_digit() && it[1] == b':' && it[2].is_ascii_digit());
         text.split_once(':').is_some_and(|(first, rest)| is_word(first) && !rest.starts_with('/')) && !is_clock
     };
+    if texts.is_empty() {
+        return None;
+    }
     let strong = ['#', '|'].into_iter().find(|delimiter| texts.iter().all(|text| text.contains(*delimiter)));
-    strong.or_else(|| texts.iter().all(has_colons).then_some(':')).filter(|_| !texts.is_empty())
+    strong.or_else(|| texts.iter().all(has_colons).then_some(':'))
 }
 
 pub fn is_word(text: &str) -> bool {
@@ -106,8 +109,8 @@ impl<'a> Explainer<'a, '_> {
         if target.attribute.kind != Kind::S || keys.is_empty() || is_a_field {
             return self.whole(target);
         }
-        let sharding = shard_joiner(name, &texts)
-            .filter(|_| target.is_table_key && target.is_partition && delimiter(&texts).is_none());
+        let may_be_sharded = target.is_table_key && target.is_partition && delimiter(&texts).is_none();
+        let sharding = if may_be_sharded { shard_joiner(name, &texts) } else { None };
         self.has_shard |= sharding.is_some();
         let delimiter = delimiter(&texts).or(sharding);
         // Where a model has facets, one attribute holds different things whatever it is called.
@@ -129,7 +132,11 @@ impl<'a> Explainer<'a, '_> {
             let segment = Vec::from_iter(
                 keys.iter().zip(&segments).filter_map(|((row, _), parts)| Some((*row, *parts.get(at)?))),
             );
-            template.extend(delimiter.filter(|_| at > 0).map(|delimiter| Part::Literal(delimiter.into())));
+            if at > 0
+                && let Some(delimiter) = delimiter
+            {
+                template.push(Part::Literal(delimiter.into()));
+            }
             let constant =
                 segment.first().map(|(_, first)| *first).filter(|first| segment.iter().all(|(_, text)| text == first));
             let known = self.known(&segment, label, target);
@@ -140,9 +147,9 @@ impl<'a> Explainer<'a, '_> {
                 // A word that an attribute holds too is that attribute's value, unless it leads the partition key.
                 Some(text) if known.is_none() || (at == 0 && count > 1 && target.is_partition && is_capitals(text)) => {
                     let own_label = leading_label(text);
-                    match self.known(&strip(&segment, own_label), own_label, target).filter(|_| !own_label.is_empty()) {
-                        Some(part) => template.extend([Part::Literal(own_label.into()), part]),
-                        None => template.push(Part::Literal(text.into())),
+                    match self.known(&strip(&segment, own_label), own_label, target) {
+                        Some(part) if !own_label.is_empty() => template.extend([Part::Literal(own_label.into()), part]),
+                        _ => template.push(Part::Literal(text.into())),
                     }
                     label = if text.chars().all(|found| found.is_alphabetic() || found == '_') && own_label != text {
                         text
@@ -153,9 +160,8 @@ impl<'a> Explainer<'a, '_> {
                 }
                 _ => {}
             }
-            let own_label = common_label(&segment)
-                .filter(|_| known.is_none() && label.is_empty() && sharding.is_none())
-                .unwrap_or_default();
+            let may_have_label = known.is_none() && label.is_empty() && sharding.is_none();
+            let own_label = if may_have_label { common_label(&segment).unwrap_or_default() } else { "" };
             let (segment, label) =
                 (strip(&segment, own_label), if own_label.is_empty() { std::mem::take(&mut label) } else { own_label });
             template.push(Part::Literal(own_label.into()));

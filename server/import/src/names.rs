@@ -46,9 +46,9 @@ pub fn words(name: &str) -> Vec<String> {
             let is_hump = at > 0
                 && byte.is_ascii_uppercase()
                 && (!run[at - 1].is_ascii_uppercase() || run.get(at + 1).is_some_and(u8::is_ascii_lowercase));
-            match words.last_mut().filter(|_| at > 0 && !is_hump) {
-                Some(word) => word.push(byte.to_ascii_lowercase().into()),
-                None => words.push(char::from(byte.to_ascii_lowercase()).into()),
+            match words.last_mut() {
+                Some(word) if at > 0 && !is_hump => word.push(byte.to_ascii_lowercase().into()),
+                _ => words.push(char::from(byte.to_ascii_lowercase()).into()),
             }
         }
     }

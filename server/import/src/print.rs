@@ -47,7 +47,7 @@ pub(super) fn file(tables: &[Table<'_>], tenancy: &Tenancy, package: &str, types
     for table in tables {
         options.push(printer.table(table));
         for entity in &table.entities {
-            entities.push(printer.entity(entity, Some(&table.name).filter(|_| tables.len() > 1)));
+            entities.push(printer.entity(entity, (tables.len() > 1).then_some(&table.name)));
             entities.append(&mut printer.nested);
             printer.reads(table, entity);
         }

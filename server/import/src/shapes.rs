@@ -108,7 +108,10 @@ impl Shape {
             );
         }
         let element = Self::element(&Vec::from_iter(members.values().flatten().copied()), depth);
-        element.filter(|_| members.keys().all(|name| !name.is_empty())).map_or(Self::Free(Some(Kind::M)), Self::Map)
+        match element {
+            Some(element) if members.keys().all(|name| !name.is_empty()) => Self::Map(element),
+            _ => Self::Free(Some(Kind::M)),
+        }
     }
 
     pub fn is_text(&self) -> bool {

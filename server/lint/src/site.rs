@@ -94,7 +94,10 @@ impl<'a> Files<'a> {
 
     /// The line on which the site's message or method starts.
     pub fn first_line(&self, site: &Site) -> Option<usize> {
-        let file = self.0.get(&site.file).filter(|_| !site.path.is_empty())?;
+        if site.path.is_empty() {
+            return None;
+        }
+        let file = self.0.get(&site.file)?;
         Some(file.line(file.spans.get(&site.path)?.start))
     }
 }

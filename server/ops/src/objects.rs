@@ -59,7 +59,10 @@ impl Copied {
             };
             self.leave_out(|| format!("`{}` of an item is an object, and {lack}", attribute.escape_debug()));
         }
-        let Some(offloaded) = job.offloaded.as_ref().filter(|_| !values.is_empty()) else { return Ok(()) };
+        if values.is_empty() {
+            return Ok(());
+        }
+        let Some(offloaded) = job.offloaded.as_ref() else { return Ok(()) };
         // DynamoDB's own exports have no objects, and are loaded beside those that the table has.
         let files =
             (direction == Direction::Export || folder.is_dir()).then(|| Bucket::directory(folder)).transpose()?;

@@ -49,8 +49,9 @@ fn index_write_units(
     let vector = index.vector.as_ref();
     let is_vector = |name: &Text| vector.is_some_and(|vector| vector.attribute == name);
     let entry = |item| Item::iter(item).filter(move |(name, _)| table.projects(index, name) || is_vector(name));
-    let size = |(name, value): (&Text, &Value)| {
-        name.len() + vector.filter(|_| is_vector(name)).map_or_else(|| value.size(), Vector::bytes)
+    let size = |(name, value): (&Text, &Value)| match vector {
+        Some(vector) if is_vector(name) => name.len() + vector.bytes(),
+        _ => name.len() + value.size(),
     };
     let units = |item| write_units(entry(item).map(size).sum());
     match (before.filter(|item| index.holds(item)), after.filter(|item| index.holds(item))) {

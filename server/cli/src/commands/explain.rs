@@ -67,7 +67,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     wiring.create_tables(&project, tenant.as_slice()).await?;
     let mut items = 0;
     for (table, file) in &arguments.loads {
-        let owner = tenant.as_deref().filter(|_| project.names.is_per_tenant(project.names.logical(table)));
+        let owner = if project.names.is_per_tenant(project.names.logical(table)) { tenant.as_deref() } else { None };
         items += project.load_items(&wiring.backend, table, owner, file).await?;
     }
     let explanation = Explanation::on_stand_in(&gateway, items, &request).await.map_err(Error::from_boxed)?;

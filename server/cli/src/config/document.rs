@@ -144,7 +144,7 @@ impl Variable {
                 _ => return Err("it names a member of a setting that has none"),
             };
         }
-        let typed = DeValue::parse(&self.value).ok().filter(|_| !self.is_text).map(Spanned::into_inner);
+        let typed = if self.is_text { None } else { DeValue::parse(&self.value).ok().map(Spanned::into_inner) };
         *place = respan(typed.unwrap_or(DeValue::String(Cow::Borrowed(&self.value))), &span);
         Ok(())
     }

@@ -23,7 +23,10 @@ pub fn reword(message: &str) -> String {
             .find_map(|(serdes, ours)| Some(format!("{ours}{}", message.strip_prefix(serdes)?)))
             .unwrap_or_else(|| message.into());
     let mut names = message.split('`').skip(1).step_by(2);
-    let near = names.next().filter(|_| message.starts_with("unknown ")).and_then(|wrong| nearest(wrong, names));
+    let near = match names.next() {
+        Some(wrong) if message.starts_with("unknown ") => nearest(wrong, names),
+        _ => None,
+    };
     match (near, message.split_once(", expected")) {
         (Some(near), Some((unknown, _))) => format!("{unknown}; did you mean `{near}`?"),
         _ => message,

@@ -39,7 +39,10 @@ impl ChangeFeed for DynamoDb {
                 "table `{table}` has no stream of NEW_AND_OLD_IMAGES; `leadkey table apply` turns one on"
             ))
         };
-        let arn = description.latest_stream_arn().filter(|_| has_images).ok_or_else(no_stream)?;
+        if !has_images {
+            return Err(no_stream());
+        }
+        let arn = description.latest_stream_arn().ok_or_else(no_stream)?;
         let (stream, id) = (Stream { api: self.streams.clone(), arn: arn.into() }, xxh3_64(arn.as_bytes()).max(1));
         let listing = Some(stream.list_all().await?).filter(|listing| !listing.disabled).ok_or_else(no_stream)?;
         let clock = &self.streams.clock;

@@ -72,7 +72,7 @@ impl Journal {
             }
         }
         let whole = self.take()? == [END] && self.take()? == checksum.digest().to_le_bytes() && self.take()? == MAGIC;
-        Ok(head.filter(|_| whole).map(|head| Batch { seqno, head, changes }))
+        Ok(if whole { head.map(|head| Batch { seqno, head, changes }) } else { None })
     }
 
     fn take<const N: usize>(&mut self) -> io::Result<[u8; N]> {

@@ -169,7 +169,7 @@ impl<'a> LogRecord<'a> {
             let [old, new] =
                 [reader.bytes()?, reader.bytes()?].map(|image| Some(image).filter(|image| !image.is_empty()));
             let (table, clock) = (table.try_into().ok()?, if reader.0.is_empty() { time } else { reader.number()? });
-            Some(Self { time, clock, table, cause, following, old, new }).filter(|_| is_a_time(time))
+            is_a_time(time).then_some(Self { time, clock, table, cause, following, old, new })
         };
         read().ok_or_else(|| undecodable("a record of the change log"))
     }

@@ -119,7 +119,7 @@ impl Heat {
         }
         let news = !self.reported && self.hot_key().is_some();
         self.reported |= news;
-        self.hot_key().filter(|_| news)
+        if news { self.hot_key() } else { None }
     }
 
     /// The key of more than half the requests of the latest spell. A scan has none.

@@ -80,7 +80,7 @@ impl Iterator for Frames {
             None => (String::new(), self.next_rows().unwrap_or_else(|error| (kind::FAILURE, error.to_string().into()))),
         };
         let checksum = checksum(earlier, kind, &payload);
-        self.checksum = Some(checksum).filter(|_| ![kind::END, kind::FAILURE].contains(&kind));
+        self.checksum = if [kind::END, kind::FAILURE].contains(&kind) { None } else { Some(checksum) };
         Some(
             [start.as_bytes(), &[kind], &(payload.len() as u32).to_be_bytes(), &payload, &checksum.to_be_bytes()]
                 .concat(),

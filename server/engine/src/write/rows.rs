@@ -158,7 +158,9 @@ impl Commit<'_> {
         let Some((attribute, record)) = replacement.table.expiry() else { return };
         let [old, new] = replacement.items().map(|item| crate::expiry::expires_at(item?, attribute));
         for (seconds, row) in [(old, None), (new, Some(Slice::empty()))] {
-            if let Some(seconds) = seconds.filter(|_| old != new) {
+            if old != new
+                && let Some(seconds) = seconds
+            {
                 self.set(key::expiry_row(record.space, seconds, &replacement.key), row);
             }
         }

@@ -9,6 +9,7 @@ mod retry;
 use std::sync::Arc;
 
 use leadkey_budget::{MethodBudget, Ticket};
+use leadkey_catalog::is_confinable;
 use leadkey_error::{Error, Reason, Result};
 use leadkey_store::capacity::{SEARCH_UNIT_BYTES, write_units};
 use leadkey_store::{Capacity, Change, Condition, Error as StoreError, Item, Page, Store, Write};
@@ -52,12 +53,11 @@ impl<'a> Handle<'a> {
 
     pub async fn within(context: &'a Context, budget: &Arc<MethodBudget>) -> Result<Self> {
         let ticket = budget.admit(&context.permit.caller, context.deadline).await?;
-        let tenant = context.permit.tenant().filter(|_| leadkey_catalog::is_confinable(context.method()));
-        Ok(Self {
-            context,
-            ticket,
-            confined: tenant.and_then(|tenant| context.services.parts.store.for_tenant(tenant)),
-        })
+        let confined = match context.permit.tenant() {
+            Some(tenant) if is_confinable(context.method()) => context.services.parts.store.for_tenant(tenant),
+            _ => None,
+        };
+        Ok(Self { context, ticket, confined })
     }
 
     pub fn usual_read_units(&self) -> Option<f64> {

@@ -140,7 +140,8 @@ impl<'a> Listing<'a> {
             return Err(over_cap("max_read_units", "the method has no `page_token` to go on with"));
         }
         let limit = self.wanted_from_each().min(affordable).clamp(1.0, MAX_READ) as u32;
-        let fetch = self.index.filter(|_| self.list.fetches).map(|index| Fetch {
+        let partial_index = if self.list.fetches { self.index } else { None };
+        let fetch = partial_index.map(|index| Fetch {
             entities: self.selected.iter().map(|selected| selected.entity).collect(),
             table_key: &self.table.key,
             index_key: &index.key,
@@ -216,8 +217,8 @@ impl<'a> Listing<'a> {
         if let Some(output) = self.outputs.iter().find(|output| output.number.is_none() && self.taken == 0) {
             return Err(bind::not_found(&context.schema()[output.entity]));
         }
-        if let Some(number) =
-            context.method().response.next_page_token.filter(|_| !self.streams.iter().all(Stream::is_finished))
+        if let Some(number) = context.method().response.next_page_token
+            && !self.streams.iter().all(Stream::is_finished)
         {
             let cursor = Cursor { context, list: self.list, key_names: &self.key_names };
             let token = cursor.save(&self.streams, &self.passed);

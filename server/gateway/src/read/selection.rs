@@ -47,9 +47,11 @@ impl<'a> Selected<'a> {
     /// One interval for each leading sort attribute: points, and then perhaps a range.
     fn intervals(&self) -> Result<Vec<Interval>> {
         let mut known = Vec::new();
-        for (at, field) in self.entity.fields.iter().enumerate().filter(|_| !self.partition.is_empty()) {
-            if let Some(stored) = self.partition.get(&field.attribute) {
-                known.push((at, field.ty.load(stored)?));
+        if !self.partition.is_empty() {
+            for (at, field) in self.entity.fields.iter().enumerate() {
+                if let Some(stored) = self.partition.get(&field.attribute) {
+                    known.push((at, field.ty.load(stored)?));
+                }
             }
         }
         let bounds_of = |slot: &Slot| match known.iter().find(|(field, _)| Some(*field) == slot.field) {
@@ -76,9 +78,9 @@ impl<'a> Selected<'a> {
             known.insert(self.entity.fields[by].attribute.clone(), stored);
         }
         let is_decided = shards.by.is_none_or(|by| known.get(&self.entity.fields[by].attribute).is_some());
-        Ok(match self.key.shard(self.entity, &known).filter(|_| is_decided) {
-            Some(shard) => vec![Some(shard)],
-            None => shards.all().map(Some).collect(),
+        Ok(match self.key.shard(self.entity, &known) {
+            Some(shard) if is_decided => vec![Some(shard)],
+            _ => shards.all().map(Some).collect(),
         })
     }
 }

@@ -69,7 +69,8 @@ impl View {
             selected.push(Selected { condition: (!has_now).then_some(condition), conceals });
         }
         let lane = match context.method().access.cross_tenant {
-            true => named_tenant.clone().filter(|_| selected.len() == 1),
+            true if selected.len() == 1 => named_tenant.clone(),
+            true => None,
             false => {
                 watch.selections.first().map(|it| Range::owner(context, &schema[it.entity]).unwrap_or_default().into())
             }
@@ -197,7 +198,9 @@ impl Change<'_> {
                 prost_types::Timestamp { seconds: (time / 1_000_000) as i64, nanos: (time % 1_000_000) as i32 * 1000 };
             write_bytes(number, &time.encode_to_vec(), &mut response.encoded);
         }
-        if let Some(number) = fields.expired.filter(|_| self.expired) {
+        if self.expired
+            && let Some(number) = fields.expired
+        {
             prost::encoding::bool::encode(number, &true, &mut response.encoded);
         }
         Ok(response)

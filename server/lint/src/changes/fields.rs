@@ -84,7 +84,7 @@ impl<'a> Comparison<'a> {
     /// Callers' loss of a field is found on the wire. Its values stay in the items, and can be read again.
     fn removed(&mut self, field: &Field, was: &Entity, is: &Entity) {
         let is_kept = is.fields.iter().any(|other| (other.role, &other.attribute) == (field.role, &field.attribute));
-        if let Some(what) = hidden_by(field.role).filter(|_| !is_kept) {
+        if !is_kept && let Some(what) = hidden_by(field.role) {
             let message = format!("without `{}`, the {what} items of `{}` come back", field.name, was.name);
             self.report(EXPOSES, At::New(Site::message(&is.descriptor)), message, "keep the field and its role");
         }

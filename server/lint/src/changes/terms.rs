@@ -194,7 +194,11 @@ impl<'a> Reader<'a> {
 
     fn first_new<'p>(&self, predicate: &'p Predicate) -> Option<&'p Place> {
         let mut found = None;
-        predicate.leaves(&mut |leaf| found = found.or(leaf.place().filter(|_| self.is_new_input(leaf))));
+        predicate.leaves(&mut |leaf| {
+            if found.is_none() && self.is_new_input(leaf) {
+                found = leaf.place();
+            }
+        });
         found
     }
 
@@ -231,7 +235,7 @@ impl<'a> Reader<'a> {
         let Some(step) = self.method().and_then(|it| it.operation.steps().get(at)) else { return Term::default() };
         let entity = &self.schema()[step.entity];
         let key = Self { entity: Some(entity), tells_steps_apart: false, ..*self }.bindings(&step.key);
-        let key = BTreeSet::from_iter(key.iter().filter(|_| self.tells_steps_apart).map(Term::identity));
+        let key = if self.tells_steps_apart { key.iter().map(Term::identity).collect() } else { BTreeSet::new() };
         let became = if self.is_new { Some(entity.id) } else { self.comparison.successors[entity.id.0] };
         let field = self.stored(Some(entity), place);
         Term {
@@ -257,7 +261,7 @@ impl<'a> Reader<'a> {
         let Some((entity, field)) = entity.and_then(|entity| Some((entity, entity.fields.get(at)?))) else {
             return Term::default();
         };
-        let became = self.comparison.successors.get(entity.id.0).copied().flatten().filter(|_| !self.is_new);
+        let became = if self.is_new { None } else { self.comparison.successors.get(entity.id.0).copied().flatten() };
         let now = became
             .map(|id| &self.comparison.new.schema[id].fields)
             .and_then(|new| new.get(successor(&entity.fields, new, at)?));

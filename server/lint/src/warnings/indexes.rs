@@ -94,9 +94,10 @@ impl<'a> Review<'a> {
                     self.writers(entity).iter().any(|(_, step)| matches!(step.verb, Verb::Put | Verb::Update { .. }))
                 };
                 let mut fields = entities.iter().filter(is_changed).flat_map(|entity| &entity.fields);
-                let bulky = fields
-                    .find(|field| field.large.is_some() || self.is_bulky(&field.ty))
-                    .filter(|_| readers.iter().all(finds_one))?;
+                let bulky = fields.find(|field| field.large.is_some() || self.is_bulky(&field.ty))?;
+                if !readers.iter().all(finds_one) {
+                    return None;
+                }
                 Some((
                     format!(
                         "is only used to find one item, and is rewritten, `{}` included, whenever the item changes",

@@ -46,11 +46,10 @@ impl Review<'_> {
                 !selection.fixes(field) && selection.sort.places().iter().all(|place| place.field != field)
             })
         };
-        let reader = self
-            .readers(entity, key.index?)
-            .into_iter()
-            .find(expects_all)
-            .filter(|_| !self.is_set_with(entity, key, field))?;
+        let reader = self.readers(entity, key.index?).into_iter().find(expects_all)?;
+        if self.is_set_with(entity, key, field) {
+            return None;
+        }
         let creators = Vec::from_iter(self.writers(entity).into_iter().filter(|(_, step)| step.verb.may_create()));
         let is_optional =
             entity.descriptor.get_field(entity.fields[field].number).is_some_and(|it| it.containing_oneof().is_some());

@@ -9,7 +9,10 @@ use crate::site::Site;
 impl Review<'_> {
     pub(super) fn repeating_version(&mut self, entity: &Entity) {
         let writers = self.writers(entity);
-        let Some(version) = entity.version.filter(|_| entity.etag.is_none()).map(|at| &entity.fields[at]) else {
+        if entity.etag.is_some() {
+            return;
+        }
+        let Some(version) = entity.version.map(|at| &entity.fields[at]) else {
             return;
         };
         let is_deleted = entity.delete_time.is_none() && writers.iter().any(|(_, step)| step.verb == Verb::Delete);

@@ -66,7 +66,9 @@ impl Iam<'_> {
             Role::Sidecar => self.allow_sidecar(&mut allowed),
             Role::Tenant => self.allow_methods(role, &mut allowed),
         }
-        if let Some((bucket, prefix)) = self.objects.as_ref().filter(|_| role != Role::Tenant) {
+        if role != Role::Tenant
+            && let Some((bucket, prefix)) = self.objects.as_ref()
+        {
             let bucket = format!("arn:{}:s3:::{bucket}", self.partition());
             allowed.allow("s3", &["GetObject", "PutObject", "DeleteObject"], format!("{bucket}/{prefix}/*"));
             // Not narrowed to the prefix: S3 also asks for it to say that an object is missing, where there is none.

@@ -52,7 +52,7 @@ impl Checkpoint {
         if found.is_some() && !resume {
             std::fs::remove_file(&path).map_err(Error::unwritable(&path))?;
         }
-        let found = found.filter(|_| resume);
+        let found = if resume { found } else { None };
         if found.as_ref().is_some_and(|found| found.leadkey_job != job) {
             return Err(bad("the command, its backend or the schema was different; leave out --resume to start over"));
         }

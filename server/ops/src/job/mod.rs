@@ -119,9 +119,10 @@ impl<'a> Job<'a> {
         if let Some(meter) = meters.get(table) {
             return Ok(meter.clone());
         }
-        let capacity = match self.provisioner.filter(|_| self.limits.read.and(self.limits.write).is_none()) {
-            Some(provisioner) => Some(retry(|| provisioner.throughput(table)).await?),
-            None => None,
+        let has_both_limits = self.limits.read.is_some() && self.limits.write.is_some();
+        let capacity = match self.provisioner {
+            Some(provisioner) if !has_both_limits => Some(retry(|| provisioner.throughput(table)).await?),
+            _ => None,
         };
         Ok(meters.entry(table.clone()).or_insert(Meter::new(self.limits, capacity.as_deref()).into()).clone())
     }

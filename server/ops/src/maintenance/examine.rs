@@ -106,13 +106,12 @@ impl<'a> Examiner<'a> {
             return Err((Problem::Unrepairable, detail));
         }
         let is_foreign = |template: &&Template| {
-            let held = item.get(&template.attribute).filter(|_| keys.get(&template.attribute).is_some());
-            held.is_some_and(|held| *held != Value::Null && template.matches(held).is_none())
+            let (held, is_wrong) = (item.get(&template.attribute), keys.get(&template.attribute).is_some());
+            is_wrong && held.is_some_and(|held| *held != Value::Null && template.matches(held).is_none())
         };
         // Without a marker only its table key says what the item is, and an undeclared entity's can fit that too.
         let is_in_doubt = entity.marker.is_empty() && !self.maintenance.replaces_foreign_keys;
-        if let Some(template) = entity.indexes.iter().flat_map(Key::templates).filter(|_| is_in_doubt).find(is_foreign)
-        {
+        if is_in_doubt && let Some(template) = entity.indexes.iter().flat_map(Key::templates).find(is_foreign) {
             let (attribute, source) = (&template.attribute, &template.source);
             let detail = format!(
                 "`{attribute}` does not fit `{source}`, so it may be another kind of item; if not, use `backfill --replace-foreign-keys`"

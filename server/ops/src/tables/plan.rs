@@ -140,7 +140,10 @@ impl<'a> Planner<'a> {
             if index.vector.is_some() && changes.is_some_and(|it| it.settings.throughput.provisioned.is_some()) {
                 self.conflict(format!("the vector index `{}` needs `capacity = \"on_demand\"`", index.name));
             }
-            let throughput = changes.filter(|_| index.is_global()).map(|changes| changes.of_new_index(&index.name));
+            let throughput = match changes {
+                Some(changes) if index.is_global() => Some(changes.of_new_index(&index.name)),
+                _ => None,
+            };
             self.step(Action::AddIndex { index: index.clone(), throughput });
         }
         for index in deployed.indexes.iter().filter(|index| wanted.index(&index.name).is_none()) {
@@ -176,7 +179,7 @@ impl<'a> Planner<'a> {
                 true => provisioner.settings(self.name, Some(&region)).await?,
                 false => TableSettings {
                     kms_key,
-                    stream: home.settings.stream.clone().filter(|_| !group.strongly_consistent),
+                    stream: if group.strongly_consistent { None } else { home.settings.stream.clone() },
                     recovery_days: home.settings.recovery_days.and(Some(0)),
                     ..Default::default()
                 },

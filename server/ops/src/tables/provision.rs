@@ -81,7 +81,7 @@ impl Provision {
     /// Units do not carry over to another capacity mode, nor a witness to other Regions.
     fn over(self, base: &Self) -> Self {
         let same_mode = self.capacity.is_none() || self.capacity == base.capacity.or(Some(CapacityMode::OnDemand));
-        let units = |own: Option<u32>, inherited: Option<u32>| own.or(inherited.filter(|_| same_mode));
+        let units = |own: Option<u32>, inherited: Option<u32>| if same_mode { own.or(inherited) } else { own };
         let same_group = self.regions.is_none() && self.consistency.is_none();
         let is_alone = self.regions.as_ref().is_some_and(Vec::is_empty);
         Self {
@@ -98,8 +98,8 @@ impl Provision {
             recovery_days: self.recovery_days.or(base.recovery_days),
             deletion_protection: self.deletion_protection.or(base.deletion_protection),
             regions: self.regions.or_else(|| base.regions.clone()),
-            consistency: self.consistency.or(base.consistency.filter(|_| !is_alone)),
-            witness: self.witness.or_else(|| base.witness.clone().filter(|_| same_group)),
+            consistency: if is_alone { self.consistency } else { self.consistency.or(base.consistency) },
+            witness: if same_group { self.witness.or_else(|| base.witness.clone()) } else { self.witness },
             ..self
         }
     }
@@ -185,7 +185,9 @@ impl Provision {
             require(is_spelt, format!("{region:?} is not a Region, such as \"eu-west-1\""))?;
             require(seen.insert(region), format!("the Region {region} is named twice"))?;
         }
-        if let Some(home) = home.filter(|_| !self.regions().is_empty()) {
+        if !self.regions().is_empty()
+            && let Some(home) = home
+        {
             let is_listed = self.regions().iter().any(|region| region == home);
             require(
                 is_listed,
@@ -208,7 +210,10 @@ impl Provision {
                 .ok_or_else(|| format!("{key:?} is not the ARN of a key, arn:aws:kms:REGION:ACCOUNT:key/ID"))?;
             require(keyed.insert(region), format!("`kms_keys` has two keys in {region}"))?;
         }
-        let mut regions = self.regions().iter().map(String::as_str).chain(home).filter(|_| !keyed.is_empty());
+        if keyed.is_empty() {
+            return Ok(());
+        }
+        let mut regions = self.regions().iter().map(String::as_str).chain(home);
         regions.try_for_each(|region| require(keyed.contains(region), format!("`kms_keys` has no key in {region}")))
     }
 }

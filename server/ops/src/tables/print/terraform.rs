@@ -26,7 +26,7 @@ fn resource(kind: &str, table: &Blueprint<'_>, name: &str) -> Block {
     let is_label = !deployed.contains('.') && deployed.starts_with(|first: char| first.is_ascii_alphabetic());
     let label = if is_label { deployed.into() } else { table.identifier() };
     let block = Block::new(format!("resource \"{kind}\" \"{label}\"")).text("name", name);
-    block.text("region", table.home.filter(|_| table.is_replicated()))
+    block.text("region", if table.is_replicated() { table.home } else { None })
 }
 
 fn stack(table: Blueprint<'_>) -> Result<Block> {
