@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::jwks::SigningKey;
 use super::jwt::Jwt;
-use super::source::Source;
+use super::source::KeySource;
 use super::{IssuerSettings, bad_token};
 
 pub(super) struct Keys {
@@ -24,7 +24,7 @@ pub(super) struct Keys {
 
 #[derive(PartialEq)]
 struct Origin {
-    source: Source,
+    source: KeySource,
     refresh: Duration,
     cooldown: Duration,
     max_outage: Duration,
@@ -52,8 +52,8 @@ impl Keys {
         base: &Path,
         running: Option<&Arc<Self>>,
     ) -> std::result::Result<Arc<Self>, String> {
-        let source = Source::new(settings, base)?;
-        let is_file = matches!(source, Source::File(_));
+        let source = KeySource::new(settings, base)?;
+        let is_file = matches!(source, KeySource::File(_));
         let (refresh, cooldown) = if is_file { (2, 1) } else { (300, 10) };
         let refresh = settings.jwks_refresh.unwrap_or(Duration::from_secs(refresh));
         let cooldown = settings.jwks_cooldown.unwrap_or(Duration::from_secs(cooldown));

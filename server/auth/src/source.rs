@@ -17,7 +17,7 @@ const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 3;
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Source {
+pub(super) enum KeySource {
     File(PathBuf),
     Server(Server),
 }
@@ -31,7 +31,7 @@ pub(super) struct Server {
     token_file: Option<PathBuf>,
 }
 
-impl Source {
+impl KeySource {
     pub fn new(settings: &IssuerSettings, base: &Path) -> Result<Self, String> {
         let ca_file = settings.jwks_ca_file.as_ref().map(|file| base.join(file));
         let token_file = settings.jwks_token_file.as_ref().map(|file| base.join(file));

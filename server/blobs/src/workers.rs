@@ -15,7 +15,7 @@ pub async fn off_thread<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> 
     if bytes <= IN_PLACE_BYTES {
         return work();
     }
-    // The work keeps its turn even when its caller has gone.
+    // The work holds its permit until it ends, even if its caller has gone.
     let turn = WORKERS.acquire().await;
     blocking(move || (work(), drop(turn)).0).await
 }

@@ -12,10 +12,10 @@ use leadkey_store::clock::since_1970;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
+use super::admission::Waiter;
 use super::history::History;
 use super::rules::{Limits, Rules};
 use super::spend::Spend;
-use super::turn::Waiter;
 use super::{READ, Units, WRITE};
 
 /// Tenants cannot contain `#`, so no tenant has the name of another kind of account.
@@ -38,7 +38,7 @@ pub(super) struct State {
     pub tier: Tier,
     replicas: u32,
     refilled: Instant,
-    pub lanes: [Lane; 2],
+    pub buckets: [TokenBucket; 2],
     pub spend: Spend,
     /// The spend has counted toward a cap, so it must not be forgotten.
     pub keeps_spend: bool,
@@ -46,8 +46,8 @@ pub(super) struct State {
 }
 
 #[derive(Default)]
-pub(super) struct Lane {
-    /// Settled units in hand. Below zero is debt.
+pub(super) struct TokenBucket {
+    /// The units available, counting only settled calls. Below zero is debt.
     pub balance: f64,
     /// Set aside for the calls in `unsettled`.
     pub reserved: f64,
@@ -80,7 +80,7 @@ impl Account {
             tier: Tier::default(),
             replicas: moment.replicas,
             refilled: moment.now,
-            lanes: [(); 2].map(|()| Lane { balance: f64::MAX, ..Lane::default() }),
+            buckets: [(); 2].map(|()| TokenBucket { balance: f64::MAX, ..TokenBucket::default() }),
             spend: Spend::default(),
             keeps_spend: false,
             history: History::default(),
@@ -138,7 +138,7 @@ fn limits_of(name: &str, tier: &Tier, rules: &Rules) -> Arc<Limits> {
 
 impl State {
     pub fn share(&self, side: usize) -> f64 {
-        self.lanes[side].share.unwrap_or(1.0 / f64::from(self.replicas))
+        self.buckets[side].share.unwrap_or(1.0 / f64::from(self.replicas))
     }
 
     fn rate(&self, side: usize) -> f64 {
@@ -154,7 +154,7 @@ impl State {
         self.refilled = self.refilled.max(moment.now);
         self.replicas = moment.replicas;
         for side in [READ, WRITE] {
-            self.lanes[side].balance = (self.lanes[side].balance + elapsed * self.rate(side)).min(self.burst(side));
+            self.buckets[side].balance = (self.buckets[side].balance + elapsed * self.rate(side)).min(self.burst(side));
         }
     }
 
@@ -169,14 +169,14 @@ impl State {
         }
     }
 
-    /// Debt and spend carry over to the new limits. Only an untouched bucket is full under them too.
+    /// Debt and spend carry over to the new limits. A bucket that was full stays full.
     fn look_up_limits(&mut self, name: &str, rules: &Rules) {
-        let full = [READ, WRITE].map(|side| self.lanes[side].balance >= self.burst(side));
+        let full = [READ, WRITE].map(|side| self.buckets[side].balance >= self.burst(side));
         self.limits = limits_of(name, &self.tier, rules);
         self.keeps_spend |= self.limits.caps.is_some() && !self.spend.is_zero();
         for side in [READ, WRITE] {
             let burst = self.burst(side);
-            let balance = &mut self.lanes[side].balance;
+            let balance = &mut self.buckets[side].balance;
             *balance = if full[side] { burst } else { balance.min(burst) };
         }
     }
@@ -190,9 +190,9 @@ impl State {
                 return Some(refusal);
             }
         }
-        let debt = |side: usize| set_aside[side] - self.lanes[side].balance;
+        let debt = |side: usize| set_aside[side] - self.buckets[side].balance;
         let side = [WRITE, READ].into_iter().find(|&side| needs[side] && debt(side) >= 0.0)?;
-        // A rate of zero never recovers, and gives no time.
+        // With a rate of zero the balance never recovers, so there is no time to retry at.
         let repaid = Duration::try_from_secs_f64(debt(side) / self.rate(side)).ok();
         Some(Refusal::Spent {
             limit: ["read_units_per_second", "write_units_per_second"][side],
@@ -204,7 +204,7 @@ impl State {
     /// not have run; its money is spent all the same.
     pub fn pay(&mut self, units: Units, shadowed: bool) {
         if !shadowed {
-            self.lanes.iter_mut().zip(units).for_each(|(lane, units)| lane.balance -= units);
+            self.buckets.iter_mut().zip(units).for_each(|(bucket, units)| bucket.balance -= units);
         }
         self.spend.roll(since_1970());
         self.spend.add(units);
@@ -228,12 +228,12 @@ impl State {
         self.spend.roll(since_1970());
         self.keeps_spend &= !self.spend.is_zero();
         let is_untouched =
-            |side: usize| self.lanes[side].share.is_none() && self.lanes[side].balance >= self.burst(side);
+            |side: usize| self.buckets[side].share.is_none() && self.buckets[side].balance >= self.burst(side);
         !self.keeps_spend && is_untouched(READ) && is_untouched(WRITE)
     }
 }
 
-impl Lane {
+impl TokenBucket {
     pub fn reserve(&mut self, units: f64) {
         self.unsettled += 1;
         self.reserved += units;

@@ -79,15 +79,15 @@ impl Accounts {
     }
 
     fn make_room(&self, moment: &Moment) -> bool {
-        let has_room = || self.tenants() < moment.rules.settings.max_tenants.unwrap_or(DEFAULT_MAX_TENANTS);
-        if !has_room()
+        let has_capacity = || self.tenants() < moment.rules.settings.max_tenants.unwrap_or(DEFAULT_MAX_TENANTS);
+        if !has_capacity()
             && let Some(mut swept) = self.fully_swept.try_lock()
             && swept.is_none_or(|last| moment.now >= last + FULL_SWEEP_INTERVAL)
         {
             *swept = Some(moment.now);
             self.shards.iter().for_each(|shard| self.sweep(&mut shard.write(), moment));
         }
-        has_room()
+        has_capacity()
     }
 
     fn sweep(&self, shard: &mut Shard, moment: &Moment) {

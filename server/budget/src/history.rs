@@ -36,7 +36,7 @@ impl MethodUse {
     pub fn learn(&mut self, cost: Units) {
         let mut cost = cost.map(|units| units as f32);
         let mut old = self.estimate.unwrap_or(cost);
-        // A write that only read says nothing of what writing costs.
+        // A write call that only read must not lower the estimate for writes.
         if cost[WRITE] == 0.0 {
             cost[WRITE] = old[WRITE];
         } else if old[WRITE] == 0.0 {

@@ -2,6 +2,7 @@
 
 mod account;
 mod accounts;
+mod admission;
 mod allowance;
 mod history;
 mod hot_keys;
@@ -15,7 +16,6 @@ mod streams;
 #[cfg(test)]
 mod tests;
 mod ticket;
-mod turn;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -36,8 +36,8 @@ pub use method::{MethodBudget, Shape};
 use parking_lot::Mutex;
 use rules::Rules;
 pub use settings::{Amount, Prices, Settings};
-pub use sharing::{Spent, Standing};
-pub use streams::StreamPlace;
+pub use sharing::{ShareReport, Spent};
+pub use streams::StreamSlot;
 pub use ticket::Ticket;
 pub use usage::Usage;
 

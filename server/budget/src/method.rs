@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::account::{Account, Moment, Refusal};
-use super::turn::{Waiter, report_shadowed, unsettled_limit};
+use super::admission::{Waiter, report_shadowed, unsettled_limit};
 use super::{Budgets, READ, Ticket, WRITE};
 
 /// What budgets need to know of a method.
@@ -75,17 +75,18 @@ impl MethodBudget {
         tighter(self.shape.max_write_units, self.budgets.rules.load().settings.call.max_write_units.map(|most| most.0))
     }
 
-    /// Reserves the call's estimated cost, after waiting its turn until `deadline` at most. A refusal costs nothing.
+    /// Reserves the call's estimated cost, waiting in the tenant's queue until `deadline` at most. A refusal costs
+    /// nothing.
     pub async fn admit(self: &Arc<Self>, caller: &Caller, deadline: Instant) -> Result<Ticket> {
         let mut ticket = match self.take_turn(caller)? {
-            Place::Now(ticket) => ticket,
-            Place::InLine(account, answer) => {
+            Decision::Now(ticket) => ticket,
+            Decision::Queued(account, answer) => {
                 let answer = tokio::time::timeout_at(deadline, answer).await.ok().and_then(|answer| answer.ok());
                 let too_late = Refusal::Crowded { limit: unsettled_limit(self.side) };
                 answer.unwrap_or(Err(too_late)).map_err(|refusal| account.refuse(refusal))?
             }
         };
-        if let Some(limit) = ticket.turn.shadowed {
+        if let Some(limit) = ticket.admission.shadowed {
             report_shadowed("tenant", limit);
         }
         ticket.reserve_shared()?;
@@ -100,7 +101,7 @@ impl MethodBudget {
         account.ok_or_else(super::too_many_tenants)
     }
 
-    fn take_turn(self: &Arc<Self>, caller: &Caller) -> Result<Place> {
+    fn take_turn(self: &Arc<Self>, caller: &Caller) -> Result<Decision> {
         let budgets = &self.budgets;
         let rules = budgets.rules.load();
         let moment = budgets.moment(&rules);
@@ -111,32 +112,34 @@ impl MethodBudget {
             state.hear_tier(tier, &account.name, &rules);
         }
         let (estimate, _) = state.estimate(self);
-        state.lanes.iter_mut().zip(estimate).for_each(|(lane, units)| lane.demand += units);
-        // Time has passed, so those ahead may be able to go.
-        let ahead = state.advance_line(self.side);
-        let first_in_line = state.lanes[self.side].waiting.is_empty();
-        let place = match state.try_turn(self, first_in_line) {
-            Some(turn) => turn.map(|turn| Place::Now(Ticket::new(self.clone(), account.clone(), turn))),
+        state.buckets.iter_mut().zip(estimate).for_each(|(bucket, units)| bucket.demand += units);
+        // The bucket has refilled since the last call, so calls earlier in the queue may now be admitted.
+        let ahead = state.advance_queue(self.side);
+        let first_in_queue = state.buckets[self.side].waiting.is_empty();
+        let decision = match state.try_admit(self, first_in_queue) {
+            Some(admission) => {
+                admission.map(|admission| Decision::Now(Ticket::new(self.clone(), account.clone(), admission)))
+            }
             None => {
                 let (answer, answered) = oneshot::channel();
-                let joined = state.join_line(Waiter { method: self.clone(), answer });
-                joined.map(|()| Place::InLine(account.clone(), answered))
+                let joined = state.enqueue(Waiter { method: self.clone(), answer });
+                joined.map(|()| Decision::Queued(account.clone(), answered))
             }
         };
         // A refused call pays nothing, but its cap may be new, or its tier known elsewhere in the fleet.
-        if place.is_err() {
+        if decision.is_err() {
             budgets.note_spend(&account, &state);
         }
         drop(state);
         ahead.deliver(&account);
         budgets.in_demand.note(&account);
-        place.map_err(|refusal| account.refuse(refusal))
+        decision.map_err(|refusal| account.refuse(refusal))
     }
 }
 
-enum Place {
+enum Decision {
     Now(Ticket),
-    InLine(Arc<Account>, oneshot::Receiver<std::result::Result<Ticket, Refusal>>),
+    Queued(Arc<Account>, oneshot::Receiver<std::result::Result<Ticket, Refusal>>),
 }
 
 fn tighter(pattern: Option<u32>, configured: Option<f64>) -> Option<f64> {

@@ -47,7 +47,7 @@ pub struct Budget {
     /// A tenant's calls at the store at once. Default: one for each 32 units a second, from 8 to 1,024.
     pub max_unsettled_reads: Option<u32>,
     pub max_unsettled_writes: Option<u32>,
-    /// A tenant's reads, and its writes, that may wait for a turn.
+    /// A tenant's reads, and its writes, that may wait to be admitted.
     pub max_waiting: Option<u32>,
     /// A tenant's open watches on each sidecar.
     pub max_streams: Option<u32>,
@@ -178,7 +178,7 @@ impl Budget {
         [self.daily, self.monthly] != [Cap::default(); 2]
     }
 
-    /// This budget, with what it leaves unsaid taken from `base`.
+    /// This budget, with each unset limit taken from `base`.
     pub(super) fn over(&self, base: &Self) -> Self {
         let cap = |own: Cap, base: Cap| Cap {
             read_units: own.read_units.or(base.read_units),

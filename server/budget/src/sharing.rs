@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Budgets, READ, Units, WRITE};
 
-/// This sidecar's standing on one account, by side, as fractions of the account's whole rate.
+/// This sidecar's demand and share on one account, by side, as fractions of the account's whole rate.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct ShareReport {
     /// What was asked for, refused calls and unpaid debt included. It can be above 1.
     pub demand: Units,
     pub share: Units,
@@ -44,20 +44,20 @@ impl Budgets {
     }
 
     /// The accounts that have had calls since the last time, which was `elapsed` ago.
-    pub fn take_demand(&self, elapsed: Duration) -> Vec<(Text, Standing)> {
+    pub fn take_demand(&self, elapsed: Duration) -> Vec<(Text, ShareReport)> {
         let rules = self.rules.load();
         let moment = self.moment(&rules);
-        let standings = self.in_demand.take().into_iter().map(|account| {
+        let reports = self.in_demand.take().into_iter().map(|account| {
             let mut state = account.lock(&moment);
             let demand = [READ, WRITE].map(|side| {
-                let (rate, lane) = (state.limits.rate[side], &mut state.lanes[side]);
-                let asked = std::mem::take(&mut lane.demand) / elapsed.as_secs_f64().max(1e-3);
+                let (rate, bucket) = (state.limits.rate[side], &mut state.buckets[side]);
+                let asked = std::mem::take(&mut bucket.demand) / elapsed.as_secs_f64().max(1e-3);
                 // Debt counts as demand for a second, so that a debtor keeps the share that repays it.
-                if rate > 0.0 { (asked + (-lane.balance).max(0.0)) / rate } else { 0.0 }
+                if rate > 0.0 { (asked + (-bucket.balance).max(0.0)) / rate } else { 0.0 }
             });
-            (account.name.clone(), Standing { demand, share: [READ, WRITE].map(|side| state.share(side)) })
+            (account.name.clone(), ShareReport { demand, share: [READ, WRITE].map(|side| state.share(side)) })
         });
-        standings.collect()
+        reports.collect()
     }
 
     /// `None` returns the account to an even split.
@@ -67,7 +67,7 @@ impl Budgets {
         let Some(account) = self.accounts.find_or_admit(account, &moment) else { return };
         let mut state = account.lock(&moment);
         for side in [READ, WRITE] {
-            state.lanes[side].share = share.map(|share| share[side]);
+            state.buckets[side].share = share.map(|share| share[side]);
         }
     }
 

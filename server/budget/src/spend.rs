@@ -36,8 +36,8 @@ impl Period {
 }
 
 impl Spend {
-    /// Starts each period afresh once it has ended. A clock that steps back reopens none. One that goes back by
-    /// more than a day had been wrong, so the period keeps its spend and ends when the present one does.
+    /// Starts each period afresh once it has ended. A clock that steps back does not reopen a period. If it steps
+    /// back by more than a day, it was wrong before, so the period keeps its spend and ends when the present one does.
     pub fn roll(&mut self, now: Duration) {
         let (now, [day, month]) = (now.as_secs(), &mut self.0);
         let day_ends = || (now / DAY_SECONDS + 1) * DAY_SECONDS;

@@ -7,24 +7,24 @@ use leadkey_error::Result;
 use leadkey_store::Text;
 
 use super::account::Refusal;
-use super::turn::report_shadowed;
+use super::admission::report_shadowed;
 use super::{Budgets, MethodBudget};
 
 const LIMIT: &str = "max_streams";
 
 /// One of a tenant's streams, until it is dropped.
-pub struct StreamPlace {
+pub struct StreamSlot {
     budgets: Arc<Budgets>,
     account: Text,
 }
 
 impl MethodBudget {
-    pub fn open_stream(&self, caller: &Caller) -> Result<StreamPlace> {
+    pub fn open_stream(&self, caller: &Caller) -> Result<StreamSlot> {
         let rules = self.budgets.rules.load();
         let moment = self.budgets.moment(&rules);
         let account = self.account_of(caller, &moment)?;
         let limits = account.lock(&moment).limits.clone();
-        let place = StreamPlace { budgets: self.budgets.clone(), account: account.name.clone() };
+        let place = StreamSlot { budgets: self.budgets.clone(), account: account.name.clone() };
         let open = *self.budgets.streams.lock().entry(account.name.clone()).and_modify(|open| *open += 1).or_insert(1);
         if open > limits.max_streams {
             if !limits.shadow {
@@ -36,7 +36,7 @@ impl MethodBudget {
     }
 }
 
-impl Drop for StreamPlace {
+impl Drop for StreamSlot {
     fn drop(&mut self) {
         let mut streams = self.budgets.streams.lock();
         match streams.get_mut(&self.account) {

@@ -8,15 +8,15 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::account::{Account, Refusal};
+use super::admission::{Admission, report_shadowed};
 use super::method::Shared;
-use super::turn::{Turn, report_shadowed};
 use super::{MethodBudget, READ, Units, WRITE};
 
 /// Holds the call's reservations. Dropping it settles them to what was charged.
 pub struct Ticket {
     method: Arc<MethodBudget>,
     tenant: Arc<Account>,
-    pub(super) turn: Turn,
+    pub(super) admission: Admission,
     holds: SmallVec<[Hold; 2]>,
     /// A shared budget refused the call after its tenant's had admitted it.
     refused: bool,
@@ -40,12 +40,12 @@ struct Bill {
 }
 
 impl Ticket {
-    pub(super) fn new(method: Arc<MethodBudget>, tenant: Arc<Account>, turn: Turn) -> Self {
-        Self { method, tenant, turn, holds: SmallVec::new(), refused: false, bill: Mutex::default() }
+    pub(super) fn new(method: Arc<MethodBudget>, tenant: Arc<Account>, admission: Admission) -> Self {
+        Self { method, tenant, admission, holds: SmallVec::new(), refused: false, bill: Mutex::default() }
     }
 
     pub(super) fn reserve_shared(&mut self) -> Result<()> {
-        let (budgets, side, estimate) = (&self.method.budgets, self.method.side, self.turn.estimate);
+        let (budgets, side, estimate) = (&self.method.budgets, self.method.side, self.admission.estimate);
         let rules = budgets.rules.load();
         if !rules.has_shared() {
             return Ok(());
@@ -55,9 +55,9 @@ impl Ticket {
             let Some(name) = account.shared_name().filter(|name| rules.limits_shared(name)) else { continue };
             budgets.in_demand.note(account);
             let mut state = account.lock(&moment);
-            state.lanes.iter_mut().zip(estimate).for_each(|(lane, units)| lane.demand += units);
-            let reserved = [READ, WRITE].map(|side| state.lanes[side].reserved);
-            let refusal = state.exhausted(Turn::needs(estimate), reserved);
+            state.buckets.iter_mut().zip(estimate).for_each(|(bucket, units)| bucket.demand += units);
+            let reserved = [READ, WRITE].map(|side| state.buckets[side].reserved);
+            let refusal = state.exhausted(Admission::needs(estimate), reserved);
             if !state.limits.shadow
                 && let Some(refusal) = refusal
             {
@@ -65,7 +65,7 @@ impl Ticket {
                 self.refused = true;
                 return Err(account.refuse(refusal));
             }
-            state.lanes[side].reserve(estimate[side]);
+            state.buckets[side].reserve(estimate[side]);
             drop(state);
             if let Some(Refusal::Spent { limit, .. }) = refusal {
                 report_shadowed(name, limit);
@@ -95,7 +95,7 @@ impl Ticket {
 
     /// Adds one estimate, for an attempt that was billed and reported nothing.
     pub fn charge_unreported(&self) {
-        self.bill.lock().estimated[self.method.side] += self.turn.estimate[self.method.side];
+        self.bill.lock().estimated[self.method.side] += self.admission.estimate[self.method.side];
     }
 
     pub fn surcharge(&self, read_units: f64, write_units: f64) {
@@ -105,7 +105,7 @@ impl Ticket {
 
     /// What the tenant's calls of this method have lately read, if it has made any.
     pub fn usual_read_units(&self) -> Option<f64> {
-        self.turn.learnt.then_some(self.turn.estimate[READ])
+        self.admission.learnt.then_some(self.admission.estimate[READ])
     }
 
     pub fn read_units(&self) -> f64 {
@@ -137,25 +137,25 @@ impl Drop for Ticket {
             let Shared { account, table, .. } = &self.method.shared[hold.at];
             let surcharge = if table.is_none() { bill.surcharge } else { [0.0; 2] };
             let mut state = account.lock(&moment);
-            state.lanes[side].release(self.turn.estimate[side]);
+            state.buckets[side].release(self.admission.estimate[side]);
             state.pay(sum(sum(*held, bill.estimated), surcharge), hold.shadowed);
             budgets.note_spend(account, &state);
         }
 
         let total = bill.total();
         let mut state = self.tenant.lock(&moment);
-        state.lanes[side].release(self.turn.reserved);
-        state.pay(sum(total, bill.surcharge), self.turn.shadowed.is_some());
+        state.buckets[side].release(self.admission.reserved);
+        state.pay(sum(total, bill.surcharge), self.admission.shadowed.is_some());
         budgets.note_spend(&self.tenant, &state);
         let used = state.history.of(self.method.id);
         used.units = sum(used.units, total);
         used.calls += u64::from(!self.refused);
         used.refused += u64::from(self.refused || self.holds.iter().any(|hold| hold.shadowed));
-        // Estimates are not learnt from: retries would feed them back into themselves.
+        // Learn only from reported units. Learning from estimated ones would let retries inflate the estimate.
         if bill.reported != [0.0; 2] {
             used.learn(bill.reported);
         }
-        let next = state.advance_line(side);
+        let next = state.advance_queue(side);
         drop(state);
         next.deliver(&self.tenant);
     }

@@ -14,15 +14,15 @@ pub(super) struct Flights(Mutex<HashMap<Arc<[u8]>, Flight>>);
 
 struct Flight {
     began: Instant,
-    landing: Landing,
+    receiver: Receiver,
 }
 
 /// Closes without a value if the leader goes away.
-pub type Landing = watch::Receiver<Option<Arc<Entry>>>;
+pub type Receiver = watch::Receiver<Option<Arc<Entry>>>;
 
-pub enum Role<'a> {
+pub enum FlightRole<'a> {
     Lead(Leader<'a>),
-    Follow(Landing),
+    Follow(Receiver),
 }
 
 /// The duty to make the read. Dropping it frees the followers to try for themselves.
@@ -35,21 +35,21 @@ pub struct Leader<'a> {
 
 impl Flights {
     /// Follows the read in flight if `may_follow` accepts when it began, and otherwise takes its place.
-    pub fn join(&self, key: &[u8], may_follow: impl FnOnce(Instant) -> bool) -> Role<'_> {
+    pub fn join(&self, key: &[u8], may_follow: impl FnOnce(Instant) -> bool) -> FlightRole<'_> {
         let mut flights = self.0.lock();
         if let Some(flight) = flights.get(key).filter(|flight| may_follow(flight.began)) {
-            return Role::Follow(flight.landing.clone());
+            return FlightRole::Follow(flight.receiver.clone());
         }
-        let (key, began, (announce, landing)) = (Arc::<[u8]>::from(key), Instant::now(), watch::channel(None));
-        flights.insert(key.clone(), Flight { began, landing });
-        Role::Lead(Leader { flights: self, key, began, announce })
+        let (key, began, (announce, receiver)) = (Arc::<[u8]>::from(key), Instant::now(), watch::channel(None));
+        flights.insert(key.clone(), Flight { began, receiver });
+        FlightRole::Lead(Leader { flights: self, key, began, announce })
     }
 }
 
 impl Drop for Leader<'_> {
     fn drop(&mut self) {
         let mut flights = self.flights.0.lock();
-        if flights.get(&self.key).is_some_and(|flight| flight.landing.same_channel(&self.announce.subscribe())) {
+        if flights.get(&self.key).is_some_and(|flight| flight.receiver.same_channel(&self.announce.subscribe())) {
             flights.remove(&self.key);
         }
     }

@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use self::flight::Flights;
-pub use self::flight::{Leader, Role};
+pub use self::flight::{FlightRole, Leader};
 pub use self::ledger::CacheTag;
 pub use self::ledger::INDEX_LAG;
 use self::ledger::Ledger;
@@ -149,7 +149,7 @@ impl Cache {
     }
 
     /// A reader may share a read only if that read's answer could have come from the cache.
-    pub fn join(&self, key: &[u8], tags: &[CacheTag], max_age: Duration) -> Role<'_> {
+    pub fn join(&self, key: &[u8], tags: &[CacheTag], max_age: Duration) -> FlightRole<'_> {
         self.flights.join(key, |began| self.is_current(tags, began, max_age))
     }
 
@@ -160,7 +160,7 @@ impl Cache {
     }
 
     /// Hands a finished read to its followers, and keeps it if it is an answer.
-    pub fn land(&self, leader: Leader<'_>, entry: Entry) {
+    pub fn complete(&self, leader: Leader<'_>, entry: Entry) {
         let is_answer = entry.result.as_ref().err().is_none_or(|error| error.reason() == Reason::NotFound);
         let entry = Arc::new(entry);
         if is_answer && self.is_current(&entry.tags, entry.began, entry.lifetime) {

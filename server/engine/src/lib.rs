@@ -31,7 +31,7 @@ pub use disk::OBJECTS;
 pub use engine::Engine;
 pub use error::OpenError;
 pub use partitions::{KeyMask, PartitionReport};
-pub use recovery::{RecoveryError, Source, Window, backup, restore};
+pub use recovery::{BackupReader, RecoveryError, Window, backup, restore};
 pub use settings::{Settings, Simulation, TableLimit};
 
 /// The readers of stored bytes, for `tests/fuzz`.

@@ -72,7 +72,7 @@ impl Reader<'_> {
     pub fn query(self, query: &Query) -> Result<Metered<Page>> {
         let table = self.catalog.table(&query.table)?;
         validate_query(&table.definition, query)?;
-        let source = Source::of(table, query.index.as_deref())?;
+        let source = ReadTarget::of(table, query.index.as_deref())?;
         let prefix = key::row(source.space, source.key, &query.equal);
         let hash = key::hash(&prefix);
         table.serving(source.index).admit(Access::Read, hash, source.key, &query.equal)?;
@@ -92,7 +92,7 @@ impl Reader<'_> {
     pub fn scan(self, scan: &Scan) -> Result<Metered<Page>> {
         let table = self.catalog.table(&scan.table)?;
         validate_scan(&table.definition, scan)?;
-        let source = Source::of(table, scan.index.as_deref())?;
+        let source = ReadTarget::of(table, scan.index.as_deref())?;
         let edge = |segment: u32| key::place(source.space, (u64::from(segment) << 32) / u64::from(scan.segments));
         let keys = source.resume(edge(scan.segment)..edge(scan.segment + 1), scan.after.as_ref(), false)?;
         let hash = key::hash(&keys.start);
@@ -121,14 +121,14 @@ pub fn check_transaction_size(bytes: usize) -> Result<()> {
 }
 
 /// The table or index that a page is read from.
-pub struct Source<'a> {
+pub struct ReadTarget<'a> {
     table: &'a Table,
     pub index: Option<Index<'a>>,
     pub space: SpaceId,
     pub key: &'a KeySchema,
 }
 
-impl<'a> Source<'a> {
+impl<'a> ReadTarget<'a> {
     pub fn of(table: &'a Table, index: Option<&str>) -> Result<Self> {
         match index.and_then(|name| table.indexes().find(|index| index.definition.name == name)) {
             None => Ok(Self { table, index: None, space: table.record.space, key: &table.definition.key }),

@@ -1,5 +1,5 @@
 //! Changes that are no longer in memory. A shard allows two readers and the live feed is one, so all who need the
-//! past, across the fleet, take turns at the other. A turn makes one tape, which serves every stream that it reaches.
+//! past, across the fleet, take turns at the other. A turn fills one buffer, which any stream may then read.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,44 +11,44 @@ use tokio::time::{Instant, sleep, sleep_until};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::TableFeed;
+use super::buffer::{ChangeBuffer, Cursor};
 use super::link::Lease;
-use super::table::{PAST_TAPES, refusal, unavailable};
-use super::tape::{Seat, Tape};
+use super::table::{PAST_BUFFERS, refusal, unavailable};
 
 const TURN: Duration = Duration::from_secs(2);
-/// A turn that has got nowhere by now is given up.
+/// A turn that has made no progress in this time fails.
 const LONGEST_TURN: Duration = Duration::from_secs(15);
 const ASKING_PAUSE: Duration = Duration::from_millis(100);
-/// After a turn, so that another sidecar can take the lease.
-const GIVING_WAY: Duration = Duration::from_millis(200);
+/// The pause after a turn, in which another sidecar can take the lease.
+const YIELD_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(super) struct SecondReader {
-    /// A tenant, by hash, has one place in the line however many streams it has.
+    /// Locked by the tenant's hash, so that a tenant has one place in the queue however many streams it has.
     tenants: [Mutex<()>; 32],
-    line: Mutex<LastTurn>,
+    queue: Mutex<LastTurn>,
 }
 
 #[derive(Default)]
 struct LastTurn {
-    /// For whoever goes on from where it stopped.
+    /// Reused if the next turn starts where this one stopped.
     reader: Option<Box<dyn FeedReader>>,
     ended: Option<Instant>,
 }
 
 impl TableFeed {
-    /// Gives a seat that goes on from `position`.
-    pub async fn catch_up(self: Arc<Self>, lane: Option<Text>, position: FeedPosition) -> Result<Seat> {
-        let tenant = xxh3_64(lane.as_deref().unwrap_or_default().as_bytes()) as usize % self.second.tenants.len();
+    /// Gives a cursor that goes on from `position`.
+    pub async fn catch_up(self: Arc<Self>, topic: Option<Text>, position: FeedPosition) -> Result<Cursor> {
+        let tenant = xxh3_64(topic.as_deref().unwrap_or_default().as_bytes()) as usize % self.second.tenants.len();
         let _tenants_place = self.second.tenants[tenant].lock().await;
         let mut last = None;
         loop {
-            // Another's turn may have served.
-            if let Some(seat) = self.seat(lane.as_ref(), &position) {
-                return Ok(seat);
+            // Another stream's turn may have read what this one needs.
+            if let Some(cursor) = self.cursor(topic.as_ref(), &position) {
+                return Ok(cursor);
             }
             match last.take() {
-                None => last = Some(self.second.line.lock().await),
+                None => last = Some(self.second.queue.lock().await),
                 Some(mut last) => self.take_turn(&mut last, &position).await?,
             }
         }
@@ -57,7 +57,7 @@ impl TableFeed {
     async fn take_turn(&self, last: &mut LastTurn, position: &FeedPosition) -> Result<()> {
         let Some(link) = &self.feeds.source.link else { return self.read_past(last, position).await };
         if let Some(ended) = last.ended {
-            sleep_until(ended + GIVING_WAY).await;
+            sleep_until(ended + YIELD_PAUSE).await;
         }
         let lease = Lease::take(link, &self.feeds.tasks, format!("past:{}", self.deployed), ASKING_PAUSE).await;
         let lease = lease.map_err(|_| unavailable("catching up needs the fleet link, which is down"))?;
@@ -83,23 +83,23 @@ impl TableFeed {
                 opened.await.map_err(failed)?.ok_or_else(gone)?
             }
         };
-        let tape = Tape::new(FeedPosition { stream: reader.position().stream, ..position.clone() });
-        let (began, most) = (Instant::now(), self.feeds.tape_bytes() / PAST_TAPES);
+        let buffer = ChangeBuffer::new(FeedPosition { stream: reader.position().stream, ..position.clone() });
+        let (began, most) = (Instant::now(), self.feeds.buffer_bytes() / PAST_BUFFERS);
         loop {
-            let from = tape.head();
+            let from = buffer.head();
             let failure = match reader.next().await {
                 Ok(page) => {
                     let changes = page.ok_or_else(gone)?.changes;
-                    self.append(&tape, [&from, reader.position()], changes, false);
+                    self.append(&buffer, [&from, reader.position()], changes, false);
                     None
                 }
                 Err(error) => Some(failed(error)),
             };
-            let head = tape.head();
-            let has_had_enough = !position.includes(&head) && (began.elapsed() > TURN || tape.bytes() >= most);
+            let head = buffer.head();
+            let has_had_enough = !position.includes(&head) && (began.elapsed() > TURN || buffer.bytes() >= most);
             if has_had_enough || self.live().is_some_and(|live| live.continues(&head)) {
                 last.reader = Some(reader);
-                self.shelve(tape);
+                self.archive(buffer);
                 return Ok(());
             }
             match failure {

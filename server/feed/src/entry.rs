@@ -49,9 +49,9 @@ impl Entry {
         OVERHEAD + WEIGHT_PER_BYTE * self.bytes
     }
 
-    /// The lanes whose streams may want it.
-    pub fn lanes(&self) -> impl Iterator<Item = &str> {
-        let [old, new] = self.images.each_ref().map(|image| image.as_ref().map(Image::lane));
+    /// The topics whose streams may want it.
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
+        let [old, new] = self.images.each_ref().map(|image| image.as_ref().map(Image::topic));
         old.into_iter().chain(if new == old { None } else { new })
     }
 

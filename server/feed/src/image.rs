@@ -26,8 +26,8 @@ impl Image {
         self.owner.as_deref()
     }
 
-    /// The lane of a tape that carries it: its tenant's, or the one of shared items.
-    pub fn lane(&self) -> &str {
+    /// The topic that carries it: its tenant's id, or the empty string for a shared item.
+    pub fn topic(&self) -> &str {
         self.owner().unwrap_or_default()
     }
 

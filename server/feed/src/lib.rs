@@ -1,17 +1,17 @@
 //! Tables' changes, read once for all who need them.
 //!
-//! A table is followed while someone watches it, or while the cache relies on it. Its [pump](pump) keeps the recent
-//! changes on a [tape](tape), where each stream has a seat. A stream that starts before the tape does first
-//! [catches up](catch_up), on tapes that a second reader makes in turns.
+//! A table is followed while someone watches it, or while the cache relies on it. A task (`ingest`) appends its
+//! recent changes to the live buffer (`buffer`), in which each stream has a cursor. A stream that starts before the
+//! live buffer does first catches up (`catch_up`), from buffers that a second reader fills.
 
+mod buffer;
 mod catch_up;
 mod entry;
 mod image;
+mod ingest;
 mod link;
-mod pump;
 mod settings;
 mod table;
-mod tape;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -27,13 +27,13 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::buffer::{Cursor, Next};
 pub use self::entry::{Audience, Entry};
 pub use self::image::Image;
+pub use self::ingest::GaugeGuard;
 pub use self::link::FeedLink;
-pub use self::pump::Counted;
 pub use self::settings::Settings;
 pub use self::table::{TOKEN_MARKS, TableFeed};
-pub use self::tape::{Next, Seat};
 
 /// How long a table is followed after its last stream has ended, so that the stream can resume from memory.
 const LINGER: Duration = Duration::from_secs(60);
@@ -70,9 +70,9 @@ struct Followed {
 }
 
 /// Keeps a table followed.
-pub struct Interest {
+pub struct Subscription {
     pub feed: Arc<TableFeed>,
-    _counted: Arc<()>,
+    _stream: Arc<()>,
 }
 
 impl Feeds {
@@ -96,7 +96,7 @@ impl Feeds {
     }
 
     /// Follows a table while the result is held, and in any case for `at_least`.
-    pub fn follow(self: &Arc<Self>, table: usize, deployed: &Text, at_least: Duration) -> Interest {
+    pub fn follow(self: &Arc<Self>, table: usize, deployed: &Text, at_least: Duration) -> Subscription {
         let (mut tables, until) = (self.tables.lock(), Instant::now() + at_least.max(LINGER));
         let followed = tables.entry(deployed.clone()).or_insert_with(|| {
             let feed = TableFeed::new(self.clone(), table, deployed.clone());
@@ -104,7 +104,7 @@ impl Feeds {
             Followed { feed, streams: Arc::default(), until }
         });
         followed.until = followed.until.max(until);
-        Interest { feed: followed.feed.clone(), _counted: followed.streams.clone() }
+        Subscription { feed: followed.feed.clone(), _stream: followed.streams.clone() }
     }
 
     /// Stops reading, and tells every stream to resume.
@@ -123,7 +123,7 @@ impl Feeds {
     async fn run(self: Arc<Self>, feed: Arc<TableFeed>) {
         let until_unwanted = async {
             while self.keep_if_wanted(&feed.deployed) {
-                feed.forget_old_tapes();
+                feed.forget_old_buffers();
                 sleep(LINGER / 4).await;
             }
         };
@@ -131,7 +131,7 @@ impl Feeds {
             biased;
             () = self.retired.cancelled() => self.tables.lock().clear(),
             () = until_unwanted => {}
-            never = feed.pump() => match never {},
+            never = feed.ingest() => match never {},
         }
         feed.erase();
     }
@@ -145,8 +145,8 @@ impl Feeds {
         now < followed.until || tables.remove(deployed).is_none()
     }
 
-    /// Each followed table's part of the buffer.
-    fn tape_bytes(&self) -> usize {
+    /// Each followed table's part of `feed.buffer_mb`.
+    fn buffer_bytes(&self) -> usize {
         (self.source.settings.buffer_mb.get() as usize * MB / self.tables.lock().len().max(1)).max(MB)
     }
 }

@@ -1,4 +1,4 @@
-//! One followed table: its live tape, the tapes of its past, and whether its changes are arriving.
+//! One followed table: its live buffer, its closed buffers, and whether its changes are arriving.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,15 +12,15 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
+use super::buffer::{ChangeBuffer, Cursor};
 use super::catch_up::SecondReader;
-use super::tape::{Seat, Tape};
 use super::{Entry, Feeds};
 
 /// A token names this many shards exactly. Changes in further shards may be repeated from its floor.
 pub const TOKEN_MARKS: usize = 8;
 /// A reader reports every second, and another takes its place within five.
 const SILENCE: Duration = Duration::from_secs(10);
-pub(super) const PAST_TAPES: usize = 4;
+pub(super) const PAST_BUFFERS: usize = 4;
 const PAST_KEPT: Duration = Duration::from_secs(60);
 
 pub struct TableFeed {
@@ -29,16 +29,16 @@ pub struct TableFeed {
     table: usize,
     is_cached: bool,
     pub(super) state: watch::Sender<State>,
-    past: Mutex<VecDeque<(Instant, Arc<Tape>)>>,
+    past: Mutex<VecDeque<(Instant, Arc<ChangeBuffer>)>>,
     pub(super) second: SecondReader,
 }
 
 pub(super) struct State {
-    pub live: Option<Arc<Tape>>,
-    /// The live tape has reached the present at some time.
+    pub live: Option<Arc<ChangeBuffer>>,
+    /// Whether the live buffer has ever caught up with the present.
     pub current: bool,
     pub heard: Instant,
-    /// What has gone wrong since.
+    /// The latest failure since `heard`.
     pub failure: Option<Error>,
 }
 
@@ -56,12 +56,12 @@ impl TableFeed {
         self.feeds.schema.tables[self.table].definition.name.to_string()
     }
 
-    pub(super) fn live(&self) -> Option<Arc<Tape>> {
+    pub(super) fn live(&self) -> Option<Arc<ChangeBuffer>> {
         self.state.borrow().live.clone()
     }
 
-    /// Waits until changes are arriving, and gives a seat at the present with its position.
-    pub async fn join(&self, lane: Option<&Text>, deadline: Instant) -> Result<(Seat, FeedPosition)> {
+    /// Waits until changes are arriving, and gives a cursor at the present with its position.
+    pub async fn join(&self, topic: Option<&Text>, deadline: Instant) -> Result<(Cursor, FeedPosition)> {
         let is_lasting = |error: &Error| error.retry_after().is_none();
         let is_decided = |state: &State| {
             (state.current && state.heard.elapsed() < SILENCE) || state.failure.as_ref().is_some_and(is_lasting)
@@ -70,7 +70,7 @@ impl TableFeed {
         let state = self.state.borrow();
         match (&state.live, &state.failure) {
             (_, Some(failure)) if !in_time || is_lasting(failure) => Err(failure.clone()),
-            (Some(live), _) if in_time => Ok(live.seat_at_head(lane)),
+            (Some(live), _) if in_time => Ok(live.cursor_at_head(topic)),
             _ => Err(silence()),
         }
     }
@@ -81,24 +81,24 @@ impl TableFeed {
         if state.heard.elapsed() < SILENCE { Ok(()) } else { Err(state.failure.clone().unwrap_or_else(silence)) }
     }
 
-    /// A seat on a tape in memory, if one goes on from `position`.
-    pub fn seat(&self, lane: Option<&Text>, position: &FeedPosition) -> Option<Seat> {
-        let on_live = self.live().and_then(|live| live.seat(lane, position));
-        on_live.or_else(|| self.past.lock().iter().rev().find_map(|(_, tape)| tape.seat(lane, position)))
+    /// A cursor in a buffer that is in memory, if one continues from `position`.
+    pub fn cursor(&self, topic: Option<&Text>, position: &FeedPosition) -> Option<Cursor> {
+        let on_live = self.live().and_then(|live| live.cursor(topic, position));
+        on_live.or_else(|| self.past.lock().iter().rev().find_map(|(_, buffer)| buffer.cursor(topic, position)))
     }
 
-    /// Closes a tape, and keeps it for a while for the streams that have yet to read it.
-    pub(super) fn shelve(&self, tape: Arc<Tape>) {
-        tape.close();
-        self.past.lock().push_back((Instant::now(), tape));
-        self.forget_old_tapes();
+    /// Closes a buffer, and keeps it for a while for the streams that have yet to read it.
+    pub(super) fn archive(&self, buffer: Arc<ChangeBuffer>) {
+        buffer.close();
+        self.past.lock().push_back((Instant::now(), buffer));
+        self.forget_old_buffers();
     }
 
-    pub(super) fn forget_old_tapes(&self) {
-        let (most, mut past) = (self.feeds.tape_bytes(), self.past.lock());
-        while let Some((shelved, oldest)) = past.front() {
-            let bytes: usize = past.iter().map(|(_, tape)| tape.bytes()).sum();
-            if shelved.elapsed() < PAST_KEPT && past.len() <= PAST_TAPES && (bytes <= most || past.len() == 1) {
+    pub(super) fn forget_old_buffers(&self) {
+        let (most, mut past) = (self.feeds.buffer_bytes(), self.past.lock());
+        while let Some((archived, oldest)) = past.front() {
+            let bytes: usize = past.iter().map(|(_, buffer)| buffer.bytes()).sum();
+            if archived.elapsed() < PAST_KEPT && past.len() <= PAST_BUFFERS && (bytes <= most || past.len() == 1) {
                 break;
             }
             oldest.erase();
@@ -108,14 +108,20 @@ impl TableFeed {
 
     /// A stream that nobody reads can outlast its feed, and must not hold the feed's memory.
     pub(super) fn erase(&self) {
-        self.past.lock().drain(..).map(|(_, tape)| tape).chain(self.live()).for_each(|tape| tape.erase());
+        self.past.lock().drain(..).map(|(_, buffer)| buffer).chain(self.live()).for_each(|buffer| buffer.erase());
     }
 
-    /// Adds the changes between two positions to a tape whose head includes the first. With `live`, what they touch
+    /// Adds the changes between two positions to a buffer whose head includes the first. With `live`, what they touch
     /// leaves the cache before any stream can learn of them.
-    pub(super) fn append(&self, tape: &Tape, [from, to]: [&FeedPosition; 2], mut changes: Vec<ItemChange>, live: bool) {
-        let (schema, mut head) = (&self.feeds.schema, tape.head());
-        // Only after a change of reader. Otherwise a record that came later than its time suggests is still passed on.
+    pub(super) fn append(
+        &self,
+        buffer: &ChangeBuffer,
+        [from, to]: [&FeedPosition; 2],
+        mut changes: Vec<ItemChange>,
+        live: bool,
+    ) {
+        let (schema, mut head) = (&self.feeds.schema, buffer.head());
+        // Drop repeats only after a change of reader. At other times a record that arrives late must be kept.
         if !from.includes(&head) {
             changes.retain(|change| !head.covers(&change.mark));
         }
@@ -137,7 +143,7 @@ impl TableFeed {
             }
         }
         head.merge(to);
-        tape.append(entries, head, if live { self.feeds.tape_bytes() } else { usize::MAX });
+        buffer.append(entries, head, if live { self.feeds.buffer_bytes() } else { usize::MAX });
     }
 
     fn invalidate(&self, key: &ItemKey, entry: &Entry) {

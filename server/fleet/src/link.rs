@@ -102,7 +102,7 @@ impl Link {
         let (messages, mut server) = timeout(SILENCE, connect).await.map_err(|_| "connecting timed out")??;
         self.check_primary(&mut server).await?;
         self.say(Body::Hello, &mut server).await?;
-        // Writes elsewhere went unheard.
+        // Other sidecars' writes were missed while the link was down.
         self.cache.clear();
         self.shares.lock().renew_leases(Instant::now());
         self.reported_down.store(false, Ordering::Relaxed);
@@ -146,7 +146,7 @@ impl Link {
             match says {
                 _ if from == self.id => {}
                 Body::Hello => self.owes_beat.store(true, Ordering::Relaxed),
-                Body::Beat(standings) => self.shares.lock().hear(from, standings, Instant::now()),
+                Body::Beat(reports) => self.shares.lock().hear(from, reports, Instant::now()),
                 Body::InvalidateAll => self.cache.clear(),
                 Body::Leave => self.shares.lock().forget(from),
                 Body::Invalidate(scopes) => {
@@ -160,15 +160,15 @@ impl Link {
     async fn beat(&self, mut server: Server) -> Outcome<Infallible> {
         let mut last_tick = Instant::now();
         let mut next_idle_beat = last_tick;
-        let standings = self.shares.lock().standings();
-        self.say(Body::Beat(standings), &mut server).await?;
+        let reports = self.shares.lock().reports();
+        self.say(Body::Beat(reports), &mut server).await?;
         sleep(INTRODUCTIONS).await;
         loop {
             let now = Instant::now();
             let demand = self.budgets.take_demand(now - std::mem::replace(&mut last_tick, now));
-            let (changes, replicas, standings) = {
+            let (changes, replicas, reports) = {
                 let mut shares = self.shares.lock();
-                (shares.tick(demand, now), shares.replicas(), shares.standings())
+                (shares.tick(demand, now), shares.replicas(), shares.reports())
             };
             self.budgets.set_replicas(replicas);
             changes.iter().for_each(|(account, share)| self.budgets.set_share(account, *share));
@@ -176,7 +176,7 @@ impl Link {
             self.introduced.cancel();
             if self.owes_beat.swap(false, Ordering::Relaxed) || !changes.is_empty() || now >= next_idle_beat {
                 next_idle_beat = now + IDLE_BEAT;
-                self.say(Body::Beat(standings), &mut server).await?;
+                self.say(Body::Beat(reports), &mut server).await?;
             }
             sleep(TICK).await;
         }

@@ -1,6 +1,6 @@
 //! What sidecars say on the fleet's channel, as JSON. A message that a version does not know is ignored.
 
-use leadkey_budget::Standing;
+use leadkey_budget::ShareReport;
 use leadkey_store::Text;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub enum Body {
     /// The sender has just connected, and wants a beat from everyone.
     Hello,
     /// The sender is alive. On every account not listed it holds an even share and asks for little.
-    Beat(Vec<(Text, Standing)>),
+    Beat(Vec<(Text, ShareReport)>),
     /// Each is a cache tag and how many milliseconds to keep it empty.
     Invalidate(Vec<(u64, u32)>),
     /// The sender made more writes than it could pass on, or has erased a tenant.

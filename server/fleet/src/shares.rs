@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use leadkey_budget::{Standing, Units};
+use leadkey_budget::{ShareReport, Units};
 use leadkey_store::Text;
 use tokio::time::Instant;
 
@@ -35,11 +35,11 @@ pub struct Shares {
 
 struct Peer {
     heard: Instant,
-    standings: HashMap<Text, Standing>,
+    reports: HashMap<Text, ShareReport>,
 }
 
 struct Contest {
-    own: Standing,
+    own: ShareReport,
     last_busy: Instant,
 }
 
@@ -52,11 +52,11 @@ impl Shares {
         1.0 / self.replicas() as f64
     }
 
-    pub fn hear(&mut self, from: Sidecar, standings: Vec<(Text, Standing)>, now: Instant) {
-        let sane = |(account, Standing { demand, share }): (Text, Standing)| {
-            (account, Standing { demand: demand.map(|it| it.max(0.0)), share: share.map(|it| it.clamp(0.0, 1.0)) })
+    pub fn hear(&mut self, from: Sidecar, reports: Vec<(Text, ShareReport)>, now: Instant) {
+        let sane = |(account, ShareReport { demand, share }): (Text, ShareReport)| {
+            (account, ShareReport { demand: demand.map(|it| it.max(0.0)), share: share.map(|it| it.clamp(0.0, 1.0)) })
         };
-        self.peers.insert(from, Peer { heard: now, standings: standings.into_iter().map(sane).collect() });
+        self.peers.insert(from, Peer { heard: now, reports: reports.into_iter().map(sane).collect() });
     }
 
     pub fn forget(&mut self, sidecar: Sidecar) {
@@ -69,28 +69,27 @@ impl Shares {
     }
 
     /// Takes this sidecar's demand since the last tick, and gives each share to set: `None` for an even one.
-    pub fn tick(&mut self, local: Vec<(Text, Standing)>, now: Instant) -> Vec<(Text, Option<Units>)> {
+    pub fn tick(&mut self, local: Vec<(Text, ShareReport)>, now: Instant) -> Vec<(Text, Option<Units>)> {
         self.peers.retain(|_, peer| now < peer.heard + LEASE);
         if self.peers.is_empty() {
             return self.contested.drain().map(|(account, _)| (account, None)).collect();
         }
         let even = self.even();
-        let quiet = Standing { demand: [0.0; 2], share: [even; 2] };
-        let is_busy = |standing: &Standing| standing.demand.iter().any(|&demand| demand > even * BUSY);
-        let is_above_even = |standing: &Standing| standing.share.iter().any(|&share| share > even + ROUNDING);
+        let quiet = ShareReport { demand: [0.0; 2], share: [even; 2] };
+        let is_busy = |report: &ShareReport| report.demand.iter().any(|&demand| demand > even * BUSY);
+        let is_above_even = |report: &ShareReport| report.share.iter().any(|&share| share > even + ROUNDING);
 
         let local: HashMap<_, _> = local.into_iter().collect();
-        for (account, standing) in local.iter().chain(self.peers.values().flat_map(|peer| &peer.standings)) {
+        for (account, report) in local.iter().chain(self.peers.values().flat_map(|peer| &peer.reports)) {
             let is_new = !self.contested.contains_key(account) && self.contested.len() < MAX_CONTESTED;
-            if is_new && (is_busy(standing) || is_above_even(standing)) {
+            if is_new && (is_busy(report) || is_above_even(report)) {
                 self.contested.insert(account.clone(), Contest { own: quiet, last_busy: now });
             }
         }
 
         let mut changes = Vec::new();
         self.contested.retain(|account, Contest { own, last_busy }| {
-            let others: Vec<_> =
-                self.peers.values().map(|peer| *peer.standings.get(account).unwrap_or(&quiet)).collect();
+            let others: Vec<_> = self.peers.values().map(|peer| *peer.reports.get(account).unwrap_or(&quiet)).collect();
             let latest = local.get(account).unwrap_or(&quiet).demand;
             // Demand beyond the whole rate changes no share, and would only take longer to fade.
             own.demand = [0, 1].map(|side| own.demand[side] + (latest[side].min(2.0) - own.demand[side]) * SMOOTHING);
@@ -111,7 +110,7 @@ impl Shares {
         changes
     }
 
-    pub fn standings(&self) -> Vec<(Text, Standing)> {
+    pub fn reports(&self) -> Vec<(Text, ShareReport)> {
         self.contested.iter().map(|(account, contest)| (account.clone(), contest.own)).collect()
     }
 }
@@ -159,13 +158,13 @@ mod tests {
             for _ in 0..ticks {
                 self.now += TICK;
                 for ((sidecar, held), &demand) in self.sidecars.iter_mut().zip(&mut self.held).zip(demands) {
-                    let local = vec![("acme".into(), Standing { demand: [demand, 0.0], share: [0.0; 2] })];
+                    let local = vec![("acme".into(), ShareReport { demand: [demand, 0.0], share: [0.0; 2] })];
                     if let Some((_, share)) = sidecar.tick(local, self.now).pop() {
                         *held = share.map(|share| share[0]);
                     }
                 }
                 for from in 0..demands.len() {
-                    let beat = self.sidecars[from].standings();
+                    let beat = self.sidecars[from].reports();
                     for to in (0..demands.len()).filter(|&to| to != from) {
                         self.sidecars[to].hear(from as u64, beat.clone(), self.now);
                     }
@@ -188,7 +187,7 @@ mod tests {
         assert_eq!(fleet.run(&[0.1, 50.0, 2.0], 30), [10, 45, 45]);
         assert_eq!(fleet.run(&[0.6, 0.05, 0.05], 30), [70, 15, 15]);
         assert_eq!(fleet.run(&[0.1, 0.1, 0.0], 50), [33, 33, 33]);
-        assert!(fleet.sidecars.iter().all(|sidecar| sidecar.standings().is_empty()));
+        assert!(fleet.sidecars.iter().all(|sidecar| sidecar.reports().is_empty()));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use hyper::body::{Body, Frame, Incoming};
 use tonic::Status;
 
 use crate::codec::PREFIX_BYTES;
-use crate::limits::{Count, Share};
+use crate::limits::{Count, CountGuard};
 
 /// Requests up to this size are bounded by their number alone, so that large ones cannot crowd them out.
 const UNCOUNTED_BYTES: usize = 16 << 10;
@@ -23,7 +23,7 @@ pub(crate) struct CountedBody {
     prefix: [u8; PREFIX_BYTES],
     received: usize,
     metadata_bytes: usize,
-    share: Share,
+    guard: CountGuard,
     limit: usize,
     /// The decoder refuses a longer message.
     pub longest: usize,
@@ -33,7 +33,7 @@ impl CountedBody {
     pub(crate) fn new(headers: &HeaderMap, body: Incoming, count: &Count, limit: usize, longest: usize) -> Self {
         let metadata_bytes = headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
         let (start, prefix, received) = Default::default();
-        Self { start, body, prefix, received, metadata_bytes, share: count.share(), limit, longest }
+        Self { start, body, prefix, received, metadata_bytes, guard: count.guard(), limit, longest }
     }
 
     pub(crate) fn starting_with(self, start: Bytes) -> Self {
@@ -53,7 +53,7 @@ impl CountedBody {
             return Err(Status::already_exists(""));
         }
         let bytes = self.metadata_bytes + length;
-        let fits = before >= PREFIX_BYTES || bytes <= UNCOUNTED_BYTES || self.share.grow_to(bytes, self.limit);
+        let fits = before >= PREFIX_BYTES || bytes <= UNCOUNTED_BYTES || self.guard.grow_to(bytes, self.limit);
         if fits { Ok(()) } else { Err(Status::unavailable("")) }
     }
 }

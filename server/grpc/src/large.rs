@@ -1,6 +1,7 @@
 //! Receiving the request of a method that takes large values.
 //!
-//! A message starts with its length. A long one is read no further until its caller is known and their tenant has memory for it.
+//! A message starts with its length. A long one is read no further until its caller is known and their tenant has
+//! memory for it.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -46,7 +46,7 @@ pub(crate) fn overloaded(limit: &'static str) -> Error {
 pub(crate) struct Count(Arc<AtomicUsize>);
 
 /// Part of a [`Count`], given back when dropped.
-pub(crate) struct Share {
+pub(crate) struct CountGuard {
     count: Arc<AtomicUsize>,
     held: usize,
 }
@@ -56,25 +56,26 @@ impl Count {
         self.0.load(Relaxed)
     }
 
-    pub(crate) fn take_one(&self, limit: usize) -> Option<Share> {
-        let mut share = self.share();
-        share.grow_to(1, limit).then_some(share)
+    pub(crate) fn take_one(&self, limit: usize) -> Option<CountGuard> {
+        let mut guard = self.guard();
+        guard.grow_to(1, limit).then_some(guard)
     }
 
-    pub(crate) fn share(&self) -> Share {
-        Share { count: self.0.clone(), held: 0 }
+    pub(crate) fn guard(&self) -> CountGuard {
+        CountGuard { count: self.0.clone(), held: 0 }
     }
 }
 
-impl Share {
-    /// Whether the count is still within its limit. A lone share always is, so that no request is too large to wait for.
+impl CountGuard {
+    /// Whether the count is still within its limit. A lone guard always is, so that no request is too large to wait
+    /// for.
     pub(crate) fn grow_to(&mut self, amount: usize, limit: usize) -> bool {
         let more = amount - std::mem::replace(&mut self.held, amount);
         self.count.fetch_add(more, Relaxed) + more <= limit.max(amount)
     }
 }
 
-impl Drop for Share {
+impl Drop for CountGuard {
     fn drop(&mut self) {
         if self.held > 0 {
             self.count.fetch_sub(self.held, Relaxed);

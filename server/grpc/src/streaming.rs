@@ -9,7 +9,7 @@ use hyper::body::{Frame, Incoming};
 use leadkey_gateway::{Gateway, MethodId, Stream};
 use tonic::body::Body;
 
-use crate::limits::{Share, overloaded};
+use crate::limits::{CountGuard, overloaded};
 use crate::server::refuse;
 use crate::unary::{self, Messages};
 use crate::{Server, metadata};
@@ -22,7 +22,7 @@ pub(crate) async fn call(
     gateway: &Arc<Gateway>,
     method: MethodId,
     request: Request<Incoming>,
-    _opening: Share,
+    _opening: CountGuard,
 ) -> Response<Body> {
     let Some(place) = server.streams.take_one(server.options.limits.streams.get()) else {
         return refuse(request, overloaded("streams")).await;
@@ -40,7 +40,7 @@ pub(crate) async fn call(
 }
 
 /// hyper asks for more only when the caller has room for it, so a slow reader holds no more than a send buffer.
-fn respond(stream: Stream, place: Share) -> Response<Body> {
+fn respond(stream: Stream, place: CountGuard) -> Response<Body> {
     let mut headers = HeaderMap::from_iter([(http::header::CONTENT_TYPE, tonic::metadata::GRPC_CONTENT_TYPE)]);
     headers.extend(HeaderValue::try_from(stream.token()).ok().map(|token| (RESUME_TOKEN, token)));
     let frames = futures_util::stream::unfold(Some(Box::new((stream, place))), async |open| {

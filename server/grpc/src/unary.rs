@@ -16,7 +16,7 @@ use tonic::{Code, Streaming};
 
 use crate::codec::{PREFIX_BYTES, Raw};
 use crate::counted::CountedBody;
-use crate::limits::{Share, overloaded};
+use crate::limits::{CountGuard, overloaded};
 use crate::{Server, large, metadata};
 
 /// A caller who stops half way through a request gives up its place after this long.
@@ -33,7 +33,7 @@ pub(crate) async fn call(
     gateway: &Arc<Gateway>,
     method: MethodId,
     request: Request<Incoming>,
-    place: Share,
+    place: CountGuard,
 ) -> Response<Body> {
     let (mut head, body) = request.into_parts();
     let span = server.options.tracer.as_ref().and_then(|tracer| tracer.start(&head.headers));
@@ -116,7 +116,7 @@ pub(crate) fn refusal(error: Error) -> Reply {
     Err(error).into()
 }
 
-pub(crate) fn respond(reply: Reply, mut headers: HeaderMap, place: Option<Share>) -> Response<Body> {
+pub(crate) fn respond(reply: Reply, mut headers: HeaderMap, place: Option<CountGuard>) -> Response<Body> {
     metadata::write(&reply, &mut headers);
     let mut response = Response::new(match reply.result {
         Err(_) => Body::empty(),

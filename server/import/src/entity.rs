@@ -90,7 +90,7 @@ pub fn all<'a>(
             .min_by_key(|(name, sort)| (*sort != Some(label), name.len()));
         best.map_or(label, |(name, _)| name).to_owned()
     };
-    // Groups whose keys turn out alike cannot be told apart, so are one.
+    // Merge groups whose keys are alike, since their items cannot be told apart.
     let mut merged: Vec<(Vec<String>, Group<'a>)> = Vec::new();
     let is_alone = groups.len() == 1;
     for group in groups {

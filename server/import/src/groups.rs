@@ -103,7 +103,7 @@ fn marker(sample: &Sample) -> Option<&Text> {
     let is_marker = |name: &&Text, values: &Vec<&Value>| {
         let (spelt, texts) =
             (words(name).concat(), HashSet::<&str>::from_iter(values.iter().filter_map(|it| it.as_text())));
-        // A doubtful one must tell nothing that the keys do not: one value for each look of key.
+        // A doubtful marker is accepted only if it has one value for each shape of key.
         let follows_keys = || {
             let mut marks = BTreeMap::new();
             let is_consistent = sample.items.iter().all(|item| {

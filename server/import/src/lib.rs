@@ -84,7 +84,7 @@ pub fn draft(samples: &[Sample], tenancy: &Tenancy, package: Option<&str>) -> Re
         Some(package) => return Err(format!("{} is not a package name, such as `shop.v1`", shown(package))),
         None => format!("{}.v1", Names::fields().take(&first.definition.name)),
     };
-    // Tenancy has no say in the grain, so that the fields of a first draft can be named for the second.
+    // Group items without regard to tenancy, so that a user can name a first draft's field as the tenant.
     let mut grains = Vec::new();
     for sample in samples {
         let try_grain = |grain| assemble(&[(sample, grain)], &Tenancy::Undecided, &package).map(|draft| (grain, draft));

@@ -16,7 +16,7 @@ pub async fn sample(job: &Job<'_>, table: &str, count: NonZeroU32) -> Result<Vec
     let mut sweep = Sweep::new(vec![table.into()], SEGMENTS);
     let (mut items, mut bytes) = (Vec::new(), 0);
     while let Some(left) = count.get().checked_sub(items.len() as u32).filter(|left| *left > 0 && bytes < MOST_BYTES) {
-        // Only the items so far show how many more will fit.
+        // Estimate how many more items will fit from the sizes of those read so far.
         let fit = bytes.checked_div(items.len()).map_or(1, |each| (MOST_BYTES - bytes).div_ceil(each) as u32);
         let Some(round) = sweep.next_up_to(job, "sampling", left.min(fit).div_ceil(SEGMENTS.get())).await? else {
             break;

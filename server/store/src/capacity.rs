@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{IndexDefinition, Item, TableDefinition, Text, Value, Vector};
+use crate::{IndexDefinition, Item, TableDefinition, Text, Value};
 
 pub const READ_UNIT_BYTES: usize = 4096;
 pub const WRITE_UNIT_BYTES: usize = 1024;

@@ -5,14 +5,14 @@ use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use leadkey_engine::{Engine, OpenError, RecoveryError, Remote, Settings, Source, Window};
+use leadkey_engine::{BackupReader, Engine, OpenError, RecoveryError, Remote, Settings, Window};
 use leadkey_store::{ChangeFeed, FeedStart, Item, Store, TableAdmin, TableDefinition};
 
 use super::fixture::*;
 
 fn backup(data: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
-    leadkey_engine::backup(Source::open(data, &Settings::default()).unwrap(), &mut bytes, drop).unwrap();
+    leadkey_engine::backup(BackupReader::open(data, &Settings::default()).unwrap(), &mut bytes, drop).unwrap();
     bytes
 }
 
@@ -100,7 +100,7 @@ async fn a_restored_directory_takes_writes_and_honours_no_old_cursor_or_token() 
     changes_from(&fixture.engine, &mut cursor).await;
     fixture.close();
     let into = fixture.beside("restored");
-    restore(Source::open(&fixture.data(), &Settings::default()).unwrap(), Some(before), &into).unwrap();
+    restore(BackupReader::open(&fixture.data(), &Settings::default()).unwrap(), Some(before), &into).unwrap();
     let engine = Engine::open(&into, Settings::default()).unwrap();
     assert!(engine.follow(TABLE, cursor).await.unwrap().is_none());
     engine.transact([add("a", "n", 1)].into(), "undone").await.unwrap();
@@ -159,7 +159,7 @@ async fn a_restore_that_was_killed_does_not_open() {
 async fn a_backup_of_a_mistyped_path_creates_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let missing = folder.path().join("missing");
-    assert!(matches!(Source::open(&missing, &Settings::default()), Err(RecoveryError::NoDatabase(_))));
+    assert!(matches!(BackupReader::open(&missing, &Settings::default()), Err(RecoveryError::NoDatabase(_))));
     assert!(!missing.exists());
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use leadkey_engine::fuzzing::bytes::{Reader, put_bytes, put_number};
-use leadkey_engine::{Engine, Source, restore};
+use leadkey_engine::{BackupReader, Engine, restore};
 use leadkey_store::{Change, ChangeFeed, FeedStart, Item, ItemKey, Scan, Store, TableAdmin, Write};
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -38,7 +38,7 @@ static SOUND: LazyLock<Vec<Frame>> = LazyLock::new(|| {
     fs::create_dir_all(directory.join("objects/shared")).unwrap();
     fs::write(directory.join("objects/shared/a"), "contents").unwrap();
     let mut backup = Vec::new();
-    Source::open(&directory, &engine_settings()).unwrap().read_to_end(&mut backup).unwrap();
+    BackupReader::open(&directory, &engine_settings()).unwrap().read_to_end(&mut backup).unwrap();
     frames(&backup)
 });
 
@@ -57,7 +57,7 @@ pub fn run(bytes: &[u8]) {
     let directory = folder.path().join("restored");
     match restore(&backup[..], goes_back.then_some(window.from), &directory, &engine_settings(), |_| ()) {
         Ok(_) => drop(runtime().block_on(exercise(&directory))),
-        Err(error) => assert!(Source::open(&directory, &engine_settings()).is_err(), "{error}"),
+        Err(error) => assert!(BackupReader::open(&directory, &engine_settings()).is_err(), "{error}"),
     }
     assert!(folder.path().read_dir().unwrap().all(|entry| entry.unwrap().path() == directory));
 }

@@ -1,8 +1,8 @@
 //! Budgets as the gateway uses them. The clock is paused, so only `advance` refills a bucket.
 
+mod admission;
 mod caps;
 mod rates;
-mod turns;
 
 use std::pin::pin;
 

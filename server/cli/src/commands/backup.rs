@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use humantime::format_rfc3339_millis;
-use leadkey_engine::{Source, Window};
+use leadkey_engine::{BackupReader, Window};
 
 use crate::config::ConfigFile;
 use crate::progress::megabytes_reporter;
@@ -22,7 +22,7 @@ pub fn run(Arguments { file, to }: Arguments) -> Result<()> {
     let config = file.read()?;
     let (data, settings) = config.embedded("backup")?;
     let copy = |target: &mut dyn Write| -> Result<Window> {
-        let window = leadkey_engine::backup(Source::open(data, settings)?, &mut *target, megabytes_reporter())?;
+        let window = leadkey_engine::backup(BackupReader::open(data, settings)?, &mut *target, megabytes_reporter())?;
         Ok(target.flush().map(|()| window)?)
     };
     if to == Path::new("-") {

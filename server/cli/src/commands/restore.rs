@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use humantime::format_rfc3339_millis;
-use leadkey_engine::{Settings, Source};
+use leadkey_engine::{BackupReader, Settings};
 
 use crate::config::ConfigFile;
 use crate::progress::megabytes_reporter;
@@ -44,7 +44,7 @@ pub fn run(Arguments { file, from, at, to }: Arguments) -> Result<()> {
     };
     let source: Box<dyn Read> = match from {
         _ if from == Path::new("-") => Box::new(std::io::stdin()),
-        _ if from.is_dir() => Box::new(Source::open(&from, &settings)?),
+        _ if from.is_dir() => Box::new(BackupReader::open(&from, &settings)?),
         _ => Box::new(File::open(&from).with_context(|| format!("cannot read {}", from.display()))?),
     };
     let window = leadkey_engine::restore(source, at, &to, &settings, megabytes_reporter())?;

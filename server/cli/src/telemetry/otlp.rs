@@ -11,7 +11,8 @@ const STATUS_ERROR: i32 = 2;
 
 pub fn encode(service_name: &str, spans: impl Iterator<Item = trace::Span>) -> Vec<u8> {
     let identity = vec![text("service.name", service_name), text("service.version", env!("CARGO_PKG_VERSION"))];
-    let scope_spans = ScopeSpans { scope: Scope { name: "leadkey".into() }, spans: spans.map(Span::from).collect() };
+    let scope_spans =
+        ScopeSpans { scope: InstrumentationScope { name: "leadkey".into() }, spans: spans.map(Span::from).collect() };
     Export { resource_spans: ResourceSpans { resource: Resource { attributes: identity }, scope_spans } }
         .encode_to_vec()
 }
@@ -77,13 +78,13 @@ struct Resource {
 #[derive(Message)]
 struct ScopeSpans {
     #[prost(message, required, tag = 1)]
-    scope: Scope,
+    scope: InstrumentationScope,
     #[prost(message, repeated, tag = 2)]
     spans: Vec<Span>,
 }
 
 #[derive(Message)]
-struct Scope {
+struct InstrumentationScope {
     #[prost(string, tag = 1)]
     name: String,
 }

@@ -11,9 +11,9 @@ use crate::view::View;
 use crate::{OpenError, Remote, Settings};
 
 /// The bytes of a backup of a data directory, as of the moment at which this was opened.
-pub struct Source(Box<dyn Read + Send>);
+pub struct BackupReader(Box<dyn Read + Send>);
 
-impl Source {
+impl BackupReader {
     /// Asks the process that has the directory open, if one does. Otherwise reads it, and changes none of its data.
     pub fn open(directory: &Path, settings: &Settings) -> Result<Self> {
         settings.check()?;
@@ -34,7 +34,7 @@ impl Source {
     }
 }
 
-impl Read for Source {
+impl Read for BackupReader {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         self.0.read(bytes)
     }

@@ -12,7 +12,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-pub use backup::{Source, backup};
+pub use backup::{BackupReader, backup};
 pub use frames::Frames;
 use humantime::format_rfc3339_millis;
 pub use restore::restore;

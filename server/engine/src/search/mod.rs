@@ -9,7 +9,7 @@ use self::score::Scorer;
 use crate::error::damage;
 use crate::format::{item, key, vector};
 use crate::partitions::Access;
-use crate::read::{Reader, Source};
+use crate::read::{ReadTarget, Reader};
 
 /// DynamoDB bills no search as less.
 const LEAST_BYTES: u64 = 1024;
@@ -18,7 +18,7 @@ impl Reader<'_> {
     pub fn search(self, search: &Search) -> Result<Metered<Hits>> {
         let table = self.catalog.table(&search.table)?;
         let definition = validate_search(&table.definition, search)?;
-        let source = Source::of(table, Some(&search.index))?;
+        let source = ReadTarget::of(table, Some(&search.index))?;
         let collection = key::collection(source.space, source.key, &search.equal);
         let (hash, partitions) = (key::hash(&collection), table.serving(source.index));
         partitions.admit(Access::Read, hash, source.key, &search.equal)?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leadkey_cache::{CacheTag, CacheTags, Entry, Role};
+use leadkey_cache::{CacheTag, CacheTags, Entry, FlightRole};
 use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::Caching;
 use smallvec::SmallVec;
@@ -27,7 +27,7 @@ pub(super) async fn read(
     }
     // Boxed, so that a hit does not carry the state of a read.
     let reply = Box::pin(fill(context, &key, caching, oldest_wanted)).await?;
-    // A backend that stalls also fills the lines in which reads wait.
+    // A stalled backend also fills the queues in which reads wait, so `OVERLOADED` counts as its failure.
     let backend_failed = reply.result.as_ref().is_err_and(|error| {
         matches!(error.reason(), Reason::BackendUnavailable | Reason::Throttled | Reason::Overloaded)
     });
@@ -44,16 +44,16 @@ async fn fill(context: &Context, key: &[u8], caching: Caching, oldest_wanted: Du
     let mut tags = bound.tags(context);
     follow_changes(context, &bound, caching, &mut tags);
     let leader = loop {
-        let mut landing = match cache.join(key, &tags, max_age) {
-            Role::Lead(leader) => break leader,
-            Role::Follow(landing) => landing,
+        let mut receiver = match cache.join(key, &tags, max_age) {
+            FlightRole::Lead(leader) => break leader,
+            FlightRole::Follow(receiver) => receiver,
         };
-        match timeout_at(context.deadline, landing.wait_for(Option::is_some)).await {
-            Ok(Ok(landed)) => match landed.as_ref() {
+        match timeout_at(context.deadline, receiver.wait_for(Option::is_some)).await {
+            Ok(Ok(result)) => match result.as_ref() {
                 Some(entry) if entry.is_unexpired(context.permit.now) && entry.began.elapsed() < max_age => {
                     return Ok(served(entry, CacheStatus::Hit));
                 }
-                // Too slow a read to share: this caller makes its own.
+                // The leader's result is too old for this caller, which reads for itself.
                 _ => {}
             },
             Ok(Err(_leader_left)) => continue,
@@ -61,16 +61,16 @@ async fn fill(context: &Context, key: &[u8], caching: Caching, oldest_wanted: Du
                 return Ok(Err(Error::new(Reason::BackendUnavailable, "the backend did not answer in time")).into());
             }
         }
-        if let Role::Lead(leader) = cache.join(key, &tags, Duration::ZERO) {
+        if let FlightRole::Lead(leader) = cache.join(key, &tags, Duration::ZERO) {
             break leader;
         }
     };
-    // Another read may have landed between the miss and now.
+    // Another read may have filled the cache since the miss.
     if let Some(entry) = cache.find(key, max_age, context.permit.now) {
         return Ok(served(&entry, CacheStatus::Hit));
     }
     let (reply, expiry) = bound.execute(context, cache.may_lag(&tags), CacheStatus::Miss).await;
-    // A failure from this caller's own deadline is not the followers'.
+    // Do not give followers a failure that came from this caller's own deadline.
     if reply.result.is_ok() || Instant::now() < context.deadline {
         let entry = Entry {
             result: reply.result.clone(),
@@ -80,7 +80,7 @@ async fn fill(context: &Context, key: &[u8], caching: Caching, oldest_wanted: Du
             lifetime: caching.lifetime(),
             tenant_hash: xxh3_64_with_seed(context.permit.tenant().unwrap_or_default().as_bytes(), 0),
         };
-        cache.land(leader, entry);
+        cache.complete(leader, entry);
     }
     Ok(reply)
 }

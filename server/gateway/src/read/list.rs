@@ -11,7 +11,7 @@ use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
 use leadkey_store::{IndexDefinition, Item, KeyAttribute, Query, TableDefinition, Text, Value};
 
 use super::Answer;
-use super::cursor::{Cursor, Passed};
+use super::page_token::{PageTokens, Passed};
 use super::selection::{Selected, ranges};
 use super::stream::{Fetch, Row, Stream};
 use crate::bind;
@@ -34,7 +34,7 @@ pub(super) struct Listing<'a> {
     passed: Passed,
     outputs: &'a [Output],
     /// How many more items the page takes.
-    room: usize,
+    remaining: usize,
     is_resumable: bool,
     examined: usize,
     taken: usize,
@@ -57,7 +57,7 @@ impl<'a> Listing<'a> {
         let sort = &index.map_or(&table.key, |index| &index.key).sort;
         let token =
             context.permit.given(list.page_token.as_ref()).and_then(Value::as_text).filter(|token| !token.is_empty());
-        let restore = |token| Cursor { context, list, key_names: &key_names }.restore(token, &mut streams);
+        let restore = |token| PageTokens { context, list, key_names: &key_names }.restore(token, &mut streams);
         let mut passed = token.map(restore).transpose()?.unwrap_or_default();
         // With no repeated field, each page is the next items that fit.
         if passed.filled.len() != response.outputs.len() || response.outputs.iter().all(|output| !output.repeated) {
@@ -66,7 +66,7 @@ impl<'a> Listing<'a> {
         Ok(Self {
             passed,
             sort,
-            room: page_size(context, list)?,
+            remaining: page_size(context, list)?,
             is_resumable: response.next_page_token.is_some(),
             outputs: &response.outputs,
             item_bytes: context.route().item_bytes(),
@@ -104,7 +104,7 @@ impl<'a> Listing<'a> {
         let consistent = self.list.consistent || (consistent && self.index.is_none_or(|index| index.local));
         self.streams.iter_mut().for_each(|stream| stream.range.set_consistent(consistent));
         let mut has_read = false;
-        while self.room > 0 && !(self.is_resumable && answer.response.size() > PAGE_BYTES) {
+        while self.remaining > 0 && !(self.is_resumable && answer.response.size() > PAGE_BYTES) {
             // Nothing is taken while a shard's next item is unknown, since it might come first.
             if self.streams.iter().any(Stream::is_hungry) {
                 match self.refill(handle, consistent, has_read).await {
@@ -158,11 +158,11 @@ impl<'a> Listing<'a> {
 
     /// Enough to fill the page, going by how many items have been passed over so far.
     fn wanted_from_each(&self) -> f64 {
-        let room =
-            if self.outputs.iter().any(|output| output.repeated) { self.room } else { self.outputs.len().max(1) };
-        // One more tells whether the list ends here, which spares the caller an empty last page.
-        let wanted =
-            room as f64 * (self.examined + 1) as f64 / (self.taken + 1) as f64 + f64::from(u8::from(self.is_resumable));
+        let remaining =
+            if self.outputs.iter().any(|output| output.repeated) { self.remaining } else { self.outputs.len().max(1) };
+        // Read one extra item to learn whether the list ends here, which spares the caller an empty last page.
+        let wanted = remaining as f64 * (self.examined + 1) as f64 / (self.taken + 1) as f64
+            + f64::from(u8::from(self.is_resumable));
         List::share_of(wanted, self.streams.iter().filter(|stream| !stream.is_finished()).count())
     }
 
@@ -206,7 +206,7 @@ impl<'a> Listing<'a> {
             answer.response.push(context, output, item)?;
             answer.depends_on(selected.entity, item);
             self.taken += 1;
-            self.room = if self.passed.filled.contains(&false) { self.room - 1 } else { 0 };
+            self.remaining = if self.passed.filled.contains(&false) { self.remaining - 1 } else { 0 };
             return answer.response.check_size();
         }
         Standing::OtherEntity.counted(context);
@@ -220,8 +220,8 @@ impl<'a> Listing<'a> {
         if let Some(number) = context.method().response.next_page_token
             && !self.streams.iter().all(Stream::is_finished)
         {
-            let cursor = Cursor { context, list: self.list, key_names: &self.key_names };
-            let token = cursor.save(&self.streams, &self.passed);
+            let tokens = PageTokens { context, list: self.list, key_names: &self.key_names };
+            let token = tokens.save(&self.streams, &self.passed);
             write_bytes(number, token.as_bytes(), &mut answer.response.encoded);
         }
         Ok(())

@@ -1,9 +1,9 @@
 //! The read path: cache, then bind, execute and respond.
 
 mod cached;
-mod cursor;
 mod get;
 mod list;
+mod page_token;
 mod reservation;
 mod search;
 mod selection;
@@ -129,7 +129,7 @@ impl<'a> Bound<'a> {
             Ok(answer) => (Ok(answer.response.encoded), answer.expiry),
             Err(refusal) => (Err(refusal), None),
         };
-        // The cache counts only the length, so what it will keep is shrunk.
+        // The cache counts a response's length and not its capacity, so shrink one that it will keep.
         let bytes = |encoded: Vec<u8>| match status {
             CacheStatus::Miss => Bytes::from(encoded.into_boxed_slice()),
             _ => Bytes::from(encoded),
@@ -147,7 +147,7 @@ impl<'a> Bound<'a> {
             Self::List(listing) => Box::pin(listing.execute(&handle, consistent, &mut answer)).await,
             Self::Search(searching) => Box::pin(searching.execute(&handle, &mut answer)).await,
         };
-        // A failure says nothing of the method's sizes, but finding nothing does.
+        // Learn the response's size from a success or a `NOT_FOUND`, but not from other failures.
         if outcome.as_ref().err().is_none_or(|error| error.reason() == Reason::NotFound) {
             reservation.settle(context, answer.response.encoded.len()).await?;
         }

@@ -1,7 +1,8 @@
 //! The memory that reads' responses hold, from before their items are read until the transport has sent them.
 //!
-//! A read waits for as much memory as its method's responses have lately taken, or as its tenant's have if that is less.
-//! One that proves far larger cannot wait, since it already has its memory, so it is refused unless memory is free.
+//! A read waits for as much memory as its method's responses have lately taken, or as its tenant's have if that is
+//! less. One that proves far larger cannot wait, since it already has its memory, so it is refused unless memory is
+//! free.
 
 use std::sync::Arc;
 

@@ -60,7 +60,7 @@ impl<'a> Searching<'a> {
     pub async fn execute(mut self, handle: &Handle<'_>, answer: &mut Answer) -> Result<()> {
         let (context, top_k) = (handle.context, self.top_k as usize);
         let (mut records, hits) = self.closest(handle, self.top_k).await?;
-        // Expired items, and those of other entities, took some of the places.
+        // Some of the hits were expired or of other entities.
         if records.len() < top_k && hits == top_k && self.top_k < limits::SEARCH_RESULTS {
             records = self.closest(handle, limits::SEARCH_RESULTS).await?.0;
         }

@@ -1,4 +1,4 @@
-//! The watch path: bind, take a seat at the table's feed, and from then on send what the caller may see.
+//! The watch path: bind, open a cursor on the table's feed, and then send what the caller may see.
 
 mod token;
 mod view;
@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leadkey_auth::Validity;
-use leadkey_budget::StreamPlace;
+use leadkey_budget::StreamSlot;
 use leadkey_error::{Error, Reason, Result};
-use leadkey_feed::{Counted, Entry, Feeds, Interest, Next, Seat, resume};
+use leadkey_feed::{Cursor, Entry, Feeds, GaugeGuard, Next, Subscription, resume};
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::{Operation, Watch};
 use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
@@ -20,13 +20,13 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::token::{Place, Tokens};
+use self::token::{ResumePoint, Tokens};
 use self::view::View;
 use crate::context::Context;
 
 /// Between the checks that the stream may go on.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// What a stream sends at once, and so what one that is not being read holds, give or take a change.
+/// About how much a stream sends at once, and so how much an unread stream holds.
 const BATCH_BYTES: usize = 32 << 10;
 /// A stream waits this long for its budget, and no longer.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -36,14 +36,14 @@ pub struct Stream {
     context: Context,
     validity: Validity,
     feeds: Arc<Feeds>,
-    interest: Interest,
+    subscription: Subscription,
     view: View,
     tokens: Tokens,
     /// Where the caller is once they have all that has been sent.
-    place: Place,
-    /// Where they were on taking a seat that may be before that place. One at the head needs none.
-    seated_at: FeedPosition,
-    seating: Seating,
+    resume_point: ResumePoint,
+    /// The caller's position when the cursor was opened. The cursor may start earlier, and those changes are skipped.
+    opened_at: FeedPosition,
+    cursor: CursorState,
     /// Bytes sent and not yet charged.
     unpaid: usize,
     last_sent: Instant,
@@ -51,13 +51,13 @@ pub struct Stream {
     retired: CancellationToken,
     ended: Option<Error>,
     changes_sent: Counter,
-    _held: (StreamPlace, Counted),
+    _held: (StreamSlot, GaugeGuard),
 }
 
-enum Seating {
-    Seated(Seat),
+enum CursorState {
+    Open(Cursor),
     /// On a task of its own, since others wait for its turn to end and this stream may not be polled.
-    CatchingUp(AbortOnDropHandle<Result<Seat>>),
+    CatchingUp(AbortOnDropHandle<Result<Cursor>>),
 }
 
 fn plan(context: &Context) -> Result<&Watch> {
@@ -78,39 +78,40 @@ impl Stream {
         charge(&context, 1, context.deadline).await?;
         let counted = context.route().budget.open_stream(&context.permit.caller)?;
 
-        let (interest, retired) = (feeds.follow(watch.table, &view.table, Duration::ZERO), feeds.retired.child_token());
-        let joined = retired.run_until_cancelled(interest.feed.join(view.lane.as_ref(), context.deadline)).await;
+        let (subscription, retired) =
+            (feeds.follow(watch.table, &view.table, Duration::ZERO), feeds.retired.child_token());
+        let joined = retired.run_until_cancelled(subscription.feed.join(view.topic.as_ref(), context.deadline)).await;
         feeds.check_serving()?;
-        let (seat, position) = joined.ok_or_else(no_feed)??;
+        let (cursor, position) = joined.ok_or_else(no_feed)??;
         let method = context.method().name.to_string();
         let mut stream = Self {
-            seated_at: FeedPosition::default(),
-            place: Place { position, tolerates_before: 0 },
-            seating: Seating::Seated(seat),
+            opened_at: FeedPosition::default(),
+            resume_point: ResumePoint { position, tolerates_before: 0 },
+            cursor: CursorState::Open(cursor),
             unpaid: 0,
             ended: None,
             last_sent: Instant::now(),
             next_check: Box::pin(sleep_until(Instant::now())),
             changes_sent: counter!("leadkey_watch_changes_total", "method" => method.clone()),
-            _held: (counted, Counted::new(gauge!("leadkey_watch_streams", "method" => method))),
+            _held: (counted, GaugeGuard::new(gauge!("leadkey_watch_streams", "method" => method))),
             context,
             validity,
             feeds,
-            interest,
+            subscription,
             view,
             tokens,
             retired,
         };
         if let Some(start) = start {
-            stream.place = start;
-            stream.find_seat();
+            stream.resume_point = start;
+            stream.open_cursor();
         }
         Ok(stream)
     }
 
     /// Resumes after all that has been sent.
     pub fn token(&self) -> String {
-        self.tokens.seal(&self.context, &self.place)
+        self.tokens.seal(&self.context, &self.resume_point)
     }
 
     /// The next responses. An error ends the stream, and comes after a last bookmark. A token in the error itself
@@ -144,33 +145,33 @@ impl Stream {
                 self.retired.run_until_cancelled(sleep_until(until)).await;
                 continue;
             }
-            let seat = match &mut self.seating {
-                Seating::Seated(seat) => seat,
-                Seating::CatchingUp(task) => {
+            let cursor = match &mut self.cursor {
+                CursorState::Open(cursor) => cursor,
+                CursorState::CatchingUp(task) => {
                     tokio::select! {
-                        seat = task => self.seating = Seating::Seated(seat.map_err(|_| resume("drain", "the sidecar is stopping"))??),
+                        cursor = task => self.cursor = CursorState::Open(cursor.map_err(|_| resume("drain", "the sidecar is stopping"))??),
                         () = &mut self.next_check => {}
                         () = self.retired.cancelled() => {}
                     }
                     continue;
                 }
             };
-            match seat.look() {
+            match cursor.peek() {
                 Next::Entries(entries) => match self.respond(entries).await? {
                     responses if responses.is_empty() => tokio::task::consume_budget().await,
                     responses => return Ok(responses),
                 },
-                Next::Missed if seat.is_live() => {
+                Next::Missed if cursor.is_live() => {
                     return Err(resume("slow_reader", "the stream was read more slowly than the table changed"));
                 }
-                Next::Missed => self.find_seat(),
+                Next::Missed => self.open_cursor(),
                 Next::End(head) => {
-                    self.place.position.merge(&head);
-                    self.find_seat();
+                    self.resume_point.position.merge(&head);
+                    self.open_cursor();
                 }
                 Next::Nothing => tokio::select! {
                     biased;
-                    () = seat.woken() => {}
+                    () = cursor.woken() => {}
                     () = &mut self.next_check => {}
                     () = self.retired.cancelled() => {}
                 },
@@ -178,11 +179,11 @@ impl Stream {
         }
     }
 
-    /// What allowed the stream must still hold.
+    /// Checks that the token and `require` still hold, and that changes are still arriving.
     fn check(&mut self) -> Result<()> {
         let left = self.validity.left()?;
         self.context.permit.renew(&self.context.services.parts.schema)?;
-        self.interest.feed.check_arriving()?;
+        self.subscription.feed.check_arriving()?;
         let interval = CHECK_INTERVAL.min(self.feeds.source.settings.bookmark_interval);
         self.next_check.as_mut().reset(Instant::now() + interval.min(left));
         Ok(())
@@ -203,21 +204,21 @@ impl Stream {
         }
     }
 
-    fn find_seat(&mut self) {
-        let (feed, lane, position) = (&self.interest.feed, self.view.lane.as_ref(), &self.place.position);
-        self.seated_at = position.clone();
-        self.seating = feed.seat(lane, position).map(Seating::Seated).unwrap_or_else(|| {
-            let task = tokio::spawn(feed.clone().catch_up(lane.cloned(), position.clone()));
-            Seating::CatchingUp(AbortOnDropHandle::new(task))
+    fn open_cursor(&mut self) {
+        let (feed, topic, position) = (&self.subscription.feed, self.view.topic.as_ref(), &self.resume_point.position);
+        self.opened_at = position.clone();
+        self.cursor = feed.cursor(topic, position).map(CursorState::Open).unwrap_or_else(|| {
+            let task = tokio::spawn(feed.clone().catch_up(topic.cloned(), position.clone()));
+            CursorState::CatchingUp(AbortOnDropHandle::new(task))
         });
     }
 
-    /// Passes the changes that were other tenants', or of other entities.
+    /// A response with only a token, which moves past the changes of other tenants and entities.
     fn bookmark(&mut self) -> Result<Vec<Vec<u8>>> {
-        if let Seating::Seated(seat) = &self.seating
-            && let Some(head) = seat.head()
+        if let CursorState::Open(cursor) = &self.cursor
+            && let Some(head) = cursor.head()
         {
-            self.place.position.merge(&head);
+            self.resume_point.position.merge(&head);
         }
         Ok(vec![self.with_token(&[])?])
     }
@@ -228,24 +229,24 @@ impl Stream {
             if self.context.route().returns_large {
                 self.context.extend_deadline();
             }
-            let tolerant = entry.mark.time < self.place.tolerates_before;
-            let response = match self.seated_at.covers(&entry.mark) {
+            let tolerant = entry.mark.time < self.resume_point.tolerates_before;
+            let response = match self.opened_at.covers(&entry.mark) {
                 true => Ok(None),
                 false => self.view.response(&self.context, plan(&self.context)?, &entry, tolerant).await,
             };
             let response = match response {
                 Ok(response) => response,
-                // What came before it goes out first.
+                // Send the earlier responses first. The next call meets this error again.
                 Err(_) if !responses.is_empty() => break,
                 Err(error) if error.reason() == Reason::BadStoredItem => {
-                    let beyond = Place { tolerates_before: entry.mark.time + 1, ..self.place.clone() };
+                    let beyond = ResumePoint { tolerates_before: entry.mark.time + 1, ..self.resume_point.clone() };
                     return Err(error.with_metadata("skip_token", self.tokens.seal(&self.context, &beyond)));
                 }
                 Err(error) => return Err(error),
             };
-            self.place.position.merge(&entry.position);
-            if let Seating::Seated(seat) = &mut self.seating {
-                seat.number = number + 1;
+            self.resume_point.position.merge(&entry.position);
+            if let CursorState::Open(cursor) = &mut self.cursor {
+                cursor.number = number + 1;
             }
             if let Some((response, charged)) = response {
                 self.unpaid += charged;

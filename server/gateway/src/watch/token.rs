@@ -16,7 +16,7 @@ const CLOCK_ERROR: Duration = Duration::from_secs(60);
 
 /// What a token holds.
 #[derive(Clone, Default)]
-pub(super) struct Place {
+pub(super) struct ResumePoint {
     pub position: FeedPosition,
     /// In changes before this time, an item that cannot be decoded counts as absent.
     pub tolerates_before: u64,
@@ -41,18 +41,18 @@ impl Tokens {
         }
     }
 
-    pub fn seal(&self, context: &Context, place: &Place) -> String {
+    pub fn seal(&self, context: &Context, point: &ResumePoint) -> String {
         let mut plain = Vec::with_capacity(64);
-        plain.extend(place.tolerates_before.to_be_bytes());
-        match place.position.marks.len() {
-            ..=TOKEN_MARKS => place.position.encode(&mut plain),
-            _ => place.position.shortened(TOKEN_MARKS).encode(&mut plain),
+        plain.extend(point.tolerates_before.to_be_bytes());
+        match point.position.marks.len() {
+            ..=TOKEN_MARKS => point.position.encode(&mut plain),
+            _ => point.position.shortened(TOKEN_MARKS).encode(&mut plain),
         }
         context.services.parts.sealer.seal(&self.associated_data, &plain)
     }
 
     /// Where the request starts, unless that is now. A token outranks a time, so a client need only add it.
-    pub fn start(&self, context: &Context, watch: &Watch, feed: &dyn ChangeFeed) -> Result<Option<Place>> {
+    pub fn start(&self, context: &Context, watch: &Watch, feed: &dyn ChangeFeed) -> Result<Option<ResumePoint>> {
         if let Some(token) =
             context.permit.given(watch.resume_token.as_ref()).and_then(Value::as_text).filter(|it| !it.is_empty())
         {
@@ -70,12 +70,12 @@ impl Tokens {
         if time > now + CLOCK_ERROR {
             return Err(Error::bad_request("start_time", "is in the future"));
         }
-        Ok(Some(Place { position: feed.position_at(time.min(now)), tolerates_before: 0 }))
+        Ok(Some(ResumePoint { position: feed.position_at(time.min(now)), tolerates_before: 0 }))
     }
 
-    fn open(&self, context: &Context, token: &str) -> Option<Place> {
+    fn open(&self, context: &Context, token: &str) -> Option<ResumePoint> {
         let plain = context.services.parts.sealer.open(&self.associated_data, token)?;
         let (time, position) = plain.split_first_chunk()?;
-        Some(Place { position: FeedPosition::decode(position)?, tolerates_before: u64::from_be_bytes(*time) })
+        Some(ResumePoint { position: FeedPosition::decode(position)?, tolerates_before: u64::from_be_bytes(*time) })
     }
 }

@@ -21,7 +21,7 @@ use crate::respond::Response;
 pub(super) struct View {
     selected: Vec<Selected>,
     /// `None` is every tenant's.
-    pub lane: Option<Text>,
+    pub topic: Option<Text>,
     /// The deployed name.
     pub table: Text,
 }
@@ -53,7 +53,7 @@ impl View {
             let key = context.filter(&selection.sort, &context.permit.bindings())?;
             for (at, field) in entity.fields.iter().enumerate() {
                 let Some(given) = key.bounds(at).equal else { continue };
-                // No key has an empty part, so the stream would be silent for ever.
+                // No key has an empty part, so the stream would never match an item.
                 if given.size() == 0 && entity.key_value(at, &Item::new()).is_none() {
                     return Err(Error::bad_request(&field.name, "is empty"));
                 }
@@ -68,7 +68,7 @@ impl View {
             let conceals = fields.iter().any(|field| !context.permit.scopes.covers(field.read_scopes));
             selected.push(Selected { condition: (!has_now).then_some(condition), conceals });
         }
-        let lane = match context.method().access.cross_tenant {
+        let topic = match context.method().access.cross_tenant {
             true if selected.len() == 1 => named_tenant.clone(),
             true => None,
             false => {
@@ -76,7 +76,7 @@ impl View {
             }
         };
         let table = context.listed_table(watch.table, named_tenant.as_deref())?;
-        Ok(Self { selected, lane, table })
+        Ok(Self { selected, topic, table })
     }
 
     /// The response without its token, and the bytes of it that are charged, if the caller sees anything change.
@@ -140,7 +140,7 @@ impl View {
         let mut selections = watch.selections.iter().zip(&self.selected);
         let Some((selection, selected)) = selections.find(|(it, _)| it.entity == image.entity) else { return Ok(None) };
         let (entity, bindings) = (&context.schema()[image.entity], Bindings { now: time, ..context.permit.bindings() });
-        // Nothing has expired at the start of time, so this asks only about soft deletes.
+        // With a time of zero nothing counts as expired, so `is_live` checks only for a soft delete.
         let Some(record) = visible_record(context, image)?.filter(|record| entity.is_live(record, Number::default()))
         else {
             return Ok(None);

@@ -72,7 +72,7 @@ async fn repair_keys(
                 Some((_, Some(changed))) => Cow::Owned(changed),
                 _ => return Ok(Outcome::Needless),
             },
-            // As when the keys would take it past the size of an item.
+            // For example, the new keys would make the item too large.
             Err(StoreError::Invalid(refusal)) => {
                 why = refusal;
                 break;

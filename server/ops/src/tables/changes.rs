@@ -44,7 +44,7 @@ impl<'a> Changes<'a> {
             _ => {}
         }
         self.change_throughput(None);
-        // An index that the schema does not name is another's to size.
+        // Leave the capacity of an index that the schema does not name as it is.
         for index in global_indexes(definition) {
             if self.settings.indexes.contains_key(index) {
                 self.change_throughput(Some(index.clone()));

@@ -1,4 +1,4 @@
-//! Whose turn it is among one tenant's calls.
+//! The order in which one tenant's calls are admitted.
 //!
 //! Only settled spend refuses a call. Reservations and the bound on unsettled calls make it wait, so a wrong estimate
 //! costs a little time and never a refusal.
@@ -21,9 +21,9 @@ pub(super) struct Waiter {
     pub answer: oneshot::Sender<Result<Ticket, Refusal>>,
 }
 
-/// A place among the tenant's unsettled calls.
+/// What was reserved for a call when its tenant's budget admitted it.
 #[derive(Clone, Copy)]
-pub(super) struct Turn {
+pub(super) struct Admission {
     pub estimate: Units,
     /// Whether the estimate comes from experience.
     pub learnt: bool,
@@ -32,7 +32,7 @@ pub(super) struct Turn {
     pub shadowed: Option<&'static str>,
 }
 
-impl Turn {
+impl Admission {
     pub fn needs(estimate: Units) -> [bool; 2] {
         estimate.map(|units| units > 0.0)
     }
@@ -51,12 +51,12 @@ impl State {
     }
 
     /// `None` means wait.
-    pub fn try_turn(&mut self, method: &MethodBudget, first_in_line: bool) -> Option<Result<Turn, Refusal>> {
+    pub fn try_admit(&mut self, method: &MethodBudget, first_in_queue: bool) -> Option<Result<Admission, Refusal>> {
         let side = method.side;
         let (estimate, learnt) = self.estimate(method);
         let mut shadowed = None;
         if let Some(refusal @ (Refusal::Spent { limit, .. } | Refusal::Crowded { limit })) =
-            self.exhausted(Turn::needs(estimate), [0.0; 2])
+            self.exhausted(Admission::needs(estimate), [0.0; 2])
         {
             self.history.of(method.id).refused += 1;
             if !self.limits.shadow {
@@ -64,57 +64,57 @@ impl State {
             }
             shadowed = Some(limit);
         }
-        let lane = &self.lanes[side];
-        let has_room = lane.unsettled < self.limits.max_unsettled[side] && lane.reserved < lane.balance;
-        if !(self.limits.shadow || (first_in_line && has_room)) {
+        let bucket = &self.buckets[side];
+        let has_capacity = bucket.unsettled < self.limits.max_unsettled[side] && bucket.reserved < bucket.balance;
+        if !(self.limits.shadow || (first_in_queue && has_capacity)) {
             return None;
         }
         let reserved =
             if learnt { estimate[side] } else { UNTRIED_RESERVE[side].min(self.burst(side) / UNTRIED_AT_ONCE) };
-        self.lanes[side].reserve(reserved);
-        Some(Ok(Turn { estimate, learnt, reserved, shadowed }))
+        self.buckets[side].reserve(reserved);
+        Some(Ok(Admission { estimate, learnt, reserved, shadowed }))
     }
 
-    pub fn join_line(&mut self, waiter: Waiter) -> Result<(), Refusal> {
-        let line = &mut self.lanes[waiter.method.side].waiting;
-        if line.len() >= self.limits.max_waiting {
-            line.retain(|waiter| !waiter.answer.is_closed());
+    pub fn enqueue(&mut self, waiter: Waiter) -> Result<(), Refusal> {
+        let queue = &mut self.buckets[waiter.method.side].waiting;
+        if queue.len() >= self.limits.max_waiting {
+            queue.retain(|waiter| !waiter.answer.is_closed());
         }
-        if line.len() >= self.limits.max_waiting {
+        if queue.len() >= self.limits.max_waiting {
             self.history.of(waiter.method.id).refused += 1;
             return Err(Refusal::Crowded { limit: "max_waiting" });
         }
-        line.push_back(waiter);
+        queue.push_back(waiter);
         Ok(())
     }
 
     /// Decides for as many waiters as it can, in order.
-    pub fn advance_line(&mut self, side: usize) -> Decided {
+    pub fn advance_queue(&mut self, side: usize) -> Decided {
         let mut decided = Vec::new();
-        while let Some(waiter) = self.lanes[side].waiting.pop_front() {
+        while let Some(waiter) = self.buckets[side].waiting.pop_front() {
             if waiter.answer.is_closed() {
                 continue;
             }
-            let Some(outcome) = self.try_turn(&waiter.method, true) else {
-                self.lanes[side].waiting.push_front(waiter);
+            let Some(outcome) = self.try_admit(&waiter.method, true) else {
+                self.buckets[side].waiting.push_front(waiter);
                 return Decided(decided);
             };
             decided.push((waiter, outcome));
         }
         // An idle tenant holds no memory from its busiest moment.
-        self.lanes[side].waiting.shrink_to_fit();
+        self.buckets[side].waiting.shrink_to_fit();
         Decided(decided)
     }
 }
 
 /// Answers to deliver once the account is unlocked: a ticket whose caller has gone settles on the spot.
 #[must_use]
-pub(super) struct Decided(Vec<(Waiter, Result<Turn, Refusal>)>);
+pub(super) struct Decided(Vec<(Waiter, Result<Admission, Refusal>)>);
 
 impl Decided {
     pub fn deliver(self, account: &Arc<Account>) {
         for (Waiter { method, answer }, outcome) in self.0 {
-            answer.send(outcome.map(|turn| Ticket::new(method, account.clone(), turn))).ok();
+            answer.send(outcome.map(|admission| Ticket::new(method, account.clone(), admission))).ok();
         }
     }
 }

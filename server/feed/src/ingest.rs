@@ -1,4 +1,4 @@
-//! Keeps a table's live tape going: by reading the backend, or by listening to the sidecar that was elected to.
+//! Fills a table's live buffer, from the backend or from the sidecar that was elected to read it.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use leadkey_store::{FeedPosition, FeedReader, FeedStart, micros};
 use metrics::{Gauge, counter, gauge};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::buffer::ChangeBuffer;
 use super::link::{Batch, Lease};
 use super::table::{refusal, unavailable};
-use super::tape::Tape;
 use super::{FeedLink, TableFeed};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -26,101 +26,101 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(900);
 const UNHEARD: Duration = Duration::from_secs(6);
 
 /// What callers are told, and what is logged.
-struct Trouble(Error, String);
+struct Failure(Error, String);
 
-impl From<leadkey_store::Error> for Trouble {
+impl From<leadkey_store::Error> for Failure {
     fn from(error: leadkey_store::Error) -> Self {
         Self(refusal(&error), error.to_string())
     }
 }
 
-impl Trouble {
+impl Failure {
     fn link(cause: impl std::fmt::Display) -> Self {
         Self(unavailable("the table's changes come over the fleet link, which is down"), format!("fleet link: {cause}"))
     }
 }
 
-/// Counts in a gauge while it lasts.
-pub struct Counted(Gauge);
+/// Adds one to a gauge until it is dropped.
+pub struct GaugeGuard(Gauge);
 
-impl Counted {
+impl GaugeGuard {
     pub fn new(gauge: Gauge) -> Self {
         gauge.increment(1);
         Self(gauge)
     }
 }
 
-impl Drop for Counted {
+impl Drop for GaugeGuard {
     fn drop(&mut self) {
         self.0.decrement(1);
     }
 }
 
 impl TableFeed {
-    pub(super) async fn pump(&self) -> Infallible {
+    pub(super) async fn ingest(&self) -> Infallible {
         loop {
             let outcome = match &self.feeds.source.link {
                 Some(link) => self.take_part(link).await,
                 None => self.read(None).await,
             };
-            if let Err(trouble) = outcome {
-                self.report(trouble);
+            if let Err(failure) = outcome {
+                self.report(failure);
                 sleep(RETRY_PAUSE.mul_f64(0.5 + fastrand::f64())).await;
             }
         }
     }
 
     /// Listens until elected, then reads until replaced.
-    async fn take_part(&self, link: &Arc<dyn FeedLink>) -> Result<(), Trouble> {
-        let messages = link.subscribe(&self.deployed).await.map_err(Trouble::link)?;
+    async fn take_part(&self, link: &Arc<dyn FeedLink>) -> Result<(), Failure> {
+        let messages = link.subscribe(&self.deployed).await.map_err(Failure::link)?;
         let lease = tokio::select! {
             lease = Lease::take(link, &self.feeds.tasks, format!("live:{}", self.deployed), ELECTION_PAUSE) => lease,
-            trouble = self.listen(messages) => return Err(trouble),
+            failure = self.listen(messages) => return Err(failure),
         };
-        let lease = lease.map_err(Trouble::link)?;
+        let lease = lease.map_err(Failure::link)?;
         tokio::select! {
             outcome = self.read(Some((link, &lease))) => outcome,
             () = lease.lost() => Ok(()),
         }
     }
 
-    async fn listen(&self, mut messages: BoxStream<'static, String>) -> Trouble {
+    async fn listen(&self, mut messages: BoxStream<'static, String>) -> Failure {
         loop {
             match timeout(UNHEARD, messages.next()).await {
                 Ok(Some(message)) => match Batch::open(&self.feeds.sealer, &self.deployed, &message) {
                     Some(batch) => self.record(batch),
                     None => {
-                        self.report(Trouble::link("a message cannot be opened; is auth.secret_file the same on all?"))
+                        self.report(Failure::link("a message cannot be opened; is auth.secret_file the same on all?"))
                     }
                 },
-                Ok(None) => return Trouble::link("the server closed the connection"),
-                Err(_) => return Trouble::link("the elected reader has not been heard"),
+                Ok(None) => return Failure::link("the server closed the connection"),
+                Err(_) => return Failure::link("the elected reader has not been heard"),
             }
-            // So that streams take each batch before the next can push it off the tape.
+            // Let streams read this batch before the next one can push it out of the buffer.
             tokio::task::yield_now().await;
         }
     }
 
-    async fn read(&self, elected: Option<(&Arc<dyn FeedLink>, &Lease)>) -> Result<(), Trouble> {
+    async fn read(&self, elected: Option<(&Arc<dyn FeedLink>, &Lease)>) -> Result<(), Failure> {
         let mut reader = self.open_reader(self.live().map(|live| live.head())).await?;
-        let _reading = Counted::new(gauge!("leadkey_feed_readers", "table" => self.label()));
+        let _reading = GaugeGuard::new(gauge!("leadkey_feed_readers", "table" => self.label()));
         tracing::info!(table = self.deployed.as_str(), "this sidecar is reading the table's changes");
         let (mut from, mut reported, mut was_current) = (reader.position().clone(), None::<Instant>, false);
         loop {
-            let page = match reader.next().await.map_err(Trouble::from) {
+            let page = match reader.next().await.map_err(Failure::from) {
                 Ok(Some(page)) => page,
                 Ok(None) => {
                     // If that leaves a gap, streams find it, and learn from the backend that it cannot be filled.
                     let lost = "changes were trimmed before they were read, or the stream has been turned off";
-                    self.report(Trouble(unavailable("the table's changes were interrupted"), lost.into()));
+                    self.report(Failure(unavailable("the table's changes were interrupted"), lost.into()));
                     sleep(RETRY_PAUSE).await;
                     reader = self.open_reader(None).await?;
                     from = reader.position().clone();
                     continue;
                 }
-                Err(trouble) if trouble.0.retry_after().is_none() => return Err(trouble),
-                Err(trouble) => {
-                    self.report(trouble);
+                Err(failure) if failure.0.retry_after().is_none() => return Err(failure),
+                Err(failure) => {
+                    self.report(failure);
                     sleep(RETRY_PAUSE / 10).await;
                     continue;
                 }
@@ -154,7 +154,7 @@ impl TableFeed {
     }
 
     /// Goes on from where the last reader stopped, if that can be done.
-    async fn open_reader(&self, stopped: Option<FeedPosition>) -> Result<Box<dyn FeedReader>, Trouble> {
+    async fn open_reader(&self, stopped: Option<FeedPosition>) -> Result<Box<dyn FeedReader>, Failure> {
         for start in stopped.map(FeedStart::After).into_iter().chain([FeedStart::Recent]) {
             if let Some(reader) = self.feeds.source.changes.follow(&self.deployed, start).await? {
                 return Ok(reader);
@@ -165,16 +165,16 @@ impl TableFeed {
 
     fn record(&self, Batch { from, changes, to, current }: Batch) {
         let live = self.live().filter(|live| live.head().includes(&from)).unwrap_or_else(|| {
-            let tape = Tape::new(from.clone());
+            let buffer = ChangeBuffer::new(from.clone());
             let mut broken = None;
-            self.state.send_modify(|state| broken = state.live.replace(tape.clone()));
-            // What was cached may have been written unseen. Streams find the gap at the old tape's end.
+            self.state.send_modify(|state| broken = state.live.replace(buffer.clone()));
+            // Cached items may have changed in the gap. Streams find the gap at the old buffer's end.
             self.feeds.cache.invalidate_here(CacheTag::table(&self.deployed), Duration::ZERO);
             if let Some(broken) = broken {
                 counter!("leadkey_feed_gaps_total", "table" => self.label()).increment(1);
-                self.shelve(broken);
+                self.archive(broken);
             }
-            tape
+            buffer
         });
         // The engine has no floor, and one shard.
         let reached = Some(to.floor).filter(|floor| *floor > 0).or(to.marks.first().map(|mark| mark.time));
@@ -191,7 +191,7 @@ impl TableFeed {
     }
 
     /// Logs the first failure of an outage, and the first of each other kind.
-    fn report(&self, Trouble(error, cause): Trouble) {
+    fn report(&self, Failure(error, cause): Failure) {
         counter!("leadkey_feed_failures_total", "table" => self.label()).increment(1);
         self.state.send_modify(|state| {
             if state.failure.as_ref().is_none_or(|last| last.message() != error.message()) {

@@ -24,14 +24,14 @@ pub(super) struct Passed {
 /// For each stream: `None` once it is finished, else the key values that its query does not already fix.
 type Positions = Vec<Option<Vec<Value>>>;
 
-pub(super) struct Cursor<'a> {
+pub(super) struct PageTokens<'a> {
     pub context: &'a Context,
     pub list: &'a List,
     /// The table's key attributes and the index's.
     pub key_names: &'a [&'a Text],
 }
 
-impl Cursor<'_> {
+impl PageTokens<'_> {
     pub fn save(&self, streams: &[Stream], passed: &Passed) -> String {
         let position = |stream: &Stream| {
             let values = |item: &Item| self.free_names(stream).filter_map(|name| item.get(name).cloned()).collect();
