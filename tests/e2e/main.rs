@@ -14,6 +14,7 @@ mod explain;
 mod freshness;
 mod harness;
 mod large;
+mod layers;
 mod limits;
 mod operations;
 mod patterns;
