@@ -5,13 +5,11 @@ use leadkey_store::{Item, Text, Value};
 /// The scope that lets a caller send `leadkey-tenant`.
 pub const ACT_AS_SCOPE: &str = "leadkey.act_as";
 
-const MAX_TENANT_BYTES: usize = 128;
-
 #[derive(Debug, Clone)]
 pub struct Caller {
     pub issuer: Text,
     pub subject: Text,
-    /// Has passed [`check_tenant`]. A job may have none.
+    /// Has passed [`leadkey_schema::check_tenant`]. A job may have none.
     pub tenant: Option<Text>,
     /// The tenant came from `leadkey-tenant`.
     pub acting: bool,
@@ -45,16 +43,5 @@ impl Caller {
         const FIXED: usize = 512;
         let scopes: usize = self.scopes.iter().map(|scope| size_of::<Text>() + scope.len()).sum();
         FIXED + scopes + self.claims.size() + self.claims.values_within() * size_of::<(Text, Value)>()
-    }
-}
-
-/// A tenant goes into keys, logs and IAM policies, so it may not hold the usual key delimiter or IAM's wildcards.
-pub fn check_tenant(tenant: &str) -> Result<(), String> {
-    if tenant.is_empty() || tenant.len() > MAX_TENANT_BYTES {
-        return Err(format!("a tenant is 1 to {MAX_TENANT_BYTES} bytes long, and this one is {}", tenant.len()));
-    }
-    match tenant.chars().find(|&found| found.is_control() || "#*?$".contains(found)) {
-        Some(found) => Err(format!("a tenant may not contain {found:?}")),
-        None => Ok(()),
     }
 }

@@ -19,12 +19,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use caller::{ACT_AS_SCOPE, Caller, Tier, check_tenant};
+pub use caller::{ACT_AS_SCOPE, Caller, Tier};
 pub use dev::DevIssuer;
 use issuer::Issuer;
 use jwks::SigningKey;
 use jwt::Jwt;
 use leadkey_error::{Error, Reason, Result};
+use leadkey_schema::check_tenant;
 use leadkey_store::clock::since_1970;
 use remembered::Remembered;
 pub use seal::{Sealer, random_bytes};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use leadkey_auth::check_tenant;
+use leadkey_schema::check_tenant;
 use leadkey_store::Text;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};

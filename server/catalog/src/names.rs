@@ -136,3 +136,9 @@ impl Name {
 fn is_table_name(name: &str) -> bool {
     name.len() >= 3 && leadkey_schema::is_resource_name(name)
 }
+
+impl leadkey_planner::Tables for TableNames {
+    fn deployed(&self, table: &str, tenant: Option<&str>) -> Result<Text> {
+        Self::deployed(self, table, tenant)
+    }
+}

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use leadkey_auth::check_tenant;
 use leadkey_catalog::TableNames;
 use leadkey_ops::{Job, Provision, Wanted};
 use leadkey_schema::Schema;
+use leadkey_schema::check_tenant;
 use leadkey_store::{TableDefinition, Text};
 
 use crate::backend::Backend;

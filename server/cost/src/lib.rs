@@ -15,7 +15,6 @@ mod values;
 mod writes;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use leadkey_budget as budget;
@@ -88,13 +87,12 @@ fn stored_bytes(item: &Item) -> usize {
     item.size() + ITEM_OVERHEAD_BYTES
 }
 
-pub async fn estimate(mut schema: Schema, traffic: &Traffic, settings: Settings<'_>) -> Result<Bill, Vec<Mistake>> {
+pub fn estimate(mut schema: Schema, traffic: &Traffic, settings: Settings<'_>) -> Result<Bill, Vec<Mistake>> {
     let mut checker = checker::Checker::new(traffic);
-    let typicals = Arc::new(checker.typicals(&schema));
+    let typicals = checker.typicals(&schema);
     writes::relax(&mut schema);
-    let schema = Arc::new(schema);
     let methods = checker.methods(&schema, &typicals);
-    let rehearsal = Rehearsal::new(schema.clone(), typicals.clone()).map_err(|problem| vec![problem.into()])?;
+    let rehearsal = Rehearsal::new(&schema, &typicals);
     let mut ledger = Ledger::new(&schema, traffic, traffic.prices.over(settings.prices));
     for (method, calls, rate) in methods {
         let reads = Reads { schema: &schema, typicals: &typicals, method, calls };
@@ -103,7 +101,7 @@ pub async fn estimate(mut schema: Schema, traffic: &Traffic, settings: Settings<
             Operation::GetTogether(steps) => reads.gets(steps, true),
             Operation::List(list) => reads.list(list),
             Operation::Search(search) => reads.search(search),
-            Operation::Write(writes) => rehearsal.usage(method, calls, writes.requires_idempotency_key).await,
+            Operation::Write(writes) => rehearsal.usage(method, calls, writes.requires_idempotency_key),
             // One reader of the table's stream serves every watch.
             Operation::Watch(watch) => {
                 // A change shows the item before and after.

@@ -76,7 +76,7 @@ impl Requests {
                 .into_iter()
                 .flat_map(|it| it.objects.iter().map(|(field, bytes)| (*field, Stock::one(*bytes, it.bytes))))
         };
-        let is_shown = |entity, field| !method.response.omitted.contains(&(entity, field));
+        let is_shown = |entity, field| !method.response.omits(entity, field);
         let mut requests = Self::default();
         for (entity, count) in returned {
             requests.gets += count * objects(*entity).filter(|(field, _)| is_shown(*entity, *field)).count() as f64;
@@ -94,8 +94,7 @@ impl Requests {
                 calls.sets.as_ref().is_none_or(|names| names.iter().any(|name| entity.fields[field].name == name));
             let is_given = step.values.iter().any(|binding| binding.field == field);
             let is_replaced = (is_given && is_named) || is_edited(step, field, |edit| matches!(edit, Edit::Set(_)));
-            let is_dropped = (step.verb == Verb::Delete && entity.delete_time.is_none())
-                || is_edited(step, field, |edit| *edit == Edit::Remove);
+            let is_dropped = step.removes_item || is_edited(step, field, |edit| *edit == Edit::Remove);
             requests.puts += count
                 * if is_replaced {
                     1.0

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use leadkey_schema::expr::{Edit, Expr, Place};
 use leadkey_schema::types::{Field, MessageId, Role, Type};
-use leadkey_schema::{Method, Operation, Schema, Step, Verb};
+use leadkey_schema::{Hoisted, Mask, Method, Operation, Schema, Step, Verb};
 use leadkey_store::{Item, Segment, Text, Value};
 
 use super::Typicals;
@@ -80,7 +80,16 @@ pub fn request(schema: &Schema, method: &Method, typicals: &Typicals, elements: 
             let fill = if entity.etag == Some(binding.field) { Fill::Value("".into()) } else { Fill::Nothing };
             fills.extend(path(step, &binding.value).map(|path| (path, fill)));
         }
-        fills.extend(step.update_mask.iter().map(|mask| (attributes(mask), Fill::Nothing)));
+        if let Mask::Given(mask) = &step.mask {
+            fills.extend(path(step, mask).map(|path| (path, Fill::Nothing)));
+        }
+        // Where a field stands in both, the one that the step does not use must not contradict the other.
+        for Hoisted { in_element, in_request } in &step.hoisted {
+            let both = path(step, &Expr::Each(in_element.clone())).into_iter().chain([attributes(in_request)]);
+            let both = Vec::from_iter(both);
+            let unused = both.iter().rev().find(|path| !fills.contains_key(*path));
+            fills.extend(unused.map(|path| (path.clone(), Fill::Nothing)));
+        }
         fills.extend(step.for_each.iter().map(|list| (attributes(list), Fill::Elements(elements))));
     }
     if let Operation::Write(writes) = &method.operation {

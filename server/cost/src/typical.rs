@@ -47,7 +47,7 @@ impl Typical {
             let field = &entity.fields[*at];
             let is_index_key = table.typed_attributes().any(|key| key.name == field.attribute);
             sizes[*at].is_none()
-                && field.role == Role::None
+                && field.role == Role::Unspecified
                 && !short.contains(at)
                 && !is_index_key
                 && maker.can_grow(&field.ty)

@@ -1,87 +1,55 @@
-//! What a write costs, found by running it through the gateway itself.
+//! What a write costs, found by planning it.
 //!
-//! Whether a write reads first, needs a transaction, or moves index keys and unique markers is the write planner's
-//! to say. So it is given a made-up request and made-up items, with every condition made to hold.
+//! Whether a write reads first, needs a transaction, or moves index keys and unique markers is the planner's to say. So
+//! it is given a made-up request and made-up items, with every condition made to hold.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::error::Error;
 
-use leadkey_auth::{DevIssuer, Identity, Sealer};
-use leadkey_budget as budget;
-use leadkey_budget::{Amount, Budgets};
-use leadkey_cache::Cache;
 use leadkey_catalog::TableNames;
-use leadkey_gateway::{Call, Gateway, Parts};
+use leadkey_planner::receipt::{Kept, Receipt, Receipts};
+use leadkey_planner::{
+    Commit, Generator, Instance, Invocation, Items, Next, Reads, Returned, Transaction, Unpacked, digest, respond,
+};
 use leadkey_schema::expr::{Expr, Predicate};
-use leadkey_schema::types::{Large, ScopeSet};
+use leadkey_schema::types::{ScopeSet, Type};
 use leadkey_schema::{Method, Operation, Schema, Step, Verb};
-use leadkey_store::{Kind, Segment};
-use prost_reflect::DynamicMessage;
-use serde_json::json;
+use leadkey_store::{Error as StoreError, Item, Kind, Segment, TableDefinition, Text, Value, clock};
 
 use super::request::request;
-use super::stage::{Role, Scene, Stage};
+use super::stage::{Expected, Stage};
 use super::traffic::Calls;
 use super::typical::TENANT;
 use super::{Typicals, Usage};
 
+/// What sealing adds to a response, before base64.
+const SEAL_BYTES: usize = 28;
+/// A plan of made-up items is complete long before this.
+const MOST_ROUNDS: usize = 200;
+
 /// Keeps what each condition needs to have read, and makes it hold whatever was read.
-///
-/// Large values are made up at their stored size, so are not packed again.
 pub fn relax(schema: &mut Schema) {
-    for large in
-        schema.entities.iter_mut().flat_map(|entity| &mut entity.fields).filter_map(|field| field.large.as_mut())
-    {
-        *large = Large { max_bytes: Large::ENTITY_BYTES, compress: false, offload_above: None };
-    }
     for method in &mut schema.methods {
         let Operation::Write(writes) = &mut method.operation else { continue };
-        method.access.require = Predicate::TRUE;
         for step in writes.steps.iter_mut().filter(|step| step.condition != Predicate::TRUE) {
             step.condition = Predicate::Or(vec![step.condition.clone(), Predicate::Not(step.condition.clone().into())]);
         }
     }
 }
 
-pub struct Rehearsal {
-    gateway: Arc<Gateway>,
-    stage: Arc<Stage>,
-    issuer: DevIssuer,
+pub struct Rehearsal<'a> {
+    schema: &'a Schema,
+    typicals: &'a Typicals,
+    tables: Vec<TableDefinition>,
 }
 
-impl Rehearsal {
+impl<'a> Rehearsal<'a> {
     /// The schema has been through [`relax`].
-    pub fn new(schema: Arc<Schema>, typicals: Arc<Typicals>) -> Result<Self, String> {
-        let stage = Arc::new(Stage {
-            tables: schema.table_definitions(),
-            schema: schema.clone(),
-            typicals,
-            scene: Default::default(),
-        });
-        let issuer = DevIssuer::random();
-        // The calls come as fast as they can, all from one tenant.
-        let mut budgets = budget::Settings::default();
-        budgets.tenant.read_units_per_second = Some(Amount::UNLIMITED);
-        budgets.tenant.write_units_per_second = Some(Amount::UNLIMITED);
-        let gateway = Gateway::new(Parts {
-            schema,
-            tables: TableNames::default(),
-            store: stage.clone(),
-            identity: Identity::development(&issuer),
-            budgets: Budgets::new(&budgets, Path::new(""))?,
-            sealer: Arc::new(Sealer::random()),
-            cache: Cache::new(Default::default()),
-            large: Default::default(),
-            responses: Default::default(),
-            feed: Default::default(),
-            writes: Default::default(),
-        });
-        Ok(Self { gateway, stage, issuer })
+    pub fn new(schema: &'a Schema, typicals: &'a Typicals) -> Self {
+        Self { schema, typicals, tables: schema.table_definitions() }
     }
 
     /// The mean over calls that create their item or not, and that have an idempotency key or not.
-    pub async fn usage(&self, method: &Method, calls: &Calls, needs_key: bool) -> Result<Usage, String> {
+    pub fn usage(&self, method: &Method, calls: &Calls, needs_key: bool) -> Result<Usage, String> {
         let with_key = if needs_key { 1.0 } else { calls.idempotency_keys.map_or(0.0, |share| share.0) };
         let new = calls.new_items.map_or(0.0, |share| share.0);
         let mut usage = Usage::default();
@@ -89,90 +57,185 @@ impl Rehearsal {
             for (has_key, share) in
                 [(true, with_key), (false, 1.0 - with_key)].into_iter().filter(|(_, share)| of_all * share > 0.0)
             {
-                usage.add(&self.call(method, calls, is_new, has_key).await?, of_all * share);
+                let call = self.call(method, calls, is_new, has_key);
+                usage.add(&call.map_err(refused)?, of_all * share);
             }
         }
         Ok(usage)
     }
 
-    async fn call(&self, method: &Method, calls: &Calls, is_new: bool, has_key: bool) -> Result<Usage, String> {
-        let (schema, steps, elements) = (&self.stage.schema, method.operation.steps(), calls.items.unwrap_or(1));
-        let role = |step: &Step| {
+    fn call(&self, method: &Method, calls: &Calls, is_new: bool, has_key: bool) -> Result<Usage, Box<dyn Error>> {
+        let (schema, elements) = (self.schema, calls.items.unwrap_or(1));
+        let sets = if is_new { None } else { calls.sets.as_deref() };
+        // Going through the wire leaves out the values that a real request would not have.
+        let mut body = Vec::new();
+        schema.messages.encode(
+            method.request,
+            &request(schema, method, self.typicals, elements, sets),
+            ScopeSet::ALL,
+            &mut body,
+        )?;
+        let call = Invocation {
+            schema,
+            method,
+            tables: &TableNames::default(),
+            request: &schema.messages.decode(method.request, &body)?,
+            tenant: Some(TENANT),
+            claims: &claims(method),
+            scopes: ScopeSet::ALL,
+            now: clock::now(),
+        };
+        let (instances, mut stage) = (Instance::all(&call, &mut Counter(0))?, self.stage(method, elements, is_new));
+        let receipts = has_key.then(|| Receipts::new(&call, digest::of(&"call"), digest::of(&"request")));
+        let receipt = |part| receipts.as_ref().map(|receipts| receipts.receipt(&call, part)).transpose();
+        if matches!(&method.operation, Operation::Write(writes) if writes.independent) {
+            if let Some(receipt) = receipt(None)? {
+                stage.commit(vec![receipt.put(&call, &[], &[], &[], Kept::Plain)])?;
+            }
+            for part in 0..instances.len() {
+                write(&mut stage, &call, &instances[part..=part], receipt(Some(part))?)?;
+            }
+        } else {
+            write(&mut stage, &call, &instances, receipt(None)?)?;
+        }
+        let units = stage.used.write_units();
+        if let Some(cap) = method.max_write_units.filter(|cap| units > f64::from(*cap)) {
+            return Err(format!("it writes {units} units, and its `max_write_units` is {cap}").into());
+        }
+        Ok(Usage { capacity: stage.used, receipt_bytes: stage.receipt_bytes as f64, ..Usage::default() })
+    }
+
+    fn stage(&self, method: &Method, elements: u32, is_new: bool) -> Stage<'_> {
+        let expected = |step: &Step| {
             let is_absent = matches!(step.verb, Verb::Create | Verb::Check { allows_absence: true })
                 || (is_new && step.verb.may_create());
-            let may_be_read = step.verb != Verb::Create || method.max_write_units.is_some();
-            Role {
+            Expected {
                 entity: step.entity,
                 verb: step.verb,
-                condition: (!is_absent).then(|| step.condition.clone()),
-                may_be_read,
+                condition: if is_absent { None } else { Some(step.condition.clone()) },
+                may_be_read: step.verb != Verb::Create || method.max_write_units.is_some(),
             }
         };
-        let cast =
-            steps.iter().flat_map(|step| (0..if step.for_each.is_some() { elements } else { 1 }).map(|_| role(step)));
-        *self.stage.scene.lock() =
-            Scene { cast: cast.collect(), entities: method.operation.entities(), ..Scene::default() };
+        let count = |step: &Step| if step.for_each.is_some() { elements } else { 1 };
+        let steps = method.operation.steps().iter();
+        Stage {
+            schema: self.schema,
+            tables: &self.tables,
+            typicals: self.typicals,
+            expected: steps.flat_map(|step| (0..count(step)).map(|_| expected(step))).collect(),
+            entities: method.operation.entities(),
+            items: Default::default(),
+            used: Default::default(),
+            receipt_bytes: 0,
+        }
+    }
+}
 
-        let (request, mut body) = (
-            request(schema, method, &self.stage.typicals, elements, calls.sets.as_deref().filter(|_| !is_new)),
-            Vec::new(),
-        );
-        let refused = |cause: &dyn std::fmt::Display| format!("a call with these sizes would be refused: {cause}");
-        schema.messages.encode(method.request, &request, ScopeSet::ALL, &mut body).map_err(|fault| refused(&fault))?;
-        let id = self.gateway.method(&format!("/{}", method.name)).ok_or("the method is not served")?;
-        let token = format!("Bearer {}", self.token(method));
-        let call = Call {
-            body: body.into(),
-            authorization: Some(&token),
-            idempotency_key: has_key.then_some("key"),
-            ..Call::default()
+fn refused(cause: Box<dyn Error>) -> String {
+    let cause =
+        cause.downcast_ref::<leadkey_error::Error>().map_or_else(|| cause.to_string(), |it| it.message().into());
+    format!("a call with these sizes would be refused: {cause}")
+}
+
+/// Does on the stage what the planner asks, as a sidecar does on its tables.
+fn write(
+    stage: &mut Stage<'_>,
+    call: &Invocation<'_>,
+    instances: &[Instance<'_>],
+    receipt: Option<Receipt<'_>>,
+) -> Result<(), Box<dyn Error>> {
+    let (transaction, mut known) = (Transaction { call, instances, has_receipt: receipt.is_some() }, Items::default());
+    let reads = if call.method.max_write_units.is_some() { Reads::All } else { Reads::Fewest };
+    for _ in 0..MOST_ROUNDS {
+        // Large values are made up at their stored size, so they are not packed again.
+        match transaction.plan(&known, reads, &mut Unpacked)? {
+            Next::Pack => {}
+            Next::Refuse(refusal) => return Err(refusal.into()),
+            Next::Read(addresses) | Next::ReadTogether(addresses) => {
+                let items = addresses.iter().map(|address| stage.read(address.key())).collect::<Result<_, _>>()?;
+                known.insert_snapshot(addresses, items);
+            }
+            Next::Commit(Commit { mut actions, items }) => {
+                if let Some(receipt) = &receipt {
+                    let response = response(call, instances, items.iter().map(|(_, returned)| returned))?;
+                    actions.push(receipt.put(call, instances, &items, &response, |response| kept(call, response)));
+                }
+                let addresses = Vec::from_iter(actions.iter().map(|action| action.address.clone()));
+                match stage.commit(actions) {
+                    Err(StoreError::ConditionFailed(failures)) => known.insert_failure(&addresses, failures),
+                    outcome => return Ok(outcome?),
+                }
+            }
+        }
+    }
+    Err("its plan never settles".into())
+}
+
+fn response<'a>(
+    call: &Invocation<'_>,
+    instances: &[Instance<'_>],
+    items: impl Iterator<Item = &'a Returned>,
+) -> Result<Vec<u8>, Box<dyn Error>> {
+    let mut encoded = Vec::new();
+    for (instance, returned) in instances.iter().zip(items) {
+        let Returned::Record(record) = returned else { continue };
+        for output in call.method.response.outputs_of(instance.at) {
+            respond::push(call, output, record, |_| {}, &mut encoded)?;
+        }
+    }
+    Ok(encoded)
+}
+
+/// A response that can have guarded fields is sealed, which only its size tells here.
+fn kept<'r>(call: &Invocation<'_>, response: &'r [u8]) -> Kept<'r> {
+    let returned = call.method.response.outputs.iter().map(|output| Type::Message(call.schema[output.entity].message));
+    let mut fields = returned.flat_map(|message| call.schema.messages.fields_inside(&message));
+    if fields.all(|field| field.read_scopes == ScopeSet::NONE) {
+        return Kept::Plain(response);
+    }
+    Kept::Sealed("x".repeat(((response.len() + SEAL_BYTES) * 4).div_ceil(3)).into())
+}
+
+/// A value of the right type for each claim that the method reads.
+fn claims(method: &Method) -> Item {
+    let mut claims = Value::M(Item::new());
+    for claim in &method.claims {
+        let Expr::Claim(path, kind) = claim else { continue };
+        let value = match kind {
+            Some(Kind::N) => 1.into(),
+            Some(Kind::Bool) => Value::Bool(true),
+            _ => "subject".into(),
         };
-        let reply = self.gateway.call(id, call).await;
-        let response = reply.result.map_err(|error| refused(&error.message()))?;
-        first_failure(method, &response).map_or(Ok(()), |message| Err(refused(&message)))?;
-
-        let Scene { mut used, receipt_bytes, .. } = std::mem::take(&mut *self.stage.scene.lock());
-        // A failed condition is billed, and no store reports that.
-        if let Some(step) = steps.first() {
-            used.add(&schema.table_of(&schema[step.entity]).name, None, 0.0, reply.write_units - used.write_units());
-        }
-        Ok(Usage { capacity: used, receipt_bytes: receipt_bytes as f64, ..Usage::default() })
+        let nested = path.nested.iter().rev().fold(value, |inner, segment| match segment {
+            Segment::Name(name) => Value::M(Item::from_iter([(name.clone(), inner)])),
+            Segment::Index(index) => Value::L(vec![inner; index.min(&64) + 1]),
+        });
+        merge(&mut claims, Value::M(Item::from_iter([(path.attribute.clone(), nested)])));
     }
-
-    fn token(&self, method: &Method) -> String {
-        let scopes = Vec::from_iter(
-            method.access.scopes.iter().chain(&self.stage.schema.field_scopes).map(|scope| scope.as_str()),
-        );
-        let mut claims = DevIssuer::claims(Some(TENANT), "subject", &scopes, Duration::from_secs(3600));
-        for claim in &method.claims {
-            let Expr::Claim(path, kind) = claim else { continue };
-            let value = match kind {
-                Some(Kind::N) => json!(1),
-                Some(Kind::Bool) => json!(true),
-                _ => json!("claim"),
-            };
-            let nested = path.nested.iter().rev().fold(value, |inner, segment| match segment {
-                Segment::Name(name) => json!({ name.as_str(): inner }),
-                Segment::Index(index) => json!(vec![inner; index.min(&64) + 1]),
-            });
-            merge(&mut claims, json!({ path.attribute.as_str(): nested }));
-        }
-        self.issuer.sign(&claims)
-    }
+    if let Value::M(claims) = claims { claims } else { Item::new() }
 }
 
 /// Adds what is missing, and replaces nothing.
-fn merge(held: &mut serde_json::Value, more: serde_json::Value) {
-    if let (Some(held), serde_json::Value::Object(more)) = (held.as_object_mut(), more) {
-        more.into_iter().for_each(|(name, value)| merge(held.entry(name).or_insert(value.clone()), value));
+fn merge(held: &mut Value, more: Value) {
+    let (Value::M(held), Value::M(more)) = (held, more) else { return };
+    for (name, value) in more {
+        match held.get_mut(&name) {
+            Some(held) => merge(held, value),
+            None => held.insert(name, value),
+        }
     }
 }
 
-/// A batch succeeds whatever becomes of its writes.
-fn first_failure(method: &Method, response: &[u8]) -> Option<String> {
-    let response = DynamicMessage::decode(method.descriptor.output(), response).ok()?;
-    let statuses = response.get_field_by_number(method.response.statuses?)?;
-    let message =
-        |status: &prost_reflect::Value| Some(status.as_message()?.get_field_by_name("message")?.as_str()?.to_owned());
-    statuses.as_list()?.iter().filter_map(message).find(|message| !message.is_empty())
+/// Ids as long as real ones.
+struct Counter(u32);
+
+impl Generator for Counter {
+    fn unique_id(&mut self) -> Text {
+        format!("{:Z>26}", self.random()).into()
+    }
+
+    fn random(&mut self) -> u32 {
+        self.0 += 1;
+        self.0
+    }
 }

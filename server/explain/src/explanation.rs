@@ -6,6 +6,7 @@ use leadkey_store::{Capacity, Text};
 use prost_reflect::DynamicMessage;
 use serde::Serialize;
 
+use crate::bindings::{StepBindings, bindings};
 use crate::notes::notes;
 use crate::policy::Rule;
 use crate::recorder::Exchange;
@@ -17,6 +18,7 @@ pub struct Explanation {
     pub operation: String,
     pub tenant: Option<Text>,
     pub policy: Vec<Rule>,
+    pub bindings: Vec<StepBindings>,
     pub requests: Vec<Exchange>,
     /// The least that the requests of the first round cost, where they succeed.
     pub least: Units,
@@ -56,6 +58,7 @@ impl Explanation {
         requests.iter().filter(|it| it.round == 1).for_each(|it| least.merge(&it.footprint.least));
         Ok(Self {
             notes: notes(gateway.schema(), request.method, &requests),
+            bindings: bindings(gateway.schema(), request.method),
             supposed: Supposed { items, response, refusal, units: Units { read_units, write_units } },
             least: Units::from(&least),
             method,

@@ -3,6 +3,7 @@
 //! Nothing here plans a call. The real gateway runs it in front of a store that records each request, and the DynamoDB
 //! store says what each looks like on the wire.
 
+mod bindings;
 pub mod declared;
 mod explanation;
 mod footprint;

@@ -64,7 +64,7 @@ fn of_writes(schema: &Schema, method: &Method, writes: &Writes, requests: &[Exch
     }];
     notes.extend(writes.independent.then_some("Each write of the batch is planned, sent and refused by itself."));
     let entities = || method.operation.entities().into_iter().map(|entity| &schema[entity]);
-    let is_fresh = |role| !matches!(role, Role::None | Role::Tenant | Role::Version);
+    let is_fresh = |role| !matches!(role, Role::Unspecified | Role::Tenant | Role::Version);
     let is_random = |key: &Key| key.shards.as_ref().is_some_and(|shards| shards.by.is_none());
     let mut uses_now = false;
     writes.steps.iter().for_each(|step| step.leaves(&mut |leaf| uses_now |= *leaf == Expr::Now));

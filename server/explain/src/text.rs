@@ -6,6 +6,7 @@ use leadkey_store::{Capacity, Charge, SortRange, Text, Value};
 use serde_json::{Value as Json, json};
 
 use crate::Explanation;
+use crate::bindings::StepBindings;
 use crate::explanation::Units;
 use crate::footprint::Touched;
 use crate::recorder::{Exchange, items};
@@ -17,6 +18,10 @@ impl Display for Explanation {
         let tenant = self.tenant.as_ref().map_or("with no tenant".into(), |tenant| format!("for tenant {tenant}"));
         writeln!(out, "{} ({}), {tenant}\n\nPolicy", self.method, self.operation)?;
         self.policy.iter().try_for_each(|rule| writeln!(out, "  {:9}  {}", rule.name, rule.text))?;
+        if !self.bindings.is_empty() {
+            writeln!(out, "\nBindings")?;
+            self.bindings.iter().try_for_each(|step| write!(out, "{step}"))?;
+        }
         if self.requests.is_empty() {
             write!(out, "\nThe call makes no request of the table, whatever is stored.")?;
             return self.notes.iter().try_for_each(|note| bullet(out, note));
@@ -70,6 +75,21 @@ impl Explanation {
             writeln!(out, "  {:9}  {}{}", "answer", answer.summary, billed.unwrap_or_default())?;
         }
         writeln!(out, "\n  {}", layout(&request.wire.body, 2, 2))
+    }
+}
+
+impl Display for StepBindings {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let reads = if self.may_go_blind { "" } else { ", which reads first" };
+        writeln!(out, "  {}{reads}", self.step)?;
+        let parts =
+            [("key", &self.key[..]), ("from", &self.values), ("mask", self.mask.as_slice()), ("etag", &self.etag)];
+        for (label, lines) in parts {
+            for (at, line) in lines.iter().enumerate() {
+                writeln!(out, "    {:7}  {line}", if at == 0 { label } else { "" })?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use leadkey_error::Result;
-use leadkey_schema::expr::{Bindings, NO_ITEM, Predicate};
+use leadkey_planner::Invocation;
+use leadkey_schema::expr::NO_ITEM;
 use leadkey_schema::{Method, Schema};
 use leadkey_store::{Text, Value};
 use parking_lot::Mutex;
@@ -110,9 +111,10 @@ impl Context {
         self.method().claims.iter().map(|claim| claim.stored(&self.permit.bindings(), NO_ITEM)).collect()
     }
 
-    /// See [`Permit::filter`].
-    pub fn filter(&self, filter: &Predicate, bindings: &Bindings<'_>) -> Result<Predicate> {
-        self.permit.filter(self.schema(), filter, bindings)
+    /// The call as the planner and the tenant guard see it.
+    #[inline]
+    pub fn invocation(&self) -> Invocation<'_> {
+        self.permit.invocation(&self.services.parts.schema, &self.services.parts.tables)
     }
 }
 

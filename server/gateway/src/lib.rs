@@ -5,9 +5,7 @@
 
 mod arrival;
 pub mod audit;
-mod bind;
 mod call;
-mod canonical;
 mod context;
 mod gateway;
 mod handle;
@@ -29,4 +27,3 @@ pub use gateway::Gateway;
 pub use services::{LargeValues, Parts};
 pub use status::encode_status;
 pub use watch::Stream;
-pub use write::maintenance;

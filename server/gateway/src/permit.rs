@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use leadkey_auth::Caller;
 use leadkey_error::{Error, Reason, Result};
+use leadkey_planner::{Invocation, Tables, check_field_scopes, lacks_scope};
 use leadkey_schema::expr::{Bindings, NO_ITEM, Place, Predicate, Unset};
 use leadkey_schema::types::ScopeSet;
 use leadkey_schema::{Method, Schema};
@@ -40,7 +41,7 @@ impl Permit {
         let scopes = held.fold(ScopeSet::NONE, |scopes, (bit, _)| scopes | ScopeSet(1 << bit));
         let request = schema.messages.decode(method.request, body)?;
         let permit = Self { method: id, caller, scopes, request, now: clock::now() };
-        permit.check_field_scopes(schema, method.access.field_scopes)?;
+        check_field_scopes(schema, scopes, method.access.field_scopes)?;
         permit.check_require(method)?;
         Ok(permit)
     }
@@ -98,14 +99,11 @@ impl Permit {
         self.request.iter().filter(|(name, _)| !is_excepted(name)).collect()
     }
 
-    /// What is left of a filter for this call. Filtering on a field tells of it, so needs its scopes.
-    pub fn filter(&self, schema: &Schema, filter: &Predicate, bindings: &Bindings<'_>) -> Result<Predicate> {
-        let filter = filter.bind(bindings, Unset::IsDropped)?;
-        self.check_field_scopes(schema, filter.read_scopes()).map(|()| filter)
-    }
-
-    fn check_field_scopes(&self, schema: &Schema, needed: ScopeSet) -> Result<()> {
-        self.scopes.first_lacking(needed, &schema.field_scopes).map_or(Ok(()), |scope| Err(lacks_scope(scope)))
+    #[inline]
+    pub fn invocation<'a>(&'a self, schema: &'a Schema, tables: &'a dyn Tables) -> Invocation<'a> {
+        let Bindings { request, tenant, claims, now, .. } = self.bindings();
+        let method = &schema.methods[self.method.0];
+        Invocation { schema, method, tables, request, tenant, claims, scopes: self.scopes, now }
     }
 }
 
@@ -117,8 +115,4 @@ pub(crate) fn check_method_scopes(method: &Method, caller: &Caller) -> Result<()
         ));
     }
     method.access.scopes.iter().find(|scope| !caller.has_scope(scope)).map_or(Ok(()), |scope| Err(lacks_scope(scope)))
-}
-
-fn lacks_scope(scope: &str) -> Error {
-    Error::new(Reason::NotAllowed, format!("the token lacks the scope `{scope}`")).with_metadata("scope", scope)
 }

@@ -2,13 +2,13 @@
 
 use leadkey_blobs::off_thread;
 use leadkey_error::{Error, Reason, Result};
-use leadkey_schema::codec::wire::write_nested;
-use leadkey_schema::{Fault, Output};
+use leadkey_planner::respond;
+use leadkey_schema::Output;
 use leadkey_store::Item;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
 
 use crate::context::Context;
-use crate::large::{self, Opener, Wanted};
+use crate::large::{Opener, Wanted};
 
 const COPIES_IN_THE_TIME_OF_A_HASH: usize = 16;
 
@@ -49,22 +49,12 @@ impl Response {
         if context.route().returns_large {
             return self.push_with_holes(context, output, record, others);
         }
-        let (fields, out) = (|out: &mut Vec<u8>| encode(context, output, record, &[], out), &mut self.encoded);
-        // An item's encoded size is close to its stored one, and growing a buffer in steps would copy it often.
-        out.reserve(record.size() + 32);
-        Ok(match (output.number, output.member) {
-            (None, _) => fields(out),
-            (Some(number), None) => write_nested(number, out, fields),
-            (Some(number), Some(member)) => {
-                write_nested(number, out, |out| write_nested(member, out, fields).map(|()| others(out)))
-            }
-        }?)
+        Ok(respond::push(&context.invocation(), output, record, others, &mut self.encoded)?)
     }
 
     /// Appends a step's record, if the response has a place for it.
     pub fn push_step(&mut self, context: &Context, step: usize, record: &Item) -> Result<()> {
-        let mut outputs = context.method().response.outputs.iter().filter(|output| output.steps.contains(&step));
-        outputs.try_for_each(|output| self.push(context, output, record))
+        context.method().response.outputs_of(step).try_for_each(|output| self.push(context, output, record))
     }
 
     fn push_with_holes(
@@ -75,11 +65,12 @@ impl Response {
         others: impl FnOnce(&mut Vec<u8>),
     ) -> Result<()> {
         let (entity, mut wanted) = (&context.schema()[output.entity], Vec::new());
-        for (at, ..) in entity.large_fields().filter(|(at, ..)| large::is_shown(context, entity, *at)) {
+        for (at, ..) in entity.large_fields().filter(|(at, ..)| context.invocation().shows(entity, *at)) {
             wanted.extend(Wanted::in_record(context, (entity.id, at), record)?);
         }
         let (mut fields, mut beside) = (Vec::new(), Vec::new());
-        encode(context, output, record, &wanted, &mut fields)?;
+        let is_packed = |at| wanted.iter().any(|one: &Wanted| one.field.1 == at);
+        respond::encode(&context.invocation(), output, record, is_packed, &mut fields)?;
         let number_of = |one: &Wanted| entity.fields[one.field.1].number;
         let framed = |number, length: usize| key_len(number) + encoded_len_varint(length as u64) + length;
         let length = fields.len() + wanted.iter().map(|one| framed(number_of(one), one.packed.size)).sum::<usize>();
@@ -150,17 +141,4 @@ pub(crate) fn check_response_size(bytes: usize) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(Reason::BadRequest, format!("the response would pass {MAX_MB} MB; ask for fewer items at once")))
-}
-
-/// The record's fields, but for the `packed` ones.
-fn encode(
-    context: &Context,
-    output: &Output,
-    record: &Item,
-    packed: &[Wanted],
-    out: &mut Vec<u8>,
-) -> std::result::Result<(), Fault> {
-    let (schema, omitted) = (context.schema(), &context.method().response.omitted);
-    let is_wanted = |at| !omitted.contains(&(output.entity, at)) && packed.iter().all(|one| one.field.1 != at);
-    schema.messages.encode_some(schema[output.entity].message, record, context.permit.scopes, is_wanted, out)
 }

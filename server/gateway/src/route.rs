@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use leadkey_budget::{Budgets, MethodBudget, Shape};
 use leadkey_catalog::{accesses, needs_tenant};
+use leadkey_planner::guard::Standing;
 use leadkey_schema::expr::Expr;
 use leadkey_schema::types::{Large, ScopeSet, Type};
 use leadkey_schema::{Method, Operation, Schema, Step};
@@ -63,7 +64,7 @@ impl Route {
             budget: budgets.for_method(shape),
             needs_tenant: needs_tenant(schema, method),
             guarded: returned.flat_map(|ty| guarded_fields(schema, &ty)).collect(),
-            returns_large: method.response.outputs.iter().any(|it| schema[it.entity].large_fields().next().is_some()),
+            returns_large: schema.returns_large_values(method),
             large_request_bytes: large_request_bytes(schema, method),
             response_bytes: ExpectedSize::of(&method.operation),
             item_bytes: AtomicUsize::new(0),
@@ -119,7 +120,19 @@ impl Route {
         }
     }
 
-    /// Counts items that were read and paid for, but are not the caller's to see.
+    /// Whether an item is the caller's to see. Counts it if not, since it was read and paid for.
+    #[inline]
+    pub fn admits(&self, standing: Standing) -> bool {
+        let why = match standing {
+            Standing::Live => return true,
+            Standing::Dead => "expired_or_deleted",
+            Standing::OtherTenant => "other_tenant",
+            Standing::OtherEntity => "other_entity",
+        };
+        self.record_skipped(why);
+        false
+    }
+
     pub fn record_skipped(&self, why: &'static str) {
         counter!("leadkey_skipped_items_total", "method" => self.name.to_string(), "why" => why).increment(1);
     }

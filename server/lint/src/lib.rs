@@ -18,6 +18,6 @@ pub fn listed<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> Strin
 fn is_always_set(entity: &Entity, at: usize) -> bool {
     let field = &entity.fields[at];
     entity.key.fields.contains(&at)
-        || !matches!(field.role, Role::None | Role::ExpireTime | Role::DeleteTime)
+        || !matches!(field.role, Role::Unspecified | Role::ExpireTime | Role::DeleteTime)
         || (!field.presence && field.scalar().is_some_and(|scalar| scalar.has_zero()))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use leadkey_blobs::{Body, Bucket, Error as LargeError, Home, Objects, Packed};
 use leadkey_catalog::TableNames;
-use leadkey_gateway::maintenance::Stored;
+use leadkey_planner::stored::Stored;
 use leadkey_schema::Schema;
 use leadkey_store::{Item, ItemKey, Text};
 use serde::{Deserialize, Serialize};

@@ -3,6 +3,7 @@
 pub mod codec;
 mod compile;
 mod entity;
+pub mod etag;
 pub mod expr;
 mod fault;
 #[doc(hidden)]
@@ -15,6 +16,7 @@ mod redaction;
 mod schema;
 mod source;
 pub mod template;
+mod tenant;
 pub mod types;
 
 pub use compile::is_resource_name;
@@ -26,3 +28,4 @@ pub use problem::{Problem, Problems};
 pub use redaction::{Redaction, redacted};
 pub use schema::{HOUSEKEEPING_KEY, RECEIPTS_TABLE, RECEIPTS_TTL, Schema, Table};
 pub use source::BUNDLED;
+pub use tenant::check_tenant;

@@ -234,9 +234,11 @@ pub struct Step {
     pub key: Vec<Binding>,
     /// Where the request holds the other fields.
     pub values: Vec<Binding>,
-    pub update_mask: Option<Place>,
+    pub mask: Mask,
     /// The etag and version that the caller may supply.
     pub expected: Vec<Binding>,
+    /// Fields that stand both in the element and in the request.
+    pub hoisted: Vec<Hoisted>,
     pub apply: Vec<Clause>,
     /// For a get, its filter.
     pub condition: Predicate,
@@ -248,6 +250,31 @@ pub struct Step {
     pub exports: Vec<usize>,
     /// Whether the response holds the step's item.
     pub returned: bool,
+    /// A delete that removes its item, where a soft delete would mark it.
+    pub removes_item: bool,
+    /// Fields that replacing the item keeps where they are unpopulated: a read omits them, and no etag says so.
+    pub omitted_unseen: Vec<usize>,
+    /// Whether some calls can leave the step's checks to the store, and not read its item.
+    pub may_go_blind: bool,
+}
+
+/// Which of a step's values a call stores.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Mask {
+    /// Those that are populated, and these fields even if they are not.
+    Populated {
+        always: Vec<usize>,
+    },
+    All,
+    /// The request's `FieldMask` says. An empty one means those that are populated.
+    Given(Expr),
+}
+
+/// A field of a batch's elements that the request can give once for all of them.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Hoisted {
+    pub in_element: Place,
+    pub in_request: Place,
 }
 
 impl Step {
@@ -255,6 +282,16 @@ impl Step {
     pub fn most_elements(&self) -> u32 {
         const DEFAULT_LIMIT: u32 = 1000;
         self.limit.unwrap_or(DEFAULT_LIMIT)
+    }
+
+    /// Whether there is an item afterwards that the step has written.
+    pub fn leaves_item(&self) -> bool {
+        self.verb.writes() && !self.removes_item
+    }
+
+    /// Whether some call replaces every field that the step takes.
+    pub fn may_replace(&self) -> bool {
+        !matches!(self.mask, Mask::Populated { .. })
     }
 
     /// Calls `visit` on every leaf of the step's key, `apply` and condition.
@@ -269,7 +306,7 @@ impl Step {
 pub enum Verb {
     Get,
     Check {
-        /// The condition has `attribute_not_exists` of a key field.
+        /// The condition asks that a key field does not exist.
         allows_absence: bool,
     },
     Create,
@@ -330,6 +367,19 @@ pub struct Response {
     pub statuses: Option<u32>,
     /// The fields that it leaves out.
     pub omitted: Vec<(EntityId, usize)>,
+    /// What follows an entity's etag, to tell a later write which fields its caller did not get.
+    pub etag_suffixes: Vec<(EntityId, Text)>,
+}
+
+impl Response {
+    /// The places that hold a step's items.
+    pub fn outputs_of(&self, step: usize) -> impl Iterator<Item = &Output> {
+        self.outputs.iter().filter(move |output| output.steps.contains(&step))
+    }
+
+    pub fn omits(&self, entity: EntityId, field: usize) -> bool {
+        self.omitted.contains(&(entity, field))
+    }
 }
 
 /// A place in the response for items of one entity.

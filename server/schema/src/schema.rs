@@ -90,6 +90,11 @@ impl Schema {
         BTreeSet::from_iter(entities.map(|entity| self.table_of(entity).name.clone())).into_iter().collect()
     }
 
+    /// Whether an entity of the method's response has large fields.
+    pub fn returns_large_values(&self, method: &Method) -> bool {
+        method.response.outputs.iter().any(|output| self[output.entity].large_fields().next().is_some())
+    }
+
     pub fn table_of(&self, entity: &Entity) -> &TableDefinition {
         &self.tables[entity.table].definition
     }

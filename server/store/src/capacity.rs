@@ -38,6 +38,18 @@ pub fn of_write(table: &TableDefinition, before: Option<&Item>, after: Option<&I
     capacity
 }
 
+/// Writes whose conditions failed are billed by their items' sizes, and DynamoDB reports nothing of it. `failures` is as
+/// in [`crate::Error::ConditionFailed`].
+pub fn of_failure(writes: &[crate::Write], failures: &[(usize, Option<Item>)], transactional: bool) -> Capacity {
+    let (mut capacity, factor) = (Capacity::default(), if transactional { 2.0 } else { 1.0 });
+    for (at, write) in writes.iter().enumerate() {
+        let stored = failures.iter().find(|(failed, _)| *failed == at).and_then(|(_, item)| item.as_ref());
+        let given = if let crate::Change::Put(item) = &write.change { item.size() } else { 0 };
+        capacity.add(&write.target.table, None, 0.0, factor * write_units(given.max(stored.map_or(0, Item::size))));
+    }
+    capacity
+}
+
 /// An index is billed on its projected entry, and a transaction does not double that. Bytes written to a vector
 /// index count as units too, as a kilobyte costs about the same either way.
 fn index_write_units(

@@ -55,11 +55,11 @@ fn a_method_that_could_store_values_in_the_wrong_item_or_in_none_is_refused() {
     let sets_name = ME.replace(" }", r#" apply: "SET name = :user.name, teams = :user.teams, count = 0" }"#);
     let upsert = COUNT_OTHER.replace(" }", " upsert: true }");
     for (request, steps, problem) in [
-        ("WithOther", [ME, COUNT_OTHER], "name the step that is to store it `user`"),
-        ("WithOther", [&sets_name, COUNT_OTHER], "name the step that is to store it `user`"),
-        ("Flat", [r#"check: { entity: "User" }"#, COUNT_OTHER], "write `SET name = :name`"),
-        ("WithOther", [r#"delete: { entity: "User" }"#, &upsert], "no step stores the request's `name`"),
-        ("WithOthers", [r#"check: { entity: "User" }"#, COUNT_OTHERS], "whose item the request holds `user`"),
+        ("WithOther", [ME, COUNT_OTHER], "`:user.name`, which step 1 stores too"),
+        ("WithOther", [&sets_name, COUNT_OTHER], "may or may not be meant to"),
+        ("Flat", [r#"check: { entity: "User" }"#, COUNT_OTHER], "`:name`, which describes the item of step 1"),
+        ("WithOther", [r#"delete: { entity: "User" }"#, &upsert], "`:user.name`, which describes the item of step 1"),
+        ("WithOthers", [r#"check: { entity: "User" }"#, COUNT_OTHERS], r#"add `from: ":user"`"#),
     ] {
         setup(request, &steps).write().run(&["check"]).failed(&[problem]);
     }
@@ -103,13 +103,14 @@ async fn an_etag_guards_the_latest_version_beside_the_creation_of_its_copy() {
 async fn no_shape_of_method_leaves_an_etag_unchecked_or_holds_it_against_another_item() {
     let (create, get) = (r#"create: { entity: "User" }"#, r#"name: "user" get: { entity: "User" }"#);
     let latest = r#"put: { entity: "User" where: "id = 'ann'" }"#;
+    let guarded_latest = latest.replace(" }", r#" etag: ":user.etag" }"#);
     let stats = r#"update: { entity: "User" where: "id = 'stats'" upsert: true apply: "ADD count 1" }"#;
     let team = r#"update: { entity: "Team" where: "team = 'red'" upsert: true apply: "ADD size 1" }"#;
     let read = r#"name: "read" get: { entity: "User" }"#;
     let same = r#"update: { entity: "User" where: "id = @read.id" apply: "ADD count 1" }"#;
     for (request, steps, id, name) in [
         ("User", &[latest, create][..], "copy", json!("New")),
-        ("Whole", &[stats, latest, create], "copy", json!("New")),
+        ("Whole", &[stats, &guarded_latest, create], "copy", json!("New")),
         ("Whole", &[get, team], "ann", json!(null)),
         ("Whole", &[read, same], "ann", json!("New")),
     ] {

@@ -390,11 +390,12 @@ async fn the_etags_of_two_books_that_where_tells_apart_are_never_dropped() {
 }
 
 #[tokio::test]
-async fn a_field_that_an_update_could_store_and_a_log_copies_needs_the_suggested_from() {
-    logged_rename("").refusal(&["title"]);
-    let lines = logged_rename("").suggested("from");
+async fn a_field_that_an_update_could_store_beside_its_apply_and_a_log_copies_needs_the_suggested_from() {
+    let schema = |line: &str| logged_rename(&format!(r#"apply: "ADD seq 1" {line}"#));
+    schema("").refusal(&["title"]);
+    let lines = schema("").suggested("from");
     let line = lines.iter().find(|line| line.contains("$request")).unwrap();
-    let (_sidecar, ann) = stocked(&logged_rename(line), Backend::Engine).await;
+    let (_sidecar, ann) = stocked(&schema(line), Backend::Engine).await;
     ann.call("Rename", json!({"parent": "s", "id": "a", "title": "New"})).await.ok();
     assert_eq!(book(&ann, "a").await["title"], "New");
 }

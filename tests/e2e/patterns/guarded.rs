@@ -128,8 +128,10 @@ on_each_backend! {
 #[tokio::test]
 async fn a_repeat_after_a_field_was_hidden_has_the_item_without_it() {
     let schema = include_str!("guarded.proto");
-    let open =
-        schema.replace("read_scopes", "write_scopes").replace(r#"write_scopes: "risk" write_scopes"#, "write_scopes");
+    let open = schema
+        .replace(" anyone_writes: true", "")
+        .replace("read_scopes", "write_scopes")
+        .replace(r#"write_scopes: "risk" write_scopes"#, "write_scopes");
     let mut sidecar = leadkey_tests::Setup::new(Backend::Engine).schema(&open).start().await;
     let put = async |caller: Caller| {
         caller.with("idempotency-key", "k").call("Put", json!({"id": "a", "text": "t", "credit": 5})).await.ok()

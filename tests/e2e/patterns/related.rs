@@ -208,7 +208,7 @@ fn a_schema_whose_steps_or_unique_values_could_be_confused_is_refused() {
     let schema = include_str!("related.proto");
     let check = |schema: &str| Setup::new(Backend::Engine).schema(schema).write().run(&["check"]);
     check(&schema.replacen(r#"parent_id" apply: "ADD children 1""#, r#"parent_id""#, 1))
-        .failed(&["another step's item"]);
+        .failed(&["which describes the item of step `folder`"]);
     check(&schema.replace("rpc AddFile(File)", "rpc AddFile(Flat)").replace("message Id", FLAT))
         .failed(&["`name` would be stored in"]);
     let tables = "tables = { app = 'app-{tenant}', app_uniques = 'marks' }";

@@ -15,7 +15,7 @@ use leadkey_store::{Item, KeyAttribute, KeySchema, Kind, TableDefinition};
 
 use crate::input::Input;
 use crate::protos::{PROTOS, find};
-use crate::stage::{Stage, runtime};
+use crate::stage::Stage;
 
 const ITEM: &str =
     r#"{"id":{"S":"é\n"},"n":{"NS":["1.5","-2e9"]},"m":{"M":{"l":{"L":[{"NULL":true},{"B":"AA=="},{"BOOL":false}]}}}}"#;
@@ -112,7 +112,7 @@ fn traffic(bytes: &[u8]) {
     let (day, prices) = (Duration::from_hours(24), Default::default());
     let collection = Collection { interval: day, retention: day };
     let settings = cost::Settings { prices: &prices, invalidates_cache: true, collection, poll_interval: day };
-    if let Ok(bill) = runtime().block_on(cost::estimate(proto.compile(), &traffic, settings)) {
+    if let Ok(bill) = cost::estimate(proto.compile(), &traffic, settings) {
         for dollars in [bill.total.on_demand, bill.total.provisioned] {
             assert!(dollars.is_finite() && dollars >= 0.0, "{bill}");
         }

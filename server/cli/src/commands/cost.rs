@@ -44,7 +44,7 @@ pub async fn run(Arguments { traffic: path, schema, json }: Arguments) -> Result
         invalidates_cache: config.feed.invalidate_cache,
         collection,
     };
-    let bill = cost::estimate(schema, &traffic, settings).await.map_err(|mistakes| {
+    let bill = cost::estimate(schema, &traffic, settings).map_err(|mistakes| {
         let lines = mistakes.into_iter().map(|mistake| format!("{}: {}", path.display(), describe(mistake)));
         anyhow!(Vec::from_iter(lines).join("\n       "))
     })?;

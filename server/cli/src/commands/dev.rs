@@ -2,10 +2,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use leadkey_auth::{DevIssuer, check_tenant};
+use leadkey_auth::DevIssuer;
 use leadkey_engine::Simulation;
 use leadkey_grpc::Address;
 use leadkey_grpc::dev::{Signer, is_loopback};
+use leadkey_schema::check_tenant;
 use tokio::signal::unix::SignalKind;
 
 use crate::config::{Backend, Config, DEFAULT_ADMIN, DEFAULT_GRPC};

@@ -2,8 +2,8 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use leadkey_auth::check_tenant;
 use leadkey_ops::{Census, Job, Limits, Located, Tenant};
+use leadkey_schema::check_tenant;
 use serde_json::json;
 
 use crate::aftermath;

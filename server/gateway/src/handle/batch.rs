@@ -4,11 +4,12 @@ use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashMapExt};
 use leadkey_error::Result;
+use leadkey_planner::guard::Address;
 use leadkey_store::capacity::read_units;
 use leadkey_store::{Error as StoreError, Item, ItemKey, Text, limits};
 
+use super::Handle;
 use super::retry::Resend;
-use super::{Address, Handle};
 
 /// How many requests in a row may return no item before the call counts as throttled.
 const FRUITLESS_ROUNDS: u32 = 5;

@@ -11,11 +11,12 @@ use std::sync::Arc;
 use leadkey_budget::{MethodBudget, Ticket};
 use leadkey_catalog::is_confinable;
 use leadkey_error::{Error, Reason, Result};
-use leadkey_store::capacity::{SEARCH_UNIT_BYTES, write_units};
-use leadkey_store::{Capacity, Change, Condition, Error as StoreError, Item, Page, Store, Write};
+use leadkey_planner::Action;
+use leadkey_planner::guard::Address;
+use leadkey_store::capacity::{self, SEARCH_UNIT_BYTES};
+use leadkey_store::{Error as StoreError, Item, Page, Store, Write};
 
-pub use self::guard::housekeeping_owner;
-pub(crate) use self::guard::{Address, Neighbourhood, Range, RangeRequest, Standing, housekeeping_key, is_owned_by};
+pub(crate) use self::guard::{Neighbourhood, Range, RangeRequest};
 pub(crate) use self::image::visible_record;
 use self::retry::Resend;
 pub(crate) use self::retry::{ATTEMPTS_IN_CONFLICT, log_failure};
@@ -29,20 +30,6 @@ pub(crate) struct Handle<'a> {
     ticket: Ticket,
     /// The tenant's own view of the store, where the backend enforces tenancy too.
     confined: Option<Arc<dyn Store>>,
-}
-
-/// One action of a commit.
-#[derive(Debug, Clone)]
-pub(crate) struct Action {
-    pub address: Address,
-    pub change: Change,
-    pub conditions: Vec<Condition>,
-}
-
-impl Action {
-    pub fn into_write(self) -> Write {
-        Write { target: self.address.key().clone(), change: self.change, condition: Condition::all(self.conditions) }
-    }
 }
 
 impl<'a> Handle<'a> {
@@ -145,7 +132,7 @@ impl<'a> Handle<'a> {
         let written = self
             .attempt(Resend::Never, || self.partitions([&write.target]), || self.store().write(write.clone()))
             .await;
-        written.inspect_err(|error| self.charge_failed(std::slice::from_ref(&write), error, 1.0))
+        written.inspect_err(|error| self.charge_failed(std::slice::from_ref(&write), error, false))
     }
 
     pub async fn transact(&self, actions: Vec<Action>, token: &str) -> std::result::Result<(), StoreError> {
@@ -153,19 +140,13 @@ impl<'a> Handle<'a> {
         let partitions = || self.partitions(writes.iter().map(|write| &write.target));
         let written =
             self.attempt(Resend::WithToken, partitions, || self.store().transact(writes.clone(), token)).await;
-        written.inspect_err(|error| self.charge_failed(&writes, error, 2.0))
+        written.inspect_err(|error| self.charge_failed(&writes, error, true))
     }
 
-    /// A failed condition is billed by the item's size, and reports nothing.
-    fn charge_failed(&self, writes: &[Write], error: &StoreError, factor: f64) {
-        let StoreError::ConditionFailed(failures) = error else { return };
-        let mut capacity = Capacity::default();
-        for (at, write) in writes.iter().enumerate() {
-            let stored = failures.iter().find(|(failed, _)| *failed == at).and_then(|(_, item)| item.as_ref());
-            let given = if let Change::Put(item) = &write.change { item.size() } else { 0 };
-            capacity.add(&write.target.table, None, 0.0, factor * write_units(given.max(stored.map_or(0, Item::size))));
+    fn charge_failed(&self, writes: &[Write], error: &StoreError, transactional: bool) {
+        if let StoreError::ConditionFailed(failures) = error {
+            self.charge(&capacity::of_failure(writes, failures, transactional));
         }
-        self.charge(&capacity);
     }
 }
 

@@ -23,12 +23,6 @@ pub(crate) fn field_of(context: &Context, (entity, at): FieldId) -> &Field {
     &context.schema()[entity].fields[at]
 }
 
-/// Whether the response to this call has the field.
-pub(crate) fn is_shown(context: &Context, entity: &Entity, field: usize) -> bool {
-    context.permit.scopes.covers(entity.fields[field].read_scopes)
-        && !context.method().response.omitted.contains(&(entity.id, field))
-}
-
 /// The record has passed the tenant guard, so this is the one place from which an object's name gets its tenant.
 pub(crate) fn home(context: &Context, entity: &Entity, record: &Item, key: Item) -> Home {
     let table = context.schema().table_of(entity).name.clone();

@@ -5,12 +5,13 @@ use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, stream};
 use leadkey_blobs::{Digest, Error as LargeError, Home, Packed};
 use leadkey_error::Result;
+use leadkey_planner::guard::Address;
 use leadkey_store::{Item, Value};
 use tokio::time::timeout_at;
 
 use super::{FieldId, field_of, home, out_of_time, refusal};
 use crate::context::Context;
-use crate::handle::{Address, Handle};
+use crate::handle::Handle;
 
 const AT_ONCE: usize = 16;
 
@@ -42,7 +43,7 @@ impl Wanted {
     /// Whether its item has it now, by a consistent read.
     pub async fn is_current(&self, context: &Context) -> Result<bool> {
         let (entity, owner) = (&context.schema()[self.field.0], self.home.tenant.as_deref());
-        let address = Address::with_key(context, entity, owner, self.home.key.clone())?;
+        let address = Address::with_key(&context.invocation(), entity, owner, self.home.key.clone())?;
         let item = Handle::open(context).await?.get(&address, true).await?;
         Ok(item.is_some_and(|item| item.iter().any(|(_, stored)| self.is(stored))))
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use leadkey_cache::{CacheTag, CacheTags, Entry, FlightRole};
 use leadkey_error::{Error, Reason, Result};
+use leadkey_planner::digest::canonical;
 use leadkey_schema::Caching;
 use smallvec::SmallVec;
 use tokio::time::{Instant, timeout_at};
@@ -11,7 +12,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Bound;
 use crate::call::{CacheStatus, Freshness, Reply};
-use crate::canonical::canonical;
 use crate::context::Context;
 
 /// `oldest_wanted` is the caller's own bound on age.

@@ -2,15 +2,16 @@
 
 use leadkey_cache::{CacheTag, CacheTags};
 use leadkey_error::{Error, Reason, Result};
+use leadkey_planner::bind;
+use leadkey_planner::guard::Address;
 use leadkey_schema::Step;
 use leadkey_schema::expr::{Bindings, Predicate};
 use leadkey_store::{Item, Text, limits};
 use smallvec::SmallVec;
 
 use super::Answer;
-use crate::bind;
 use crate::context::Context;
-use crate::handle::{Address, Handle, Standing};
+use crate::handle::Handle;
 
 pub(super) struct Gets<'a> {
     steps: &'a [Step],
@@ -29,11 +30,11 @@ impl<'a> Gets<'a> {
         let mut gets = SmallVec::new();
         for (at, step) in steps.iter().enumerate() {
             let entity = &context.schema()[step.entity];
-            for each in &bind::elements(context, step)? {
+            for each in &bind::elements(&context.invocation(), step)? {
                 let bindings = Bindings { each, ..context.permit.bindings() };
                 let record = bind::record(entity, &step.key, &bindings)?;
-                let address = Address::of(context, entity, &record, entity.key.shard(entity, &record))?;
-                gets.push(Get { step: at, address, filter: context.filter(&step.condition, &bindings)? });
+                let address = Address::of(&context.invocation(), entity, &record, entity.key.shard(entity, &record))?;
+                gets.push(Get { step: at, address, filter: context.invocation().filter(&step.condition, &bindings)? });
             }
         }
         Ok(Self { steps, gets, together })
@@ -59,20 +60,13 @@ impl<'a> Gets<'a> {
         // An item's size is known only once it is read, and paid for.
         handle.afford_reads(0.0)?;
         // Of several gets, those that find nothing are left out, unless one of them is the whole response.
-        let is_needed = |get: &Get| {
-            is_single
-                || context
-                    .method()
-                    .response
-                    .outputs
-                    .iter()
-                    .any(|output| output.number.is_none() && output.steps.contains(&get.step))
-        };
+        let outputs_of = |get: &Get| context.method().response.outputs_of(get.step);
+        let is_needed = |get: &Get| is_single || outputs_of(get).any(|output| output.number.is_none());
         for (get, item) in self.gets.iter().zip(items) {
             let entity = &context.schema()[self.steps[get.step].entity];
             let mut found = false;
             if let Some(mut record) = item {
-                found = get.address.inspect(context, entity, &mut record)?.counted(context) == Standing::Live
+                found = context.route().admits(get.address.inspect(&context.invocation(), entity, &mut record)?)
                     && get.filter.holds(&context.permit.bindings(), &record)?;
                 if found {
                     answer.depends_on(entity, &record);

@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 use futures_util::future::join_all;
 use leadkey_cache::{CacheTag, CacheTags};
 use leadkey_error::{Reason, Result};
+use leadkey_planner::bind;
+use leadkey_planner::guard::{Standing, inspect_listed};
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::{List, Output};
 use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
@@ -14,9 +16,8 @@ use super::Answer;
 use super::page_token::{PageTokens, Passed};
 use super::selection::{Selected, ranges};
 use super::stream::{Fetch, Row, Stream};
-use crate::bind;
 use crate::context::Context;
-use crate::handle::{Handle, Range, RangeRequest, Standing, over_cap};
+use crate::handle::{Handle, RangeRequest, over_cap};
 
 /// With one more item, a page still fits the 4 MB that gRPC clients accept by default.
 const PAGE_BYTES: usize = 3 << 20;
@@ -189,9 +190,9 @@ impl<'a> Listing<'a> {
     /// Adds the item to the page, if it is wanted and has a place.
     fn offer(&mut self, context: &Context, item: &mut Item, answer: &mut Answer) -> Result<()> {
         for selected in &self.selected {
-            match Range::inspect(context, selected.entity, item)? {
+            match inspect_listed(&context.invocation(), selected.entity, item)? {
                 Standing::OtherEntity => continue,
-                standing if standing.counted(context) != Standing::Live || !selected.wants(context, item)? => {
+                standing if !context.route().admits(standing) || !selected.wants(context, item)? => {
                     return Ok(());
                 }
                 _ => {}
@@ -209,7 +210,7 @@ impl<'a> Listing<'a> {
             self.remaining = if self.passed.filled.contains(&false) { self.remaining - 1 } else { 0 };
             return answer.response.check_size();
         }
-        Standing::OtherEntity.counted(context);
+        context.route().admits(Standing::OtherEntity);
         Ok(())
     }
 

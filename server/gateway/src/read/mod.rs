@@ -15,6 +15,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use leadkey_cache::{CacheTag, CacheTags};
 use leadkey_error::{Error, Reason, Result};
+use leadkey_planner::guard::listed_owner;
 use leadkey_schema::{Caching, Entity, Operation};
 use leadkey_store::{Item, Number, Text};
 
@@ -24,7 +25,7 @@ use self::reservation::ResponseReservation;
 use self::search::Searching;
 use crate::call::{CacheStatus, Call, Freshness, Reply};
 use crate::context::Context;
-use crate::handle::{Handle, Range};
+use crate::handle::Handle;
 use crate::large::Opener;
 use crate::respond::Response;
 use crate::session;
@@ -66,7 +67,7 @@ fn oldest_wanted(header: &str) -> Result<Option<Duration>> {
 fn index_tag(context: &Context, table: &str, entity: &Entity) -> CacheTag {
     match context.method().access.cross_tenant {
         true => CacheTag::all_indexed(table, entity),
-        false => CacheTag::indexed(table, entity, Range::owner(context, entity)),
+        false => CacheTag::indexed(table, entity, listed_owner(&context.invocation(), entity)),
     }
 }
 

@@ -3,12 +3,12 @@
 use std::cmp::Ordering;
 
 use leadkey_error::{Error, Reason, Result};
+use leadkey_planner::digest::canonical;
 use leadkey_schema::List;
 use leadkey_store::{Item, Query, Text, Value};
 use serde::{Deserialize, Serialize};
 
 use super::stream::Stream;
-use crate::canonical::canonical;
 use crate::context::Context;
 use crate::handle::RangeRequest;
 

@@ -2,15 +2,16 @@
 
 use leadkey_cache::CacheTags;
 use leadkey_error::{Error, Result};
+use leadkey_planner::bind;
+use leadkey_planner::guard::inspect_listed;
 use leadkey_schema::expr::Predicate;
 use leadkey_schema::{Entity, Key, Search};
 use leadkey_store::{IndexDefinition, Item, Text, Value, limits};
 
 use super::Answer;
 use super::stream::{Fetch, Row};
-use crate::bind;
 use crate::context::Context;
-use crate::handle::{Handle, Neighbourhood, Range, Standing};
+use crate::handle::{Handle, Neighbourhood};
 
 pub(super) struct Searching<'a> {
     plan: &'a Search,
@@ -30,10 +31,13 @@ impl<'a> Searching<'a> {
         let (table, key) = (context.schema().table_of(entity), entity.key_in(Some(plan.index)).unwrap_or(&entity.key));
         let index = &table.indexes[plan.index];
         let partition = bind::record(entity, &plan.selection.partition, &bindings)?;
-        let filter = context.filter(&plan.selection.filter, &bindings)?;
+        let filter = context.invocation().filter(&plan.selection.filter, &bindings)?;
         let top_k = plan.results(context.permit.count(plan.top_k.as_ref())?);
         let search = leadkey_store::Search {
-            table: context.listed_table(entity.table, bind::named_tenant(context, entity, &partition, &[&filter])?)?,
+            table: context.listed_table(
+                entity.table,
+                bind::named_tenant(&context.invocation(), entity, &partition, &[&filter])?,
+            )?,
             index: index.name.clone(),
             vector: vector(context, plan, index)?,
             equal: key
@@ -89,7 +93,7 @@ impl<'a> Searching<'a> {
         }
         let (mut records, hits) = (Vec::new(), rows.len());
         for (Row { mut item, .. }, score) in rows.into_iter().zip(scores).filter(|(row, _)| !row.outdated) {
-            if Range::inspect(context, self.entity, &mut item)?.counted(context) == Standing::Live
+            if context.route().admits(inspect_listed(&context.invocation(), self.entity, &mut item)?)
                 && self.key.is_in_partition(self.entity, &item, &self.partition)
                 && self.key.when.holds(&context.permit.bindings(), &item)?
                 && self.filter.holds(&context.permit.bindings(), &item)?

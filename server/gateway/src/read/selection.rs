@@ -1,12 +1,12 @@
 //! What a list takes of each entity, and the key ranges that hold it.
 
 use leadkey_error::{Error, Result};
+use leadkey_planner::bind;
 use leadkey_schema::expr::{Predicate, Unset};
 use leadkey_schema::template::{Bounds, Interval, Slot};
 use leadkey_schema::{Entity, Key, List, Selection};
 use leadkey_store::{Item, Query, Scan, SortRange, Value};
 
-use crate::bind;
 use crate::context::Context;
 use crate::handle::Range;
 
@@ -33,7 +33,7 @@ impl<'a> Selected<'a> {
             partition: bind::record(entity, &selection.partition, &bindings)?,
             is_scan: list.scan,
             sort: selection.sort.bind(&bindings, Unset::IsDropped)?.rounded_as_keys(),
-            filter: context.filter(&selection.filter, &bindings)?,
+            filter: context.invocation().filter(&selection.filter, &bindings)?,
         })
     }
 
@@ -89,8 +89,9 @@ impl<'a> Selected<'a> {
 pub(super) fn ranges(context: &Context, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
     let Some(first) = selected.first() else { return Ok(Vec::new()) };
     let definition = context.schema().table_of(first.entity);
-    let mut named =
-        selected.iter().map(|it| bind::named_tenant(context, it.entity, &it.partition, &[&it.sort, &it.filter]));
+    let mut named = selected
+        .iter()
+        .map(|it| bind::named_tenant(&context.invocation(), it.entity, &it.partition, &[&it.sort, &it.filter]));
     let table = context.listed_table(first.entity.table, named.find_map(Result::transpose).transpose()?)?;
     let index = list.index.map(|index| definition.indexes[index].name.clone());
     if list.scan {

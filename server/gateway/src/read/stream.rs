@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use leadkey_error::Result;
+use leadkey_planner::guard::{Address, Standing, listed_owner};
 use leadkey_schema::Entity;
 use leadkey_store::{Item, ItemKey, KeySchema, Text};
 
-use crate::handle::{Address, Handle, Range, RangeRequest, Standing};
+use crate::handle::{Handle, Range, RangeRequest};
 
 pub(super) struct Stream {
     pub range: Range,
@@ -88,13 +89,16 @@ impl Fetch<'_> {
                 self.entities.iter().filter_map(|it| Some((it, it.match_key(&row.item)?.owner))).peekable();
             let fits_any = fitting.peek().is_some();
             let may_be_ours = |(entity, in_key): &(&&Entity, Option<Text>)| {
-                in_key.as_deref().zip(Range::owner(context, entity)).is_none_or(|(in_key, owner)| in_key == owner)
+                in_key
+                    .as_deref()
+                    .zip(listed_owner(&context.invocation(), entity))
+                    .is_none_or(|(in_key, owner)| in_key == owner)
             };
             if let Some((entity, _)) = fitting.find(may_be_ours) {
                 let key = ItemKey { table: table.clone(), key: self.table_key.of(&row.item) };
-                wanted.push((at, Address::listed(context, entity, key)?));
+                wanted.push((at, Address::listed(&context.invocation(), entity, key)?));
             } else if fits_any {
-                Standing::OtherTenant.counted(context);
+                context.route().admits(Standing::OtherTenant);
             }
         }
         let items =

@@ -4,11 +4,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use leadkey_error::{Error, Reason, Result};
 use leadkey_feed::TOKEN_MARKS;
+use leadkey_planner::digest::canonical;
 use leadkey_schema::Watch;
 use leadkey_schema::types::split_seconds;
 use leadkey_store::{ChangeFeed, FeedPosition, Value};
 
-use crate::canonical::canonical;
 use crate::context::Context;
 
 /// A caller whose clock is ahead by less than this means "now".

@@ -4,6 +4,8 @@ use bytes::Bytes;
 use leadkey_blobs::holds_same;
 use leadkey_error::{Error, Result};
 use leadkey_feed::{Audience, Entry, Image};
+use leadkey_planner::bind;
+use leadkey_planner::guard::listed_owner;
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_schema::expr::{Bindings, Expr, NO_ITEM, Predicate};
 use leadkey_schema::types::{Field, Role, Type};
@@ -12,9 +14,8 @@ use leadkey_store::capacity::READ_UNIT_BYTES;
 use leadkey_store::{Item, Number, Text};
 use prost::Message;
 
-use crate::bind;
 use crate::context::Context;
-use crate::handle::{LARGE_UNIT_BYTES, Range, visible_record};
+use crate::handle::{LARGE_UNIT_BYTES, visible_record};
 use crate::large::{Opener, Unreadable};
 use crate::respond::Response;
 
@@ -50,7 +51,7 @@ impl View {
         for selection in &watch.selections {
             let (entity, condition) =
                 (&schema[selection.entity], condition(context, selection, &context.permit.bindings())?);
-            let key = context.filter(&selection.sort, &context.permit.bindings())?;
+            let key = context.invocation().filter(&selection.sort, &context.permit.bindings())?;
             for (at, field) in entity.fields.iter().enumerate() {
                 let Some(given) = key.bounds(at).equal else { continue };
                 // No key has an empty part, so the stream would never match an item.
@@ -58,8 +59,8 @@ impl View {
                     return Err(Error::bad_request(&field.name, "is empty"));
                 }
             }
-            named_tenant =
-                named_tenant.or(bind::named_tenant(context, entity, NO_ITEM, &[&condition])?.map(Text::from));
+            named_tenant = named_tenant
+                .or(bind::named_tenant(&context.invocation(), entity, NO_ITEM, &[&condition])?.map(Text::from));
             let mut has_now = false;
             for predicate in [&selection.sort, &selection.filter] {
                 predicate.leaves(&mut |leaf| has_now |= *leaf == Expr::Now);
@@ -71,9 +72,10 @@ impl View {
         let topic = match context.method().access.cross_tenant {
             true if selected.len() == 1 => named_tenant.clone(),
             true => None,
-            false => {
-                watch.selections.first().map(|it| Range::owner(context, &schema[it.entity]).unwrap_or_default().into())
-            }
+            false => watch
+                .selections
+                .first()
+                .map(|it| listed_owner(&context.invocation(), &schema[it.entity]).unwrap_or_default().into()),
         };
         let table = context.listed_table(watch.table, named_tenant.as_deref())?;
         Ok(Self { selected, topic, table })
@@ -154,7 +156,10 @@ impl View {
 }
 
 fn condition(context: &Context, selection: &Selection, bindings: &Bindings<'_>) -> Result<Predicate> {
-    let (key, filter) = (context.filter(&selection.sort, bindings)?, context.filter(&selection.filter, bindings)?);
+    let (key, filter) = (
+        context.invocation().filter(&selection.sort, bindings)?,
+        context.invocation().filter(&selection.filter, bindings)?,
+    );
     Ok(Predicate::And([key.rounded_as_keys().conjuncts(), filter.conjuncts()].concat()))
 }
 

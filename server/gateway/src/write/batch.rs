@@ -8,14 +8,12 @@ use foldhash::HashSet;
 use futures_util::{StreamExt, stream};
 use leadkey_budget::MethodBudget;
 use leadkey_error::{Error, Reason, Result};
+use leadkey_planner::Instance;
+use leadkey_planner::receipt::{Kept, Receipts, is_in_force};
 use leadkey_schema::codec::wire::write_bytes;
-use leadkey_schema::expr::Bindings;
 use leadkey_store::Error as StoreError;
 
-use super::instance::Instance;
-use super::plan::written_twice;
-use super::receipt::{Receipts, is_in_force};
-use super::transaction::Transaction;
+use super::executor::Executor;
 use super::{Job, outcome_unknown};
 use crate::context::Context;
 use crate::handle::Handle;
@@ -28,9 +26,8 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     let mut keys = HashSet::default();
     for instance in instances {
         // A key that cannot be made is that write's own outcome.
-        let address = instance.address(context, &Bindings { each: &instance.each, ..context.permit.bindings() });
-        if address.is_ok_and(|(address, _)| !keys.insert(address.key().clone())) {
-            return Err(written_twice(instance));
+        if instance.address(&context.invocation()).is_ok_and(|address| !keys.insert(address.key().clone())) {
+            return Err(instance.written_twice());
         }
     }
     // A tenant with no budget left is refused once. After that each write is admitted alone, so a batch overshoots
@@ -88,10 +85,10 @@ async fn write_one(
     returned: &AtomicUsize,
 ) -> Result<Vec<u8>> {
     let handle = Handle::within(job.context, budget).await?;
-    let mut transaction = Transaction::new(job, &handle, instance, Some(part))?;
+    let mut executor = Executor::new(job, &handle, instance, Some(part))?;
     let response = match check_response_size(returned.load(Relaxed)) {
-        Ok(()) => transaction.run().await?,
-        Err(refusal) => Box::pin(transaction.refuse(refusal)).await?,
+        Ok(()) => executor.run().await?,
+        Err(refusal) => Box::pin(executor.refuse(refusal)).await?,
     };
     returned.fetch_add(response.len(), Relaxed);
     Ok(response)
@@ -99,14 +96,15 @@ async fn write_one(
 
 /// An empty item for a write that failed, so that the later ones stay in line with the request and the statuses.
 fn keep_place(context: &Context, step: usize, response: &mut Vec<u8>) {
-    let lists = context.method().response.outputs.iter().filter(|it| it.repeated && it.steps.contains(&step));
+    let lists = context.method().response.outputs_of(step).filter(|output| output.repeated);
     lists.filter_map(|list| list.number).for_each(|number| write_bytes(number, &[], response));
 }
 
 /// The batch's own receipt refuses a different request under the same key before any of it is applied.
 async fn is_repeat(handle: &Handle<'_>, receipts: &Receipts) -> Result<bool> {
-    let receipt = receipts.receipt(handle.context, None)?;
-    match handle.write(receipt.put(handle.context, &[], std::iter::empty())).await {
+    let call = handle.context.invocation();
+    let receipt = receipts.receipt(&call, None)?;
+    match handle.write(receipt.put(&call, &[], &[], &[], Kept::Plain)).await {
         Ok(_) => Ok(false),
         Err(StoreError::ConditionFailed(failures)) => {
             let mut stored = failures.iter().flat_map(|(_, stored)| stored);
@@ -125,13 +123,14 @@ async fn replay(
     instances: &[Instance<'_>],
     returned: &AtomicUsize,
 ) -> Result<Vec<(usize, Result<Vec<u8>>)>> {
-    let parts =
-        (0..instances.len()).map(|part| receipts.receipt(job.context, Some(part))).collect::<Result<Vec<_>>>()?;
+    let parts = (0..instances.len())
+        .map(|part| receipts.receipt(&job.context.invocation(), Some(part)))
+        .collect::<Result<Vec<_>>>()?;
     let stored = handle.get_many(&Vec::from_iter(parts.iter().map(|it| &it.address)), true, false).await?;
     let mut outcomes = Vec::new();
     for (part, stored) in stored.into_iter().enumerate() {
-        if let Some(stored) = stored.filter(|stored| is_in_force(job.context, stored)) {
-            let response = Transaction::new(job, handle, &instances[part..=part], Some(part))?.repeat(stored).await?;
+        if let Some(stored) = stored.filter(|stored| is_in_force(stored, job.context.permit.now)) {
+            let response = Executor::new(job, handle, &instances[part..=part], Some(part))?.repeat(stored).await?;
             returned.fetch_add(response.len(), Relaxed);
             outcomes.push((part, Ok(response)));
         }
@@ -146,8 +145,10 @@ fn in_doubt(job: &Job<'_>, refusal: Error, repeats: bool) -> Error {
         Some(delay) => outcome_unknown().with_retry_after(delay).with_metadata("cause", refusal.reason_name()),
         None => refusal,
     };
-    match job.receipts.as_ref().filter(|_| refusal.reason() == Reason::OutcomeUnknown) {
-        Some(receipts) => refusal.with_metadata("idempotency_key", receipts.key.as_str()),
-        None => refusal,
+    match &job.idempotency_key {
+        Some(key) if refusal.reason() == Reason::OutcomeUnknown => {
+            refusal.with_metadata("idempotency_key", key.as_str())
+        }
+        _ => refusal,
     }
 }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use leadkey_cache::CacheTag;
 use leadkey_error::{Error, Reason, Result};
+use leadkey_planner::guard::Address;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::outcome_unknown;
 use crate::context::Context;
-use crate::handle::Address;
 
 /// How long a write that got no answer may take to land.
 const LATE_WRITE: Duration = Duration::from_secs(30);

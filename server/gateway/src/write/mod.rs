@@ -1,38 +1,28 @@
-//! The write path: bind, plan, commit, invalidate and respond.
-//!
-//! A write is first planned *blind*, as conditions and updates that the store evaluates. Where that is impossible
-//! the item is read, and the plan is computed from it and conditioned on the values that it used. A failed
-//! condition returns the item, so planning again either explains the failure or gives a plan that fits.
+//! The write path. The planner says what a write means; this reads, commits, invalidates and responds for it.
 
-mod apply;
 mod batch;
 mod cost;
-mod draft;
-mod edits;
 mod effects;
-mod indexes;
-mod instance;
-pub mod maintenance;
+mod executor;
+mod ids;
 mod packing;
-mod plan;
+mod prepare;
 mod receipt;
-mod step;
-mod transaction;
-mod unique;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use leadkey_blobs::off_thread;
 use leadkey_error::{Error, Reason, Result};
-use leadkey_schema::{Operation, Writes};
+use leadkey_planner::Instance;
+use leadkey_planner::receipt::Receipts;
+use leadkey_schema::Operation;
 use leadkey_store::{Text, Value};
 use tokio::time::timeout_at;
 
 use self::effects::Effects;
-use self::instance::Instance;
-use self::receipt::Receipts;
-use self::transaction::Transaction;
+use self::executor::Executor;
+use self::ids::Random;
 use crate::call::{Call, Reply};
 use crate::context::Context;
 use crate::handle::Handle;
@@ -62,22 +52,22 @@ async fn run(call: &Arc<(Context, Effects)>, idempotency_key: Option<Text>, requ
     if !validate_only && let Some(key) = receipt::check_key(writes, idempotency_key.as_deref())? {
         let hashed = call.clone();
         let request = Box::pin(off_thread(request_bytes, move || receipt::request_digest(&hashed.0))).await;
-        receipts = Some(Receipts::new(context, writes, key, request));
+        receipts = Some(receipt::receipts(context, key, request));
     }
-    let instances = Instance::all(context, writes)?;
-    let job = Job { context, effects, writes, receipts, validate_only };
+    let instances = Instance::all(&context.invocation(), &mut Random)?;
+    let job = Job { context, effects, idempotency_key, receipts, validate_only };
     if writes.independent {
         return Box::pin(batch::run(&job, &instances)).await;
     }
     let handle = Handle::open(context).await?;
-    Transaction::new(&job, &handle, &instances, None)?.run().await
+    Executor::new(&job, &handle, &instances, None)?.run().await
 }
 
 /// What the transactions of one call share.
 struct Job<'a> {
     context: &'a Context,
     effects: &'a Effects,
-    writes: &'a Writes,
+    idempotency_key: Option<Text>,
     receipts: Option<Receipts>,
     validate_only: bool,
 }

@@ -76,7 +76,7 @@ impl<'a> Comparison<'a> {
             set_by: methods().filter(|method| !verbs(method).is_empty()).collect(),
             is_masked: methods()
                 .flat_map(|it| it.operation.steps())
-                .any(|it| it.entity == entity.id && it.update_mask.is_some()),
+                .any(|it| it.entity == entity.id && matches!(it.mask, leadkey_schema::Mask::Given(_))),
             is_changed: methods().flat_map(verbs).any(|verb| verb != Verb::Create),
         }
     }
@@ -100,7 +100,7 @@ impl<'a> Comparison<'a> {
             _ if is == Role::Tenant || was == Role::Tenant => {
                 (ORPHANS, "stored items get another owner, or none".into())
             }
-            _ if was != Role::None => (BREAKS, "Leadkey no longer fills it as callers expect".into()),
+            _ if was != Role::Unspecified => (BREAKS, "Leadkey no longer fills it as callers expect".into()),
             _ if is == Role::GeneratedId => return,
             _ => (BREAKS, "Leadkey overwrites what callers set".into()),
         };

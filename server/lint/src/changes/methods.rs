@@ -127,10 +127,8 @@ impl Calls<'_> {
         let (old, new) = (self.comparison.old.schema, self.comparison.new.schema);
         for was in self.was.response.outputs.iter().map(|output| &old[output.entity]) {
             let Some(is) = self.comparison.successors[was.id.0].map(|id| &new[id]) else { continue };
-            for at in (0..was.fields.len()).filter(|at| !self.was.response.omitted.contains(&(was.id, *at))) {
-                if successor(&was.fields, &is.fields, at)
-                    .is_some_and(|now| self.is.response.omitted.contains(&(is.id, now)))
-                {
+            for at in (0..was.fields.len()).filter(|at| !self.was.response.omits(was.id, *at)) {
+                if successor(&was.fields, &is.fields, at).is_some_and(|now| self.is.response.omits(is.id, now)) {
                     self.breaks("omit", format!("no longer returns `{}`", was.fields[at].name));
                 }
             }

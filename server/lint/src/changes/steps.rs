@@ -101,7 +101,8 @@ impl<'a> Calls<'a> {
         let clauses =
             |reader: Reader<'a>, step: &Step| Vec::from_iter(step.apply.iter().map(|clause| reader.clause(clause)));
         let (before, now) = (clauses(old, was), clauses(new, is));
-        let is_filled = |at: usize| entity.fields[is.apply[at].target.field].role != leadkey_schema::types::Role::None;
+        let is_filled =
+            |at: usize| entity.fields[is.apply[at].target.field].role != leadkey_schema::types::Role::Unspecified;
         let added = Vec::from_iter(
             now.iter()
                 .enumerate()

@@ -156,8 +156,8 @@ fn is_unneeded(method: &Method, entity: &Entity, field: usize) -> bool {
         method.operation.list().into_iter().flat_map(|list| &list.selections).filter(|it| it.entity == entity.id);
     let when = entity.key_in(method.operation.index()).map(|key| &key.when);
     let mut tested = selections.flat_map(|it| [&it.sort, &it.filter]).chain(when).flat_map(|it| it.places());
-    method.response.omitted.contains(&(entity.id, field))
-        && entity.fields[field].role == Role::None
+    method.response.omits(entity.id, field)
+        && entity.fields[field].role == Role::Unspecified
         && tested.all(|place| place.field != field)
 }
 

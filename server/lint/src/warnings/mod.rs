@@ -5,7 +5,6 @@ mod indexes;
 mod methods;
 mod partitions;
 mod sparse;
-mod versions;
 
 use leadkey_schema::{Entity, Method, Schema, Step};
 
@@ -20,10 +19,9 @@ const ACCIDENTALLY_SPARSE: &str = "accidentally-sparse";
 const UNBOUNDED_COLLECTION: &str = "unbounded-collection";
 const SINGLE_WRITE_TRANSACTION: &str = "single-write-transaction";
 const UNRESUMABLE_WATCH: &str = "unresumable-watch";
-const REPEATING_VERSION: &str = "repeating-version";
 
 /// Every warning that a comment can allow.
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 8] = [
     COARSE_PARTITION_KEY,
     FILTER_NEEDS_INDEX,
     UNUSED_INDEX,
@@ -32,7 +30,6 @@ const NAMES: [&str; 9] = [
     UNBOUNDED_COLLECTION,
     SINGLE_WRITE_TRANSACTION,
     UNRESUMABLE_WATCH,
-    REPEATING_VERSION,
 ];
 
 /// The warnings that no comment allows, in order of position.
@@ -42,7 +39,6 @@ pub fn find(schema: &Schema) -> Vec<Finding> {
         review.coarse_partitions(entity);
         review.unbounded_collection(entity);
         review.accidentally_sparse(entity);
-        review.repeating_version(entity);
     }
     (0..schema.tables.len()).for_each(|table| review.indexes(table));
     for method in &schema.methods {

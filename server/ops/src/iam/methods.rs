@@ -43,7 +43,7 @@ impl Iam<'_> {
 fn step_actions(writes: &Writes, step: &Step, entity: &Entity) -> Vec<&'static str> {
     let has_markers = step.verb.writes() && !entity.unique.is_empty();
     let is_among_several = !writes.independent && (writes.steps.len() > 1 || step.for_each.is_some());
-    let removes = step.verb == Verb::Delete && entity.delete_time.is_none();
+    let removes = step.removes_item;
     let updates = step.verb.writes() && step.verb != Verb::Create && !removes;
     let actions = [
         ("GetItem", true),

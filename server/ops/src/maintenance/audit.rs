@@ -1,6 +1,6 @@
 //! Reporting what is wrong, and changing nothing.
 
-use leadkey_gateway::maintenance::Claim;
+use leadkey_planner::stored::Claim;
 
 use super::{Examiner, Finding, Maintenance, Problem, Report, Tally, markers};
 use crate::{Error, Job, Result};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use leadkey_gateway::maintenance::Claim;
+use leadkey_planner::stored::Claim;
 use leadkey_store::{Change, Error as StoreError, Item, Write, capacity};
 
 use super::{Examiner, Finding, Maintenance, Problem, Report, Tally, markers};

@@ -1,8 +1,8 @@
 //! What one item shows by itself.
 
-use leadkey_auth::check_tenant;
 use leadkey_blobs::Packed;
-use leadkey_gateway::maintenance::{Claim, IndexKeys, Stored};
+use leadkey_planner::stored::{Claim, IndexKeys, Stored};
+use leadkey_schema::check_tenant;
 use leadkey_schema::template::Template;
 use leadkey_schema::types::ScopeSet;
 use leadkey_schema::{Entity, Key};
@@ -96,7 +96,9 @@ impl<'a> Examiner<'a> {
         found.extend(self.undeclared_indexes(entity, item));
         let unrepairable = |error: leadkey_error::Error| (Problem::Unrepairable, error.message().to_owned());
         examined.claims = self.claims(stored, &record).map_err(unrepairable)?;
-        let Some(keys) = stored.index_keys(&record, self.now).map_err(unrepairable)? else { return Ok(()) };
+        let Some(keys) = stored.index_keys(&record, self.now, fastrand::u32(..)).map_err(unrepairable)? else {
+            return Ok(());
+        };
         let mut changed = entity.indexes.iter().flat_map(Key::templates).filter(|it| keys.get(&it.attribute).is_some());
         if let Some(template) = changed.find(|template| is_only_copy(entity, template, item, &record)) {
             let (attribute, source) = (&template.attribute, &template.source);

@@ -1,6 +1,6 @@
 //! Unique values whose marker does not name their item.
 
-use leadkey_gateway::maintenance::Claim;
+use leadkey_planner::stored::Claim;
 use leadkey_store::{Item, ItemKey, Result};
 
 use super::{Finding, Located, Problem};

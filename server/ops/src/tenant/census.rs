@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use leadkey_gateway::maintenance::Stored;
+use leadkey_planner::stored::Stored;
 use leadkey_store::{Item, ItemKey, Text};
 use serde::{Deserialize, Serialize};
 

@@ -11,7 +11,9 @@ mod tables;
 use std::num::NonZeroU32;
 
 use leadkey_catalog::TableNames;
-use leadkey_gateway::maintenance::{Stored, housekeeping_owner, receipt_table};
+use leadkey_planner::guard::housekeeping_owner;
+use leadkey_planner::receipt::receipt_table;
+use leadkey_planner::stored::Stored;
 use leadkey_schema::Schema;
 use leadkey_store::{Item, TableAdmin, Text, Value};
 

@@ -9,9 +9,6 @@ use super::wire::write_nested;
 use crate::fault::{Fault, Result};
 use crate::types::{Field, Json, MessageId, Messages, Proto, Role, ScopeSet, Type, members};
 
-/// The etag of an item that is stored without one. Supplying it means "still has none".
-pub const NO_ETAG: &str = "none";
-
 impl Messages {
     /// Appends the fields of `item` that a caller with these scopes may see.
     pub fn encode(&self, message: MessageId, item: &Item, scopes: ScopeSet, out: &mut Vec<u8>) -> Result<()> {
@@ -39,7 +36,7 @@ impl Messages {
     }
 
     #[inline]
-    pub(super) fn encode_field(
+    pub fn encode_field(
         &self,
         field: &Field,
         stored: Option<&Value>,
@@ -54,7 +51,7 @@ impl Messages {
             stored.filter(|value| !matches!(value, Value::Null) || matches!(field.ty, Type::Json(Json::Value)))
         else {
             if field.role == Role::Etag {
-                super::wire::write_bytes(number, NO_ETAG.as_bytes(), out);
+                super::wire::write_bytes(number, crate::etag::NONE.as_bytes(), out);
             }
             return Ok(());
         };
@@ -90,7 +87,7 @@ impl Messages {
         }
     }
 
-    pub(super) fn encode_value(
+    pub fn encode_value(
         &self,
         ty: &Type,
         stored: &Value,
@@ -110,7 +107,8 @@ impl Messages {
     }
 }
 
-pub(super) fn map_key(key: &Proto, name: &str) -> Result<Value> {
+/// The key that a stored map's entry has in the proto map.
+pub fn map_key(key: &Proto, name: &str) -> Result<Value> {
     let parsed = match key {
         Proto::String => Some(Value::S(name.into())),
         Proto::Bool => name.parse().ok().map(Value::Bool),

@@ -3,10 +3,8 @@
 mod decode;
 mod encode;
 mod json;
-mod overlay;
 mod scalar;
 pub mod wire;
 
-pub use encode::NO_ETAG;
-pub use overlay::{Overlay, Unpopulated};
+pub use encode::map_key;
 pub(crate) use scalar::from_float;

@@ -55,6 +55,6 @@ impl Scope<'_> {
                 Edit::DeleteMembers(self.value_as(members, &class)?)
             }
         };
-        Ok(Clause { target, edit })
+        Ok(Clause::new(target, edit))
     }
 }

@@ -248,6 +248,8 @@ fn tenant_in_key() -> Field {
         redacted: false,
         read_scopes: ScopeSet::NONE,
         write_scopes: ScopeSet::NONE,
+        write_scopes_implied: false,
+        may_repeat: false,
         large: None,
     }
 }
@@ -266,7 +268,7 @@ fn unique_field(name: &str, fields: &[Field]) -> Checked<usize> {
         Issue::unknown(format!("the entity has no field `{name}` to keep unique"), name, known).near("unique")
     })?;
     let field = &fields[at];
-    let fits = field.scalar().is_some() && matches!(field.role, Role::None | Role::GeneratedId);
+    let fits = field.scalar().is_some() && matches!(field.role, Role::Unspecified | Role::GeneratedId);
     ensure!(fits, "`{name}` cannot be unique", "a unique field holds one value that callers set", near "unique");
     Ok(at)
 }

@@ -21,7 +21,7 @@ impl Compiler {
         let (name, kind, encoding) = (field.name(), field.kind(), declared.encoding());
         let mut element = |kind: Kind, encoding| self.element(&kind, encoding, &declared.time_format, purpose, name);
         if encoding == Encoding::Set {
-            return match element(kind, Encoding::None)? {
+            return match element(kind, Encoding::Unspecified)? {
                 Type::Scalar(member) if field.is_list() && member.kind() != StoredKind::Bool => Ok(Type::Set(member)),
                 _ => refuse(
                     format!("`{name}` cannot be a set"),
@@ -52,7 +52,7 @@ impl Compiler {
             return Ok(Type::Scalar(Scalar { proto, storage, wrapped }));
         }
         ensure!(
-            encoding == Encoding::None && time_format.is_empty(),
+            encoding == Encoding::Unspecified && time_format.is_empty(),
             "`{name}` is a message, which takes no `encoding` or `time_format`",
             "put the option on the message's own fields",
         );
@@ -127,7 +127,7 @@ fn storage(
     let is_number = matches!(proto, Proto::Integer(_) | Proto::Float | Proto::Double | Proto::Duration);
     if !time_format.is_empty() {
         ensure!(
-            is_time && matches!(encoding, Encoding::None | Encoding::String),
+            is_time && matches!(encoding, Encoding::Unspecified | Encoding::String),
             "`{name}` is not a time stored as text, so takes no `time_format`",
             "it applies to google.protobuf.Timestamp and google.type.Date without an epoch encoding",
         );
@@ -139,13 +139,13 @@ fn storage(
     }
     let storage = match (&proto, encoding) {
         (Proto::String, Encoding::Number) => return Ok((Proto::Decimal, Storage::Logical)),
-        (Proto::Timestamp, Encoding::None) if purpose == Purpose::Request => Storage::Logical,
-        (Proto::Timestamp, Encoding::None | Encoding::String) => Storage::Formatted(TimeFormat::rfc_3339()),
-        (Proto::Date, Encoding::None | Encoding::String) => Storage::Formatted(TimeFormat::date()),
+        (Proto::Timestamp, Encoding::Unspecified) if purpose == Purpose::Request => Storage::Logical,
+        (Proto::Timestamp, Encoding::Unspecified | Encoding::String) => Storage::Formatted(TimeFormat::rfc_3339()),
+        (Proto::Date, Encoding::Unspecified | Encoding::String) => Storage::Formatted(TimeFormat::date()),
         (Proto::Timestamp | Proto::Date | Proto::Duration, Encoding::EpochSeconds) => Storage::Epoch { places: 0 },
         (Proto::Timestamp | Proto::Date | Proto::Duration, Encoding::EpochMillis) => Storage::Epoch { places: 3 },
-        (Proto::Enum(_), Encoding::None | Encoding::String) => Storage::Text,
-        (Proto::Enum(_), Encoding::Number) | (Proto::String, Encoding::String) | (_, Encoding::None) => {
+        (Proto::Enum(_), Encoding::Unspecified | Encoding::String) => Storage::Text,
+        (Proto::Enum(_), Encoding::Number) | (Proto::String, Encoding::String) | (_, Encoding::Unspecified) => {
             Storage::Logical
         }
         (_, Encoding::String) if is_number => Storage::Text,

@@ -5,63 +5,131 @@ use leadkey_store::{Comparison, Segment};
 use super::class::Class;
 use super::ensure;
 use super::expressions::{Scope, convert, top_level};
-use super::methods::Planner;
-use crate::expr::{Expr, Place, Predicate};
+use super::methods::MethodCompiler;
+use crate::expr::{Expr, Place, Predicate, syntax};
 use crate::problem::{Checked, Issue, refuse};
 use crate::types::{Field, Type};
-use crate::{Binding, Entity, Tenancy};
+use crate::{Binding, Entity, Schema, Tenancy};
 
-/// The parts of a request that can give an entity's fields, in order of precedence.
+/// The value of `from`, `mask` or `etag` that turns it off.
+pub(super) const NONE: &str = "none";
+/// The value of `from` for the loose fields of the request and its element.
+pub(super) const REQUEST: &str = "$request";
+
+/// The parts of a request that can give an entity's fields.
+#[derive(Clone)]
 pub(super) struct Inputs<'a> {
-    scope: Scope<'a>,
-    entity: &'a Entity,
+    schema: &'a Schema,
+    request: &'a [Field],
+    pub entity: &'a Entity,
     /// The element of `for_each`.
     each: Option<Place>,
-    /// The element or request field of the entity's own type.
-    whole: Option<Expr>,
+    /// The message that holds the fields. Without one they lie loose in the element and the request.
+    pub holder: Option<Expr>,
 }
 
-impl<'a> Inputs<'a> {
-    pub fn new(scope: Scope<'a>, entity: &'a Entity, step_name: &str) -> Checked<Self> {
-        let each = scope.for_each.map(|_| scope.each()).transpose()?;
-        let (request, own_type) = (scope.request.unwrap_or_default(), Type::Message(entity.message));
-        let mut candidates: Vec<usize> = (0..request.len()).filter(|at| request[*at].ty == own_type).collect();
-        if candidates.len() > 1 {
-            candidates.retain(|at| request[*at].name == step_name);
-        }
-        let whole = match &each {
-            Some(each) if each.ty == own_type => Some(Expr::Each(each.clone())),
-            _ => candidates.first().map(|at| Expr::Request(top_level(request, *at))),
+impl<'a> MethodCompiler<'a> {
+    /// `from` is the step's option of that name.
+    pub fn inputs(&self, entity: &'a Entity, for_each: Option<&Place>, name: &str, from: &str) -> Checked<Inputs<'a>> {
+        let scope = Scope { for_each, ..self.scope() };
+        let each = for_each.map(|_| scope.each()).transpose().map_err(|issue| issue.near("for_each"))?;
+        let (schema, request) = (&self.compiler.schema, self.request_fields());
+        let mut inputs = Inputs { schema, request, entity, each, holder: None };
+        inputs.holder = match from {
+            "" | NONE => inputs.find_holder(name),
+            REQUEST => None,
+            path => {
+                let holder = scope.request_path(path).map_err(|issue| issue.near(path))?;
+                let is_message = holder.place().is_some_and(|place| matches!(place.ty, Type::Message(_)));
+                ensure!(is_message, "`{path}` is not one message", "`from` names a message; go through a list with `for_each`", near path);
+                Some(holder)
+            }
         };
-        Ok(Self { scope, entity, each, whole })
+        Ok(inputs)
+    }
+}
+
+impl Scope<'_> {
+    /// A path such as `:book` or `$each.etag`. As in `for_each`, the colon may be left out.
+    pub fn request_path(&self, source: &str) -> Checked<Expr> {
+        let scope = Scope { item: None, ..*self };
+        let (value, _) = scope.opaque(&syntax::reference(source)?, None)?;
+        ensure!(
+            matches!(value, Expr::Request(_) | Expr::Each(_)),
+            "`{source}` is not a field of the request",
+            "write a path such as `:book` or `$each.book`"
+        );
+        Ok(value)
+    }
+}
+
+impl Inputs<'_> {
+    /// The element if it is of the entity's type, or else the one field of that type in the request or the element.
+    /// Of several, it is the one named like the step.
+    fn find_holder(&self, step_name: &str) -> Option<Expr> {
+        let own_type = Type::Message(self.entity.message);
+        let only = |fields: &[Field]| {
+            let candidates = Vec::from_iter(fields.iter().filter(|field| field.ty == own_type));
+            let found = candidates.iter().find(|field| candidates.len() == 1 || field.name == step_name);
+            found.map(|field| field.name.clone())
+        };
+        match self.each.as_ref().map(|each| (each, &each.ty)) {
+            Some((each, ty)) if *ty == own_type => Some(Expr::Each(each.clone())),
+            Some((_, Type::Message(element))) if only(self.request).is_none() => {
+                self.in_element(&only(&self.schema.messages[*element].fields)?)
+            }
+            _ => self.in_request(&only(self.request)?),
+        }
     }
 
-    pub fn whole(&self) -> Option<&Expr> {
-        self.whole.as_ref()
+    /// Whether the holder is a value of the entity's own type.
+    pub fn holds_entity(&self) -> bool {
+        let own_type = Type::Message(self.entity.message);
+        self.holder.as_ref().and_then(Expr::place).is_some_and(|place| place.ty == own_type)
     }
 
-    /// The field inside the request's own entity.
-    pub fn in_whole(&self, field: usize) -> Option<Expr> {
-        self.inside(self.whole.as_ref()?, &self.entity.fields[field].name)
+    /// Whether the request names the holder like this step.
+    pub fn holder_is_named(&self, step_name: &str) -> bool {
+        let name = self.holder.as_ref().and_then(Expr::place).map(|place| place.name.as_str());
+        name.is_some_and(|name| name.rsplit('.').next() == Some(step_name))
+    }
+
+    /// What `from` would say to give this step these inputs.
+    pub fn as_option(&self) -> String {
+        self.holder.as_ref().map_or(REQUEST.into(), Expr::as_path)
+    }
+
+    pub fn in_holder(&self, name: &str) -> Option<Expr> {
+        self.inside(self.holder.as_ref()?, name)
+    }
+
+    pub fn in_element(&self, name: &str) -> Option<Expr> {
+        self.inside(&Expr::Each(self.each.clone()?), name)
+    }
+
+    pub fn in_request(&self, name: &str) -> Option<Expr> {
+        let at = self.request.iter().position(|field| field.name == name)?;
+        Some(Expr::Request(top_level(self.request, at)))
     }
 
     /// A field of this name in the element, or else in the request.
-    pub fn by_name(&self, name: &str) -> Option<Expr> {
-        let request = self.scope.request.unwrap_or_default();
-        let in_each = self.each.as_ref().and_then(|each| self.inside(&Expr::Each(each.clone()), name));
-        in_each
-            .or_else(|| Some(Expr::Request(top_level(request, request.iter().position(|field| field.name == name)?))))
+    pub fn loose(&self, name: &str) -> Option<Expr> {
+        self.in_element(name).or_else(|| self.in_request(name))
     }
 
-    pub fn find(&self, field: usize) -> Option<Expr> {
+    /// Where the request has a value to store in the field.
+    pub fn value(&self, field: usize) -> Option<Expr> {
         let name = &self.entity.fields[field].name;
-        // A request field of the key's name gives the key of every element, such as their parent's id.
-        let request_only = Self { each: None, whole: None, ..*self };
-        match self.whole {
-            Some(Expr::Each(_)) => request_only.by_name(name),
-            _ => self.by_name(name),
-        }
-        .or_else(|| self.in_whole(field))
+        if self.holder.is_some() { self.in_holder(name) } else { self.loose(name) }
+    }
+
+    /// Where the request has a field of the key. One beside the holder comes first, so that a batch can give its
+    /// elements' parent once.
+    pub fn key(&self, field: usize) -> Option<Expr> {
+        let name = &self.entity.fields[field].name;
+        let is_the_element = self.holds_entity() && self.holder == self.each.clone().map(Expr::Each);
+        let beside = if is_the_element { self.in_request(name) } else { self.loose(name) };
+        beside.or_else(|| self.in_holder(name))
     }
 
     /// The element itself, where it is a single value.
@@ -78,9 +146,10 @@ impl<'a> Inputs<'a> {
         Ok(Binding { field, value })
     }
 
-    fn inside(&self, parent: &Expr, name: &str) -> Option<Expr> {
+    pub fn inside(&self, parent: &Expr, name: &str) -> Option<Expr> {
         let place = parent.place().filter(|place| matches!(place.ty, Type::Message(_)))?;
-        let child = self.scope.descend(place.clone(), &[Segment::Name(name.into())]).ok()?;
+        let scope = Scope::of_item(self.schema, &[]);
+        let child = scope.descend(place.clone(), &[Segment::Name(name.into())]).ok()?;
         Some(if matches!(parent, Expr::Each(_)) { Expr::Each(child) } else { Expr::Request(child) })
     }
 }
@@ -99,7 +168,7 @@ impl Term {
     }
 }
 
-impl Planner<'_> {
+impl MethodCompiler<'_> {
     /// Of entities read `together`, each takes the comparisons on its own fields: a parent has none of its children's.
     pub fn terms(
         &mut self,
@@ -156,7 +225,7 @@ impl Planner<'_> {
         }
         let is_tenant = inputs.entity.tenancy == Tenancy::Owned(field);
         let named = terms.iter().any(|term| term.field == field);
-        let source = if named || (is_tenant && !self.access.cross_tenant) { None } else { inputs.find(field) };
+        let source = if named || (is_tenant && !self.access.cross_tenant) { None } else { inputs.key(field) };
         source.iter().for_each(|source| self.note(source));
         let source = source.or((is_tenant && !self.access.cross_tenant).then_some(Expr::Tenant));
         source.map(|source| inputs.bind(field, source)).transpose()

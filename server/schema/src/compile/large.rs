@@ -52,7 +52,7 @@ pub(super) fn check_large_field(field: &Field, in_entity: bool) -> Checked<()> {
         "a large field is one string or bytes: serialize anything else into one",
     );
     ensure!(
-        field.role == Role::None && !field.key_only,
+        field.role == Role::Unspecified && !field.key_only,
         "`{name}` is `large`, so has no `role` and is not `key_only`",
         "remove one of them",
     );

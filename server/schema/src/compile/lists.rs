@@ -2,7 +2,7 @@
 
 use super::expressions::{Scope, top_level};
 use super::inputs::{Inputs, Term};
-use super::methods::{Planner, is_integer, is_text};
+use super::methods::{MethodCompiler, is_integer, is_text};
 use super::{already_reported, demand, ensure};
 use crate::expr::{Expr, Function, Predicate};
 use crate::problem::{Checked, Issue, refuse};
@@ -12,7 +12,7 @@ use crate::{Binding, Entity, Key, List, Operation, Selection, Tenancy, options};
 
 const MAX_LIMIT: u32 = 10_000;
 
-impl<'a> Planner<'a> {
+impl<'a> MethodCompiler<'a> {
     /// At least one.
     pub fn entities_of_one_table(&self, read: &options::Read) -> Checked<Vec<&'a Entity>> {
         let (compiler, package) = (self.compiler, self.descriptor.parent_service().package_name());
@@ -64,7 +64,7 @@ impl<'a> Planner<'a> {
                 near "entity",
             );
         }
-        let integer = |planner: &mut Self, name| planner.conventional(name, "an integer", is_integer);
+        let integer = |method: &mut Self, name| method.conventional(name, "an integer", is_integer);
         let segments = if scan { (integer(self, "segment"), integer(self, "total_segments")) } else { (None, None) };
         demand!(
             self,
@@ -106,15 +106,15 @@ impl<'a> Planner<'a> {
         let scope = Scope { item: Some(&entity.fields), ..self.scope() };
         let filter = self.filter(scope, &read.filter);
         let near_where = |issue: Issue| issue.near(if read.r#where.is_empty() { pattern } else { &read.r#where });
-        let range = self.part(near_where, |planner| {
-            let key = planner.key_to_read(entity, index, read, pattern)?;
+        let range = self.part(near_where, |method| {
+            let key = method.key_to_read(entity, index, read, pattern)?;
             if pattern == "scan" {
                 return Ok((Vec::new(), Predicate::TRUE));
             }
             let (inputs, mut terms) =
-                (Inputs::new(scope, entity, "")?, planner.terms(scope, entity, together, &read.r#where)?);
-            let partition = planner.partition(&inputs, &mut terms, entity, key)?;
-            let sort = planner.sort(&inputs, terms, entity, key, &partition)?;
+                (method.inputs(entity, None, "", "")?, method.terms(scope, entity, together, &read.r#where)?);
+            let partition = method.partition(&inputs, &mut terms, entity, key)?;
+            let sort = method.sort(&inputs, terms, entity, key, &partition)?;
             Ok((partition, sort))
         });
         let (partition, sort) = range.unwrap_or((Vec::new(), Predicate::TRUE));

@@ -79,6 +79,9 @@ impl Compiler {
         });
         let large = declared.large.as_ref().and_then(|it| large(it).map_err(|issue| checked = Err(issue)).ok());
         let mut scopes = |names| self.scope_set(names).map_err(|issue| checked = Err(issue)).unwrap_or_default();
+        let (read_scopes, write_scopes) = (scopes(&declared.read_scopes), scopes(&declared.write_scopes));
+        let is_written = matches!(declared.role(), Role::Unspecified | Role::ExpireTime | Role::GeneratedId);
+        let write_scopes_implied = is_written && declared.write_scopes.is_empty() && !declared.anyone_writes;
         let field = Field {
             name: descriptor.name().into(),
             number: descriptor.number(),
@@ -94,8 +97,10 @@ impl Compiler {
             key_only: declared.key_only,
             immutable: declared.immutable || declared.role() == Role::GeneratedId,
             redacted: debug_redact,
-            read_scopes: scopes(&declared.read_scopes),
-            write_scopes: scopes(&declared.write_scopes),
+            read_scopes,
+            write_scopes: if write_scopes_implied { read_scopes } else { write_scopes },
+            write_scopes_implied,
+            may_repeat: declared.may_repeat,
             large,
         };
         let in_oneof = descriptor.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic());
@@ -115,7 +120,7 @@ impl Compiler {
         );
         ensure!(
             [ttl, ""].contains(&declared.attribute.as_str())
-                && matches!(declared.encoding(), Encoding::None | Encoding::EpochSeconds)
+                && matches!(declared.encoding(), Encoding::Unspecified | Encoding::EpochSeconds)
                 && declared.time_format.is_empty()
                 && !declared.key_only,
             "EXPIRE_TIME is always stored in `{ttl}` as epoch seconds",
@@ -149,7 +154,7 @@ pub(super) fn check_scope(name: &str) -> Checked<()> {
 fn check_field(field: &Field, declared: &options::Field, in_entity: bool, in_oneof: bool) -> Checked<()> {
     let (name, role) = (&field.name, field.role);
     ensure!(
-        in_entity || (role == Role::None && !field.key_only),
+        in_entity || (role == Role::Unspecified && !field.key_only),
         "`{name}` has a `role` or is `key_only`, but its message is not an entity",
         "these options work on an entity's own fields",
     );
@@ -159,26 +164,33 @@ fn check_field(field: &Field, declared: &options::Field, in_entity: bool, in_one
         "remove one of the two"
     );
     ensure!(
-        !in_oneof || (role == Role::None && !field.key_only),
+        !in_oneof || (role == Role::Unspecified && !field.key_only),
         "`{name}` is in a oneof",
         "move it out, as it has a role or is `key_only`"
     );
+    ensure!(
+        !declared.anyone_writes || (!declared.read_scopes.is_empty() && declared.write_scopes.is_empty()),
+        "`anyone_writes` is for a field with `read_scopes` and no `write_scopes`",
+        "remove it from `{name}`"
+    );
+    ensure!(!field.may_repeat || role == Role::Version, "`may_repeat` is for a VERSION", "remove it from `{name}`");
     let proto = field.scalar().map(|scalar| &scalar.proto);
     let (fits, wanted) = match role {
-        Role::None => return Ok(()),
+        Role::Unspecified => return Ok(()),
         Role::Tenant | Role::GeneratedId | Role::Etag => (proto == Some(&Proto::String), "a string"),
         Role::Version => (matches!(proto, Some(Proto::Integer(_))), "an integer"),
         Role::Shard => (
-            matches!(proto, Some(Proto::Integer(_))) && declared.encoding() == Encoding::None,
+            matches!(proto, Some(Proto::Integer(_))) && declared.encoding() == Encoding::Unspecified,
             "an integer with no encoding",
         ),
         _ => (proto == Some(&Proto::Timestamp), "a google.protobuf.Timestamp"),
     };
     ensure!(fits, "`{name}` has the wrong type for its role", "make it {wanted}");
     ensure!(
-        matches!(role, Role::ExpireTime | Role::GeneratedId) || field.write_scopes == ScopeSet::NONE,
+        matches!(role, Role::ExpireTime | Role::GeneratedId)
+            || (field.write_scopes == ScopeSet::NONE && !declared.anyone_writes),
         "`{name}` is filled by Leadkey, so `write_scopes` has no effect",
-        "remove `write_scopes`",
+        "remove `write_scopes` or `anyone_writes`",
     );
     let changes = matches!(role, Role::Etag | Role::Version | Role::UpdateTime | Role::DeleteTime);
     ensure!(

@@ -5,6 +5,7 @@ use std::time::Duration;
 use leadkey_store::Text;
 use prost_reflect::{FileDescriptor, MethodDescriptor};
 
+use super::coverage::Coverage;
 use super::expressions::{Scope, top_level};
 use super::messages::{Purpose, check_scope};
 use super::{Compiler, already_reported, demand, ensure};
@@ -18,13 +19,12 @@ use crate::{Access, Caching, Method, Operation};
 const LONGEST_CACHING: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// One method's compilation.
-pub(super) struct Planner<'a> {
+pub(super) struct MethodCompiler<'a> {
     pub compiler: &'a Compiler,
     pub descriptor: &'a MethodDescriptor,
     pub request: MessageId,
     pub access: Access,
-    /// Which of the request's fields something uses.
-    pub used: Vec<bool>,
+    pub coverage: Coverage,
     pub claims: Vec<Expr>,
     pub omit: &'a [String],
     pub issues: Vec<Issue>,
@@ -53,7 +53,7 @@ impl Compiler {
         of_service: &options::Access,
     ) {
         let request = self.message(&descriptor.input(), Purpose::Request);
-        let mut planner = Planner {
+        let mut compiler = MethodCompiler {
             compiler: self,
             descriptor,
             request,
@@ -63,13 +63,13 @@ impl Compiler {
                 require: Predicate::TRUE,
                 cross_tenant: false,
             },
-            used: vec![false; self.schema.messages[request].fields.len()],
+            coverage: Coverage::ignoring(declared.pattern.as_ref().map_or(&[], |pattern| &pattern.ignore)),
             claims: Vec::new(),
             omit: declared.pattern.as_ref().map_or(&[], |pattern| &pattern.omit),
             issues: Vec::new(),
         };
-        let method = planner.method(declared, of_service);
-        let issues = planner.issues;
+        let method = compiler.method(declared, of_service);
+        let issues = compiler.issues;
         let site = Site { file: descriptor.parent_file(), path: descriptor.path().to_vec() };
         issues.into_iter().for_each(|issue| self.report(&site, issue));
         let method = self.checked(&site, method);
@@ -77,7 +77,7 @@ impl Compiler {
     }
 }
 
-impl<'a> Planner<'a> {
+impl<'a> MethodCompiler<'a> {
     pub fn request_fields(&self) -> &'a [Field] {
         &self.compiler.schema.messages[self.request].fields
     }
@@ -115,7 +115,7 @@ impl<'a> Planner<'a> {
     /// Notes what a leaf of one of the operation's expressions depends on.
     pub fn note(&mut self, leaf: &Expr) {
         match leaf {
-            Expr::Request(place) => self.used[place.field] = true,
+            Expr::Request(place) | Expr::Each(place) => self.coverage.touch(place),
             Expr::Claim(..) if !self.claims.contains(leaf) => self.claims.push(leaf.clone()),
             _ => {}
         }
@@ -125,7 +125,7 @@ impl<'a> Planner<'a> {
     pub fn conventional(&mut self, name: &str, wanted: &str, fits: impl Fn(&Field) -> bool) -> Option<Place> {
         let fields = self.request_fields();
         let at = fields.iter().position(|field| field.name == name)?;
-        self.used[at] = true;
+        self.coverage.consume(&top_level(fields, at));
         demand!(self, fits(&fields[at]), "the request's `{name}` has the wrong type", "make it {wanted}");
         Some(top_level(fields, at))
     }
@@ -151,7 +151,7 @@ impl<'a> Planner<'a> {
         let mut operation = self.operation(operation, declared.idempotency_level == options::IDEMPOTENT)?;
         // A part with an issue may have been meant to use a field, or to fix the shard.
         if self.issues.len() == earlier {
-            self.check_unused(&operation);
+            self.check_coverage(&mut operation);
             self.recover(self.check_shard_reads(pattern.max_read_units, &operation));
         }
         let response = self.response(&mut operation)?;
@@ -188,7 +188,7 @@ impl<'a> Planner<'a> {
         let Some(require) = self.recover(self.scope().predicate(&declared.require)) else { return };
         require.leaves(&mut |leaf| {
             if let Expr::Request(place) = leaf {
-                self.used[place.field] = true;
+                self.coverage.touch(place);
             }
         });
         let parts = [self.access.require.conjuncts(), require.conjuncts()].concat();
@@ -253,25 +253,6 @@ impl<'a> Planner<'a> {
             ensure!(max_read_units >= least, "reading every shard once costs more than `max_read_units`", "allow at least {least}", near "max_read_units");
         }
         Ok(())
-    }
-
-    fn check_unused(&mut self, operation: &Operation) {
-        let is_entity = self.compiler.schema.entities.iter().any(|entity| entity.message == self.request);
-        let request = &self.compiler.schema.messages[self.request].name;
-        let hint = match operation {
-            Operation::Write(_) => {
-                "name it like a field of the entity, use it as `:name` in an expression, or remove it"
-            }
-            _ => {
-                "name it like a key field, use it as `:name` in `where`, `filter` or `require`, or remove it; a sort field binds only after those before it"
-            }
-        };
-        let unused = self.request_fields().iter().zip(&self.used).filter(|(_, used)| !**used && !is_entity);
-        self.issues.extend(
-            unused.map(|(field, _)| {
-                Issue::new(format!("nothing uses `{}` of `{request}`", field.name), hint).near(request)
-            }),
-        );
     }
 }
 

@@ -1,9 +1,9 @@
 //! From descriptors to a [`Schema`]. Each declaration is checked on its own, so that all problems are found at once.
 
-mod addressees;
 mod apply;
 mod class;
 mod counts;
+mod coverage;
 mod entities;
 mod etags;
 mod expressions;
@@ -12,18 +12,22 @@ mod inputs;
 mod keys;
 mod large;
 mod lists;
+mod masks;
 mod messages;
 mod methods;
+mod omissions;
 mod predicates;
 mod responses;
 mod rivals;
 mod searches;
 mod steps;
+mod subjects;
 mod tables;
 mod targets;
 mod templates;
 mod values;
 mod vectors;
+mod versions;
 mod watches;
 
 use std::collections::{HashMap, HashSet};
@@ -84,6 +88,8 @@ pub(crate) fn schema(sources: Sources) -> Result<Schema, Problems> {
     files.iter().for_each(|file| compiler.add_tables(file));
     compiler.add_entities();
     files.iter().for_each(|file| compiler.add_services(file));
+    compiler.check_versions();
+    omissions::protect(&mut compiler.schema);
     if compiler.problems.is_empty() {
         files.iter().for_each(|file| compiler.check_layouts(file));
     }
@@ -125,11 +131,11 @@ macro_rules! ensure {
 }
 use ensure;
 
-/// As `ensure!`, but the planner notes the issue and goes on.
+/// As `ensure!`, but the method's compiler notes the issue and goes on.
 macro_rules! demand {
-    ($planner:expr, $holds:expr, $message:literal, $hint:literal $(, near $near:expr)? $(,)?) => {
+    ($method:expr, $holds:expr, $message:literal, $hint:literal $(, near $near:expr)? $(,)?) => {
         if !($holds) {
-            $planner.issues.push($crate::problem::Issue::new(format!($message), format!($hint))$(.near($near))?);
+            $method.issues.push($crate::problem::Issue::new(format!($message), format!($hint))$(.near($near))?);
         }
     };
 }

@@ -3,14 +3,14 @@
 use leadkey_store::Text;
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
-use super::methods::Planner;
+use super::methods::MethodCompiler;
 use super::{already_reported, ensure};
 use crate::expr::Predicate;
 use crate::problem::{Checked, Issue, refuse};
 use crate::types::{Field, Role};
 use crate::{Entity, EntityId, List, Operation, Output, Response, Selection, Step};
 
-impl Planner<'_> {
+impl MethodCompiler<'_> {
     pub fn response(&self, operation: &mut Operation) -> Checked<Response> {
         let message = self.descriptor.output();
         let response = match operation {
@@ -44,7 +44,7 @@ impl Planner<'_> {
         let tested = [&selection.sort, &selection.filter, &key.when].map(Predicate::places).concat();
         let is_unneeded = |(at, field): &(usize, &Field)| {
             self.omit.iter().any(|name| *name == field.name)
-                && field.role == Role::None
+                && field.role == Role::Unspecified
                 && !key.fields.contains(at)
                 && !entity.key.fields.contains(at)
                 && tested.iter().all(|place| place.field != *at)
@@ -86,8 +86,17 @@ impl Planner<'_> {
         match operation {
             Operation::List(list) => self.check_list(list, &named_outputs, &response)?,
             Operation::Search(_) | Operation::Watch(_) => {}
-            Operation::Get(step) => self.assign_steps(std::slice::from_mut(step), &mut named_outputs)?,
-            Operation::GetTogether(steps) => self.assign_steps(steps, &mut named_outputs)?,
+            Operation::Get(step) => {
+                self.assign_steps(std::slice::from_mut(step), &mut named_outputs)?;
+                // One item that is missing is NOT_FOUND, which is an answer too.
+                if step.for_each.is_some() {
+                    self.check_returned(step)?;
+                }
+            }
+            Operation::GetTogether(steps) => {
+                self.assign_steps(steps, &mut named_outputs)?;
+                steps.iter().try_for_each(|step| self.check_returned(step))?;
+            }
             Operation::Write(writes) => {
                 ensure!(
                     !writes.independent
@@ -159,6 +168,16 @@ impl Planner<'_> {
             list.page_token.is_some() == response.next_page_token.is_some(),
             "`page_token` and `next_page_token` go together",
             "put `string page_token` in the request and `string next_page_token` in the response",
+        );
+        Ok(())
+    }
+
+    fn check_returned(&self, get: &Step) -> Checked<()> {
+        let name = &self.compiler.schema[get.entity].name;
+        ensure!(
+            get.returned,
+            "the `get` of `{name}` has no effect: the response has no place for it, and finding nothing refuses nothing",
+            "add a `{name}` to the response, or write `check: {{ entity: \"{name}\" }}` as a step to require the item",
         );
         Ok(())
     }

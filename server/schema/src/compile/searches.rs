@@ -3,7 +3,7 @@
 use leadkey_store::{Comparison, Text, Vector, limits};
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
-use super::methods::{Planner, is_integer};
+use super::methods::{MethodCompiler, is_integer};
 use super::vectors::is_vector;
 use super::{already_reported, demand, ensure};
 use crate::expr::{Expr, Predicate};
@@ -13,7 +13,7 @@ use crate::{Entity, Key, Operation, Output, Response, Schema, Score, Search, opt
 /// More names than this would not fit one expression.
 const MAX_ATTRIBUTES: usize = 500;
 
-impl Planner<'_> {
+impl MethodCompiler<'_> {
     pub fn search(&mut self, declared: &options::Search) -> Checked<Operation> {
         let (compiler, schema) = (self.compiler, &self.compiler.schema);
         let entity =

@@ -2,17 +2,18 @@
 
 use leadkey_store::{Text, limits};
 
-use super::expressions::Scope;
-use super::inputs::{Inputs, Term};
-use super::methods::Planner;
+use super::expressions::{Scope, top_level};
+use super::inputs::{Inputs, NONE, Term};
+use super::methods::MethodCompiler;
+use super::subjects::Subject;
 use super::{already_reported, demand, ensure};
-use crate::expr::{Clause, Edit, Expr, Predicate, syntax};
+use crate::expr::{Clause, Edit, Expr, Operator, Predicate, syntax};
 use crate::options::{self, StepOperation};
 use crate::problem::{Checked, Issue, refuse};
 use crate::types::{Proto, Role};
-use crate::{Binding, Entity, Operation, Step, Tenancy, Verb, Writes};
+use crate::{Binding, Entity, Mask, Operation, Step, Tenancy, Verb, Writes};
 
-impl Planner<'_> {
+impl<'a> MethodCompiler<'a> {
     pub fn several_steps(
         &mut self,
         declared: &[options::Step],
@@ -44,15 +45,16 @@ impl Planner<'_> {
 
     /// A step with an issue is kept if it has an entity, so that the steps after it and the response are checked too.
     pub fn steps(&mut self, declared: &[options::Step], independent: bool) -> Checked<Vec<Step>> {
-        let (mut steps, mut sound, mut lost) = (Vec::<Step>::new(), Vec::new(), Vec::new());
+        let (mut steps, mut subjects, mut lost) = (Vec::<Step>::new(), Vec::new(), Vec::new());
+        let earlier = self.issues.len();
         for (at, declared) in declared.iter().enumerate() {
-            let (name, earlier) = (&declared.name, self.issues.len());
+            let name = &declared.name;
             let scope = Scope { steps: if independent { &[] } else { &steps }, lost_steps: &lost, ..self.scope() };
-            let step = self.part(in_step(at), |planner| {
-                demand!(planner, name.is_empty() || steps.iter().all(|step| step.name != name), "two steps are named `{name}`", "rename one", near name);
-                planner.step(declared, scope)
+            let step = self.part(in_step(at), |method| {
+                demand!(method, name.is_empty() || steps.iter().all(|step| step.name != name), "two steps are named `{name}`", "rename one", near name);
+                method.step(declared, scope)
             });
-            let Some(step) = step else {
+            let Some((step, subject)) = step else {
                 lost.push(name.as_str());
                 continue;
             };
@@ -61,31 +63,24 @@ impl Planner<'_> {
                     steps[*from].exports.push(place.field);
                 }
             });
-            sound.extend((self.issues.len() == earlier).then_some((at, steps.len())));
             steps.push(step);
+            subjects.push(subject);
         }
-        let operands =
-            (sound.len() == declared.len()).then(|| Vec::from_iter(steps.iter().flat_map(|it| self.operands(it))));
-        let mut left = Vec::new();
-        for (at, built) in sound.iter().copied() {
-            let withheld = self.withheld_from(&steps[built], &steps);
-            left.push(self.part(in_step(at), |it| it.add_values(&mut steps[built], withheld, operands.as_deref())));
+        // What a step takes from the request depends on all the others, so they must be sound.
+        if self.issues.len() == earlier && lost.is_empty() {
+            Subject::compare_keys(&mut subjects, &steps);
+            self.bind_values(&mut steps, &subjects);
+            self.bind_etags(&mut steps, &subjects);
         }
-        let mut guards = self.guards(&steps);
-        for ((at, built), left) in sound.into_iter().zip(left) {
-            self.part(in_step(at), |planner| {
-                for (_, source, binding) in guards.extract_if(.., |(step, ..)| *step == built) {
-                    planner.note(&source);
-                    steps[built].expected.push(binding?);
-                }
-                planner.check_values_have_one_home(&steps[built], &steps)?;
-                planner.check_values_have_a_home(&steps[built], &left.unwrap_or_default(), &steps)
-            });
+        for step in &mut steps {
+            let entity = &self.compiler.schema[step.entity];
+            step.apply.extend(role_clauses(entity, step));
+            step.may_go_blind = may_go_blind(entity, step);
         }
         if lost.is_empty() { Ok(steps) } else { Err(already_reported()) }
     }
 
-    fn step(&mut self, declared: &options::Step, scope: Scope<'_>) -> Checked<Step> {
+    fn step(&mut self, declared: &options::Step, scope: Scope<'_>) -> Checked<(Step, Subject<'a>)> {
         let (verb, write, read) = normalise(declared)?;
         self.check_options(verb, &write, &read);
         let compiler = self.compiler;
@@ -102,16 +97,16 @@ impl Planner<'_> {
         let for_each = (!write.for_each.is_empty())
             .then(|| self.scope().place(self.request_fields(), "the request", &syntax::path(&write.for_each)?));
         let for_each = for_each.transpose().map_err(|issue| issue.near("for_each"))?;
-        for_each.iter().for_each(|place| self.used[place.field] = true);
+        for_each.iter().for_each(|place| self.coverage.touch(place));
         let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), ..scope };
-        let inputs = Inputs::new(scope, entity, &declared.name).map_err(|issue| issue.near("for_each"))?;
+        let inputs = self.inputs(entity, for_each.as_ref(), &declared.name, &write.from)?;
 
         let near_apply = |issue: Issue| issue.near(&write.apply);
         let condition = self.recover(scope.predicate(&write.condition)).unwrap_or(Predicate::TRUE);
         let mut apply = self.part(near_apply, |_| scope.clauses(&write.apply));
         let near_where = |issue: Issue| issue.near(if write.r#where.is_empty() { "entity" } else { &write.r#where });
-        let key = self.part(near_where, |planner| {
-            let mut terms = planner.terms(scope, entity, &[], &write.r#where)?;
+        let key = self.part(near_where, |method| {
+            let mut terms = method.terms(scope, entity, &[], &write.r#where)?;
             if compiler.has_lost_key(entity, None) {
                 return Err(already_reported());
             }
@@ -119,33 +114,41 @@ impl Planner<'_> {
                 let apply = apply.as_mut().ok_or_else(already_reported)?;
                 terms.extend(computed_key(entity, apply).map_err(near_apply)?);
             }
-            planner.address(&inputs, terms, entity, verb)
+            method.address(&inputs, terms, entity, verb)
         });
         // Without its key, a create's clauses cannot be told from those that compute the key.
-        let apply = apply.filter(|_| key.is_some() || verb != Verb::Create);
+        let mut apply = if key.is_some() || verb != Verb::Create { apply.unwrap_or_default() } else { Vec::new() };
+        for clause in &mut apply {
+            clause.normalizes = must_normalize(clause, entity, &condition);
+            clause.operand().into_iter().for_each(|operand| self.coverage.consume_copied(operand));
+        }
         let step = Step {
             name: Text::from(&declared.name),
             entity: entity.id,
             verb: match verb {
-                Verb::Check { .. } => Verb::Check { allows_absence: asks_for_absence(&condition, entity) },
+                Verb::Check { .. } => Verb::Check { allows_absence: asks_for_absence(&condition, entity, false) },
                 verb => verb,
             },
             key: key.unwrap_or_default(),
             for_each: for_each.clone(),
             values: Vec::new(),
-            update_mask: None,
+            mask: if verb == Verb::Put { Mask::All } else { Mask::Populated { always: Vec::new() } },
             expected: Vec::new(),
-            apply: apply.unwrap_or_default(),
+            hoisted: Vec::new(),
+            apply,
             condition,
             error: (!write.error.is_empty()).then(|| Text::from(&write.error)),
             consistent: read.consistent,
             limit: Some(read.limit).filter(|limit| *limit > 0),
             exports: Vec::new(),
             returned: false,
+            removes_item: verb == Verb::Delete && entity.delete_time.is_none(),
+            omitted_unseen: Vec::new(),
+            may_go_blind: false,
         };
         step.leaves(&mut |leaf| self.note(leaf));
-        self.part(near_apply, |planner| planner.check_changes(&step, entity, scope));
-        Ok(step)
+        self.part(near_apply, |method| method.check_changes(&step, entity, scope));
+        Ok((step, Subject::new(inputs, write)))
     }
 
     fn check_options(&mut self, verb: Verb, write: &options::Write, read: &options::Read) {
@@ -153,6 +156,9 @@ impl Planner<'_> {
         demand!(self, read.index.is_empty() && !read.descending, "a get reads the table by its key, so takes no `index` or `descending`", "use a query whose response is the entity: it gives the first match", near "get");
         demand!(self, read.limit == 0 || !read.for_each.is_empty(), "`limit` on a get bounds its `for_each`", "remove it", near "limit");
         demand!(self, !write.upsert || matches!(verb, Verb::Update { .. }), "`upsert` is for `update`", "remove it", near "upsert");
+        demand!(self, write.mask.is_empty() || matches!(verb, Verb::Update { .. }), "`mask` is for `update`", "remove it", near "mask");
+        demand!(self, write.etag.is_empty() || verb != Verb::Create, "a `create` has no item whose etag it could check", "remove `etag`", near "etag");
+        demand!(self, write.from != NONE || verb.stores(), "this step stores no values, so `from: \"none\"` has no effect", "remove it", near "from");
         demand!(self, error.is_empty() || !write.condition.is_empty(), "`error` names the failure of a `condition`, and there is none", "add one, or remove `error`", near "error");
         demand!(
             self,
@@ -220,13 +226,13 @@ impl Planner<'_> {
     }
 }
 
-fn in_step(at: usize) -> impl Fn(Issue) -> Issue {
+pub(super) fn in_step(at: usize) -> impl Fn(Issue) -> Issue {
     move |issue| Issue { step: Some(at), ..issue }
 }
 
 /// Takes from a create's clauses those that give a field of its key.
 fn computed_key(entity: &Entity, apply: &mut Vec<Clause>) -> Checked<Vec<Term>> {
-    let term = |Clause { target, edit }| match edit {
+    let term = |Clause { target, edit, .. }| match edit {
         Edit::Set(value) if !value.reads_item() && entity.fields[target.field].role != Role::Tenant => {
             Ok(Term::equal(target.field, value))
         }
@@ -238,14 +244,58 @@ fn computed_key(entity: &Entity, apply: &mut Vec<Clause>) -> Checked<Vec<Term>> 
     apply.extract_if(.., |clause| entity.key.fields.contains(&clause.target.field)).map(term).collect()
 }
 
-fn asks_for_absence(condition: &Predicate, entity: &Entity) -> bool {
+/// Whether the condition, under any number of `NOT`s, can be met by a key field that does not exist.
+fn asks_for_absence(condition: &Predicate, entity: &Entity, is_negated: bool) -> bool {
     match condition {
-        Predicate::Not(inner) => {
-            matches!(&**inner, Predicate::Exists(Expr::Field(place)) if entity.key.fields.contains(&place.field))
+        Predicate::Exists(Expr::Field(place)) => is_negated && entity.key.fields.contains(&place.field),
+        Predicate::Not(inner) => asks_for_absence(inner, entity, !is_negated),
+        Predicate::And(parts) | Predicate::Or(parts) => {
+            parts.iter().any(|part| asks_for_absence(part, entity, is_negated))
         }
-        Predicate::And(parts) | Predicate::Or(parts) => parts.iter().any(|part| asks_for_absence(part, entity)),
         _ => false,
     }
+}
+
+/// See [`Clause::normalizes`].
+fn must_normalize(clause: &Clause, entity: &Entity, condition: &Predicate) -> bool {
+    let target = &clause.target;
+    let tests_it = |predicate: &Predicate| predicate.places().iter().any(|place| place.field == target.field);
+    let is_in_a_key = entity.indexes.iter().any(|key| key.fields.contains(&target.field));
+    if target.is_a_float() {
+        return is_in_a_key || tests_it(condition) || entity.indexes.iter().any(|key| tests_it(&key.when));
+    }
+    is_in_a_key && !target.ty.has_one_spelling()
+}
+
+/// The version and times that every write of this kind sets.
+fn role_clauses(entity: &Entity, step: &Step) -> Vec<Clause> {
+    if !step.leaves_item() {
+        return Vec::new();
+    }
+    let clause = |at: usize| {
+        let target = || top_level(&entity.fields, at);
+        let value = match entity.fields[at].role {
+            Role::Version => {
+                Expr::Binary(Operator::Plus, Box::new(Expr::Field(target())), Box::new(Expr::Constant(1.into())))
+            }
+            Role::UpdateTime => Expr::Now,
+            Role::DeleteTime if step.verb == Verb::Delete => Expr::Now,
+            _ => return None,
+        };
+        Some(Clause::new(target(), Edit::Set(value)))
+    };
+    (0..entity.fields.len()).filter_map(clause).collect()
+}
+
+/// What rules out a blind write whatever the request says. The method decides the rest for each call.
+fn may_go_blind(entity: &Entity, step: &Step) -> bool {
+    let expects_an_item = match step.verb {
+        Verb::Update { .. } => step.mask != Mask::All,
+        Verb::Delete => entity.unique.is_empty(),
+        Verb::Check { allows_absence } => !allows_absence,
+        Verb::Get | Verb::Create | Verb::Put => false,
+    };
+    expects_an_item && !entity.yields_to_a_marker
 }
 
 /// A get has the parts of a write, with its filter as the condition.

@@ -4,19 +4,18 @@ use leadkey_store::{Segment, Text};
 
 use super::ensure;
 use super::expressions::Scope;
-use super::methods::Planner;
+use super::methods::MethodCompiler;
 use crate::expr::{Expr, Operator, Place};
 use crate::problem::Checked;
-use crate::types::{Role, Type};
+use crate::types::{Field, Role, ScopeSet, Type};
 use crate::{Entity, Step, Verb};
 
-impl Planner<'_> {
+impl MethodCompiler<'_> {
     /// Refuses changes that no call may make, and notes the scopes that every call needs.
     pub fn check_changes(&mut self, step: &Step, entity: &Entity, scope: Scope<'_>) -> Checked<()> {
         let entity_name = &entity.name;
-        let removes_item = step.verb == Verb::Delete && entity.delete_time.is_none();
         ensure!(
-            step.apply.is_empty() || (step.verb.writes() && !removes_item),
+            step.apply.is_empty() || step.leaves_item(),
             "there is no item left for `apply` to change",
             "remove `apply`"
         );
@@ -36,7 +35,8 @@ impl Planner<'_> {
             let Some(operand) = clause.operand() else { continue };
             // A value that the caller chooses is the caller's write; the schema's own values are not.
             if clause.is_the_callers() {
-                needed = scope.deep_scopes(target, |field| field.write_scopes, needed | target.write_scopes);
+                let inside = if clause.overlays() { declared_write_scopes } else { |field: &Field| field.write_scopes };
+                needed = scope.deep_scopes(target, inside, needed | target.write_scopes);
             }
             // Whether a sum leaves its field's range tells of the old value, to one who chooses the amount.
             let is_probed =
@@ -64,7 +64,7 @@ impl Planner<'_> {
     fn check_target(&self, verb: Verb, entity: &Entity, target: &Place) -> Checked<()> {
         let name = &target.name;
         ensure!(
-            matches!(entity.fields[target.field].role, Role::None | Role::ExpireTime),
+            matches!(entity.fields[target.field].role, Role::Unspecified | Role::ExpireTime),
             "`{name}` is filled by Leadkey",
             "take it out of `apply`"
         );
@@ -91,4 +91,9 @@ impl Planner<'_> {
             || replaced_whole
             || messages.fields_inside(&top.ty).iter().any(|field| field.immutable && on_path(&field.attribute))
     }
+}
+
+/// A hidden field inside a message needs its scopes only of the calls that set it, which the overlay finds.
+fn declared_write_scopes(field: &Field) -> ScopeSet {
+    if field.write_scopes_implied { ScopeSet::NONE } else { field.write_scopes }
 }

@@ -1,100 +1,208 @@
-//! What a write takes from its request besides the key: field values and the mask.
+//! Which of the request's values each step stores.
+//!
+//! A create or a put stores all that it finds. An update may be meant for another item, such as a parent's counter, so
+//! it stores a value only where that is the one reading. Otherwise the schema must say, with `from`.
 
-use super::addressees::{Source, Withheld};
-use super::expressions::top_level;
-use super::inputs::Inputs;
-use super::methods::Planner;
-use super::{already_reported, ensure};
-use crate::expr::{Clause, Edit, Expr, Operator, Place};
-use crate::problem::Checked;
-use crate::types::{Field, Role, Type};
-use crate::{Binding, Entity, Step, Verb};
+use super::ensure;
+use super::inputs::NONE;
+use super::methods::MethodCompiler;
+use super::steps::in_step;
+use super::subjects::{Subject, describe};
+use crate::expr::{Clause, Expr};
+use crate::problem::{Checked, Issue};
+use crate::types::{Field, Role};
+use crate::{Step, Verb};
 
-impl Planner<'_> {
-    /// What the step's expressions use. A key field that binds by name is not used up: another step may store it.
-    pub fn operands(&self, step: &Step) -> Vec<Expr> {
-        let fields = &self.compiler.schema[step.entity].fields;
-        let binds_by_name = |leaf: &Expr| {
-            let is_named_alike = |key: &Binding| leaf.place().is_some_and(|place| place.name == fields[key.field].name);
-            step.key.iter().any(|key| key.value == *leaf && is_named_alike(key))
+/// A field of the entity, and where the request has a value for it.
+type Offer = (usize, Expr);
+
+/// A method's steps, each with what it could store.
+struct Offers<'m, 'a> {
+    steps: &'m [Step],
+    subjects: &'m [Subject<'a>],
+    offers: Vec<Vec<Offer>>,
+    /// Which steps are on the entity that the request itself is.
+    is_the_request: Vec<bool>,
+}
+
+impl<'a> MethodCompiler<'a> {
+    pub fn bind_values(&mut self, steps: &mut [Step], subjects: &[Subject<'a>]) {
+        let mut all = Offers {
+            offers: steps.iter().zip(subjects).map(|(step, subject)| self.offers(step, subject)).collect(),
+            is_the_request: subjects.iter().map(|subject| self.is_the_request(subject)).collect(),
+            steps,
+            subjects,
         };
-        let mut operands = Vec::new();
-        step.leaves(&mut |leaf| operands.extend((!binds_by_name(leaf)).then(|| leaf.clone())));
-        operands
-    }
-
-    /// `of_all_steps` is their operands, unless a step has an issue. Gives the values that were withheld.
-    pub fn add_values(
-        &mut self,
-        step: &mut Step,
-        withheld: Withheld,
-        of_all_steps: Option<&[Expr]>,
-    ) -> Checked<Vec<Source>> {
-        let (entity, inputs, mut left) = (&self.compiler.schema[step.entity], self.inputs_of(step)?, Vec::new());
-        match step.verb {
-            Verb::Create | Verb::Put => {
-                step.values = self.bind_all(&inputs, sources(step, entity, &inputs, &self.operands(step)));
-            }
-            Verb::Update { upsert } => {
-                // An update must not store a value that was meant for another step's expression.
-                let (name, earlier) = (&entity.name, self.issues.len());
-                let mut sources = sources(step, entity, &inputs, of_all_steps.ok_or_else(already_reported)?);
-                left.extend(sources.extract_if(.., |(_, source)| withheld.has(source)));
-                left.iter().for_each(|(_, source)| self.note(source));
-                ensure!(left.is_empty() || !step.apply.is_empty(), "the request's values are for another step's item, so this update of `{name}` gets none", "set its fields with `apply`", near "update");
-                step.values = self.bind_all(&inputs, sources);
-                step.update_mask = if step.values.is_empty() { None } else { self.update_mask(step) };
-                let is_filled = |field: &Field| matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime);
-                let changes = entity.fields.iter().any(is_filled) || !step.values.is_empty() || !step.apply.is_empty();
-                ensure!(upsert || changes || self.issues.len() > earlier, "the update of `{name}` changes nothing", "add `apply`, or request fields named like the entity's", near "update");
-            }
-            _ => {}
+        all.leave_to_owners();
+        let checks = Vec::from_iter((0..steps.len()).map(|at| all.check_one_reading(at)));
+        for (at, (offers, check)) in all.offers.into_iter().zip(checks).enumerate() {
+            self.part(in_step(at), |method| {
+                check?;
+                method.store(&mut steps[at], &subjects[at], offers)
+            });
         }
-        step.apply.extend(role_clauses(entity, step.verb));
-        Ok(left)
     }
 
-    fn bind_all(&mut self, inputs: &Inputs<'_>, sources: Vec<Source>) -> Vec<Binding> {
-        sources.iter().for_each(|(_, source)| self.note(source));
-        sources.into_iter().filter_map(|(field, source)| self.recover(inputs.bind(field, source))).collect()
+    /// Whether the request is a value of the step's entity, and the step takes its fields from there.
+    pub fn is_the_request(&self, subject: &Subject<'_>) -> bool {
+        subject.inputs.holder.is_none() && subject.inputs.entity.message == self.request
     }
 
-    fn update_mask(&mut self, step: &Step) -> Option<Place> {
-        let own = format!("{}_update_mask", step.name);
-        let name = if self.request_fields().iter().any(|field| field.name == own) { &own } else { "update_mask" };
-        let field_mask = self.compiler.message_ids.get("google.protobuf.FieldMask").map(|id| Type::Message(*id));
-        self.conventional(name, "a google.protobuf.FieldMask", |field| Some(&field.ty) == field_mask.as_ref())
-    }
-}
-
-/// The fields that the step can take from the request by their names, and where each is.
-fn sources(step: &Step, entity: &Entity, inputs: &Inputs<'_>, in_expressions: &[Expr]) -> Vec<Source> {
-    let is_open = |(at, field): &(usize, &Field)| {
-        !step.apply.iter().any(|clause| clause.target.field == *at && clause.target.path.nested.is_empty())
-            && !entity.key.fields.contains(at)
-            && matches!(field.role, Role::None | Role::ExpireTime | Role::GeneratedId)
-    };
-    let source = |at: usize, field: &Field| match inputs.whole() {
-        Some(_) => inputs.in_whole(at),
-        None => inputs.by_name(&field.name).filter(|source| !in_expressions.contains(source)),
-    };
-    entity.fields.iter().enumerate().filter(is_open).filter_map(|(at, field)| Some((at, source(at, field)?))).collect()
-}
-
-/// The version and times that every write of this kind sets.
-fn role_clauses(entity: &Entity, verb: Verb) -> Vec<Clause> {
-    let leaves_an_item = verb.writes() && (verb != Verb::Delete || entity.delete_time.is_some());
-    let clause = |at: usize| {
-        let target = top_level(&entity.fields, at);
-        let value = match entity.fields[at].role {
-            Role::Version => {
-                Expr::Binary(Operator::Plus, Box::new(Expr::Field(target.clone())), Box::new(Expr::Constant(1.into())))
-            }
-            Role::UpdateTime => Expr::Now,
-            Role::DeleteTime if verb == Verb::Delete => Expr::Now,
-            _ => return None,
+    fn offers(&self, step: &Step, subject: &Subject<'_>) -> Vec<Offer> {
+        if !step.verb.stores() || subject.declared.from == NONE {
+            return Vec::new();
+        }
+        let entity = subject.inputs.entity;
+        let is_open = |(at, field): &(usize, &Field)| {
+            !step.apply.iter().any(|clause| clause.target.field == *at && clause.target.path.nested.is_empty())
+                && !entity.key.fields.contains(at)
+                && matches!(field.role, Role::Unspecified | Role::ExpireTime | Role::GeneratedId)
         };
-        Some(Clause { target, edit: Edit::Set(value) })
-    };
-    (0..entity.fields.len()).filter(|_| leaves_an_item).filter_map(clause).collect()
+        let open = entity.fields.iter().enumerate().filter(is_open);
+        let found = open.filter_map(|(at, _)| Some((at, subject.inputs.value(at)?)));
+        found.filter(|(_, source)| !self.coverage.ignores(source)).collect()
+    }
+
+    fn store(&mut self, step: &mut Step, subject: &Subject<'_>, offers: Vec<Offer>) -> Checked<()> {
+        let (entity, earlier, has_offers) = (subject.inputs.entity, self.issues.len(), !offers.is_empty());
+        for (field, source) in offers {
+            self.coverage.consume_copied(&source);
+            step.values.extend(self.recover(subject.inputs.bind(field, source)));
+        }
+        // A step that had nothing to leave to another takes the whole entity, as a delete does.
+        let has_fields = entity.fields.iter().enumerate().any(|(at, field)| {
+            !entity.key.fields.contains(&at)
+                && field.role == Role::Unspecified
+                && !step.apply.iter().any(|it| it.target.field == at)
+        });
+        if step.verb == Verb::Delete || (step.verb.stores() && (has_offers || !has_fields)) {
+            self.consume_entity(subject);
+        }
+        let Verb::Update { upsert } = step.verb else { return Ok(()) };
+        step.mask = self.mask(step, subject)?;
+        let is_filled = |field: &Field| matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime);
+        let changes = entity.fields.iter().any(is_filled) || !step.values.is_empty() || !step.apply.is_empty();
+        let name = &entity.name;
+        ensure!(upsert || changes || self.issues.len() > earlier, "the update of `{name}` changes nothing", "add `apply`, or request fields named like the entity's", near "update");
+        Ok(())
+    }
+
+    /// Callers send back whole items, so the fields that Leadkey fills or `apply` sets are no mistake in one. Its etag
+    /// and version still need a step to guard.
+    fn consume_entity(&mut self, subject: &Subject<'_>) {
+        if !subject.inputs.holds_entity() && !self.is_the_request(subject) {
+            return;
+        }
+        for field in subject.inputs.entity.fields.iter().filter(|it| !matches!(it.role, Role::Etag | Role::Version)) {
+            let inputs = &subject.inputs;
+            let given =
+                if inputs.holds_entity() { inputs.in_holder(&field.name) } else { inputs.in_request(&field.name) };
+            given.iter().for_each(|given| self.coverage.excuse(given));
+        }
+    }
+}
+
+impl Offers<'_, '_> {
+    /// Whether the step must work out for itself which values are its own.
+    fn infers(&self, at: usize) -> bool {
+        matches!(self.steps[at].verb, Verb::Update { .. }) && !self.subjects[at].claims_inputs(&self.steps[at])
+    }
+
+    /// The other steps whose item a value describes, rather than this step's.
+    fn owners<'s>(&'s self, at: usize, value: &'s Expr) -> impl Iterator<Item = usize> + 's {
+        let (step, subject) = (&self.steps[at], &self.subjects[at]);
+        let is_owner = move |other: &usize| {
+            let (their_step, theirs) = (&self.steps[*other], &self.subjects[*other]);
+            let is_of_request = matches!(value, Expr::Request(_));
+            if theirs.claims_inputs(their_step) && self.is_offered(*other, value) {
+                return true;
+            }
+            if their_step.entity != step.entity {
+                let is_loose = is_of_request && subject.inputs.holder.is_none();
+                return is_loose && self.is_the_request[*other] && their_step.for_each.is_none();
+            }
+            let sees_value = their_step.for_each == step.for_each || (is_of_request && their_step.for_each.is_none());
+            let is_meant = theirs.claims_inputs(their_step) || (theirs.is_on_own_item && !subject.is_on_own_item);
+            sees_value && is_meant && theirs.has_inputs_of(subject) && theirs.key != subject.key
+        };
+        (0..self.steps.len()).filter(move |other| *other != at).filter(is_owner)
+    }
+
+    fn is_offered(&self, at: usize, value: &Expr) -> bool {
+        self.offers[at].iter().any(|(_, offered)| offered == value)
+    }
+
+    /// An update that has its own `apply` leaves a value to the step that stores the item which the value describes.
+    fn leave_to_owners(&mut self) {
+        let kept = |at: usize| {
+            let mut offers = self.offers[at].clone();
+            if self.infers(at) && !self.steps[at].apply.is_empty() {
+                offers.retain(|(_, value)| !self.owners(at, value).any(|owner| self.steps[owner].verb.stores()));
+            }
+            offers
+        };
+        self.offers = (0..self.steps.len()).map(kept).collect();
+    }
+
+    fn check_one_reading(&self, at: usize) -> Checked<()> {
+        let mut offers = self.offers[at].iter().filter(|_| self.infers(at));
+        let Some((value, doubt)) = offers.find_map(|(_, value)| Some((value, self.doubt(at, value)?))) else {
+            return Ok(());
+        };
+        let inputs = &self.subjects[at].inputs;
+        let message = format!(
+            "this update of `{}` may or may not be meant to store `{}`, {doubt}",
+            inputs.entity.name,
+            value.as_path()
+        );
+        let hint = format!(
+            "add `from: \"{}\"` to store the request's values here, or `from: \"none\"` to change only what `apply` sets",
+            inputs.as_option()
+        );
+        Err(Issue::new(message, hint).near("update"))
+    }
+
+    /// Why the step's storing a value is only one of two readings.
+    fn doubt(&self, at: usize, value: &Expr) -> Option<String> {
+        let (step, has_apply) = (&self.steps[at], !self.steps[at].apply.is_empty());
+        let others = || (0..self.steps.len()).filter(|other| *other != at);
+        // An update with no `apply` must store something, unless another step stores that very item.
+        if let Some(owner) = self.owners(at, value).find(|owner| has_apply || self.steps[*owner].verb.stores()) {
+            return Some(format!("which describes the item of {}", describe(owner, self.steps)));
+        }
+        let is_loose = self.subjects[at].inputs.holder.is_none();
+        if is_loose && step.key.iter().any(|binding| uses(&binding.value, value)) {
+            return Some("which picks its item".into());
+        }
+        if !has_apply {
+            return None;
+        }
+        if let Some(other) = others().find(|other| self.is_offered(*other, value)) {
+            return Some(format!("which {} stores too", describe(other, self.steps)));
+        }
+        if !is_loose {
+            return None;
+        }
+        if step.apply.iter().filter_map(Clause::operand).any(|operand| uses(operand, value)) {
+            return Some("which its `apply` uses".into());
+        }
+        let user = others().find(|other| self.is_operand(*other, value))?;
+        Some(format!("which {} uses", describe(user, self.steps)))
+    }
+
+    /// Whether an expression that the schema wrote for the step uses the value. Binding a key by name is no such use.
+    fn is_operand(&self, at: usize, value: &Expr) -> bool {
+        let (step, mut found) = (&self.steps[at], false);
+        step.leaves(&mut |leaf| found |= leaf == value);
+        found
+            && !step.key.iter().any(|binding| {
+                self.subjects[at].inputs.key(binding.field).as_ref() == Some(value) && binding.value == *value
+            })
+    }
+}
+
+fn uses(expression: &Expr, value: &Expr) -> bool {
+    let mut found = false;
+    expression.leaves(&mut |leaf| found |= leaf == value);
+    found
 }

@@ -26,7 +26,12 @@ pub(super) fn definition(index: &options::VectorIndex) -> IndexDefinition {
 }
 
 fn distance(index: &options::VectorIndex) -> Option<Distance> {
-    Distance::ALL.get(usize::try_from(index.distance).ok()?.checked_sub(1)?).copied()
+    match index.distance() {
+        options::Distance::Unspecified => None,
+        options::Distance::Cosine => Some(Distance::Cosine),
+        options::Distance::Euclidean => Some(Distance::Euclidean),
+        options::Distance::DotProduct => Some(Distance::DotProduct),
+    }
 }
 
 /// `sound` is the table with those of its vector indexes that have passed, and gains this one if it does.

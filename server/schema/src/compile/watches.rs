@@ -3,9 +3,9 @@
 use prost_reflect::{FieldDescriptor, Kind};
 
 use super::expressions::Scope;
-use super::inputs::{Inputs, Term};
+use super::inputs::Term;
 use super::lists::key_condition;
-use super::methods::{Planner, is_text};
+use super::methods::{MethodCompiler, is_text};
 use super::{already_reported, demand};
 use crate::expr::{Expr, Predicate};
 use crate::problem::{Checked, Issue, refuse};
@@ -14,7 +14,7 @@ use crate::{Binding, ChangeFields, Entity, Operation, Response, Selection, Tenan
 
 const SHAPE: &str = "a watch's response has `before` and `after` of the entity's type, `string resume_token`, and optionally `google.protobuf.Timestamp change_time` and `bool expired`";
 
-impl Planner<'_> {
+impl MethodCompiler<'_> {
     pub fn watch(&mut self, read: &options::Read) -> Checked<Operation> {
         let entities = self.entities_of_one_table(read)?;
         let unused = [
@@ -52,7 +52,7 @@ impl Planner<'_> {
         let scope = Scope { item: Some(&entity.fields), ..self.scope() };
         let filter = self.filter(scope, &read.filter);
         let (inputs, mut terms) =
-            (Inputs::new(scope, entity, "")?, self.terms(scope, entity, together, &read.r#where)?);
+            (self.inputs(entity, None, "", "")?, self.terms(scope, entity, together, &read.r#where)?);
         if self.compiler.has_lost_key(entity, None) {
             return Err(already_reported());
         }

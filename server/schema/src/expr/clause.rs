@@ -1,17 +1,21 @@
 //! The clauses of `apply`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use leadkey_store::{Item, Number, Segment, Value};
 
-use super::{Bindings, Expr, Operator, Place};
+use super::{Bindings, Expr, Operator, Place, other_type, unfit_result};
 use crate::fault::{Fault, Result};
-use crate::types::{Proto, Type};
+use crate::types::{Proto, Type, members, set_of};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Clause {
     pub target: Place,
     pub edit: Edit,
+    /// Whether stored values are taken as a read shows them, and not with all their digits and in their own spelling.
+    /// A key must hold what a query will ask for, and a sum must agree with the condition that allowed it.
+    pub normalizes: bool,
 }
 
 /// `ADD` of a number is compiled to `SET` of a sum.
@@ -24,6 +28,10 @@ pub enum Edit {
 }
 
 impl Clause {
+    pub(crate) fn new(target: Place, edit: Edit) -> Self {
+        Self { target, edit, normalizes: false }
+    }
+
     pub fn operand(&self) -> Option<&Expr> {
         match &self.edit {
             Edit::Set(operand) | Edit::AddMembers(operand) | Edit::DeleteMembers(operand) => Some(operand),
@@ -37,6 +45,22 @@ impl Clause {
         let mut visit = |leaf: &Expr| found |= matches!(leaf, Expr::Request(_) | Expr::Each(_));
         self.operand().into_iter().for_each(|operand| operand.leaves(&mut visit));
         found
+    }
+
+    /// Whether the caller's value is laid over the stored one, so that its fields are guarded one by one.
+    pub fn overlays(&self) -> bool {
+        let is_given = matches!(self.edit, Edit::Set(Expr::Request(_) | Expr::Each(_)));
+        matches!(self.target.ty, Type::Message(_)) || (is_given && self.target.ty.message().is_some())
+    }
+
+    /// Whether it is an `if_not_exists` of its own target, which has a value.
+    pub fn keeps_target(&self, before: &Item) -> bool {
+        matches!(&self.edit, Edit::Set(Expr::Binary(Operator::IfMissing, first, _)) if self.is_target(first))
+            && self.target.get(before).is_some_and(|held| self.target.ty.kind().is_none_or(|kind| kind == held.kind()))
+    }
+
+    fn is_target(&self, operand: &Expr) -> bool {
+        matches!(operand, Expr::Field(place) if place.path == self.target.path)
     }
 
     /// Whether it counts on from a stored time that is unset or zero.
@@ -72,32 +96,100 @@ impl Clause {
 
     /// The target's new stored value, computed from the record as it was; `None` removes it.
     pub fn outcome(&self, bindings: &Bindings<'_>, before: &Item) -> Result<Option<Value>> {
-        let members = |list: &Value| if let Value::L(members) = list { members.clone() } else { Vec::new() };
-        let logical = match &self.edit {
-            Edit::Remove => return Ok(None),
+        match &self.edit {
+            Edit::Remove => Ok(None),
             // Copying an unset field unsets the target.
             Edit::Set(copied @ (Expr::Field(from) | Expr::Step(_, from)))
                 if from.presence && copied.stored(bindings, before).is_none() =>
             {
-                return Ok(None);
+                Ok(None)
             }
-            Edit::Set(sum @ Expr::Binary(Operator::Plus | Operator::Minus, ..)) if self.target.is_a_float() => {
-                // Taking away all that a read showed leaves nothing, whatever further digits were stored.
-                let as_read = sum.rounded_sum(bindings, before, false)?;
-                Value::N(if as_read.is_zero() { as_read } else { sum.rounded_sum(bindings, before, true)? })
+            Edit::Set(value) => self.stored_form(value, bindings, before),
+            Edit::AddMembers(operand) | Edit::DeleteMembers(operand) => self.changed_set(operand, bindings, before),
+        }
+    }
+
+    /// An operand as the target stores it. What is stored already is not decoded, since that could cut its digits.
+    fn stored_form(&self, operand: &Expr, bindings: &Bindings<'_>, before: &Item) -> Result<Option<Value>> {
+        let ty = &self.target.ty;
+        match (operand, operand.stored(bindings, before)) {
+            (Expr::Field(from) | Expr::Step(_, from), Some(stored)) if from.ty == *ty && !self.normalizes => {
+                if ty.kind().is_some_and(|kind| kind != stored.kind()) {
+                    return Err(ty.mismatch(stored).within(&from.name));
+                }
+                Ok(Some(stored.clone()))
             }
-            Edit::Set(value) => value.evaluate(bindings, before)?.into_owned(),
-            Edit::AddMembers(more) => {
-                Value::L([members(&*self.target.load(before)?), members(&*more.evaluate(bindings, before)?)].concat())
+            (Expr::Binary(Operator::IfMissing, first, fallback), _) => {
+                self.stored_form(first.or_if_missing(fallback, bindings, before), bindings, before)
             }
-            Edit::DeleteMembers(gone) => {
-                let gone = HashSet::<Value>::from_iter(members(&*gone.evaluate(bindings, before)?));
-                Value::L(
-                    members(&*self.target.load(before)?).into_iter().filter(|member| !gone.contains(member)).collect(),
-                )
+            (Expr::Binary(Operator::Append, left, right), _) if matches!(ty, Type::List(_)) => {
+                match (self.stored_form(left, bindings, before)?, self.stored_form(right, bindings, before)?) {
+                    (Some(Value::L(mut list)), Some(Value::L(more))) => {
+                        list.extend(more);
+                        Ok(Some(Value::L(list)))
+                    }
+                    _ => Err(self.blamed(other_type())),
+                }
             }
-        };
-        self.target.ty.store(logical).map_err(|fault| fault.within(&self.target.name))
+            (Expr::Binary(Operator::Plus | Operator::Minus, ..), _) if self.target.is_a_float() => {
+                let (sum, is_counter) = (self.float_sum(operand, bindings, before)?, self.is_float_counter());
+                let sum = Cow::Owned(Value::N(sum));
+                self.store(if is_counter { sum } else { ty.as_read(sum) })
+            }
+            _ => self.store(ty.as_read(operand.evaluate(bindings, before)?)),
+        }
+    }
+
+    /// Whether it adds to a float as DynamoDB would, keeping every digit.
+    fn is_float_counter(&self) -> bool {
+        let mut adds_to_target = false;
+        self.operand().into_iter().for_each(|sum| sum.leaves(&mut |leaf| adds_to_target |= self.is_target(leaf)));
+        adds_to_target && !self.normalizes
+    }
+
+    /// Exact where 38 digits hold it, and else the nearest double.
+    fn float_sum(&self, sum: &Expr, bindings: &Bindings<'_>, before: &Item) -> Result<Number> {
+        let term = |term: &Expr| self.float_sum(term, bindings, before);
+        match (sum, sum.stored(bindings, before)) {
+            (Expr::Binary(operator @ (Operator::Plus | Operator::Minus), left, right), _) => {
+                let (first, second) = (term(left)?, term(right)?);
+                let second = if *operator == Operator::Minus { second.negated() } else { second };
+                let rounded = |_| format!("{:e}", first.to_f64() + second.to_f64()).parse();
+                first.checked_add(second).or_else(rounded).map_err(|error| left.blamed(unfit_result(error)))
+            }
+            (Expr::Binary(Operator::IfMissing, first, fallback), _) => {
+                term(first.or_if_missing(fallback, bindings, before))
+            }
+            (_, Some(stored)) if self.is_target(sum) && self.is_float_counter() => {
+                let every_digit = self.target.ty.load(stored).map_err(|fault| self.blamed(fault))?;
+                every_digit.as_number().ok_or_else(other_type)
+            }
+            _ => sum.evaluate(bindings, before)?.as_number().ok_or_else(other_type),
+        }
+    }
+
+    /// Members are matched by their values, and those that stay keep their spelling.
+    fn changed_set(&self, operand: &Expr, bindings: &Bindings<'_>, before: &Item) -> Result<Option<Value>> {
+        let list = |value: &Value| if let Value::L(list) = value { list.clone() } else { Vec::new() };
+        let (values, mut named) = (list(&*self.target.load(before)?), list(&*operand.evaluate(bindings, before)?));
+        let stored = self.target.get(before).map(members).unwrap_or_default();
+        if matches!(self.edit, Edit::DeleteMembers(_)) {
+            let gone = HashSet::<Value>::from_iter(named);
+            let kept = stored.into_iter().zip(values).filter(|(_, value)| !gone.contains(value));
+            return Ok(set_of(kept.map(|(member, _)| member).collect()));
+        }
+        let held = HashSet::<Value>::from_iter(values);
+        named.retain(|value| !held.contains(value));
+        let added = self.store(Cow::Owned(Value::L(named)))?;
+        Ok(set_of([stored, added.as_ref().map(members).unwrap_or_default()].concat()))
+    }
+
+    fn store(&self, logical: Cow<'_, Value>) -> Result<Option<Value>> {
+        self.target.ty.store(logical.into_owned()).map_err(|fault| self.blamed(fault))
+    }
+
+    fn blamed(&self, fault: Fault) -> Fault {
+        fault.within(&self.target.name)
     }
 
     /// Puts a nested outcome into the top-level field's value. Missing messages and maps on the way are created.

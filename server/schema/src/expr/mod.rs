@@ -11,7 +11,6 @@ use leadkey_store::{Item, Kind, Number, NumberError, Path, Text, Value};
 
 pub use self::clause::{Clause, Edit};
 pub use self::predicate::{Predicate, Unset};
-use crate::codec::from_float;
 use crate::fault::{Fault, Result};
 use crate::template::lower;
 use crate::types::{DAY_SECONDS, Proto, Scalar, ScopeSet, Type, split_seconds};
@@ -101,25 +100,15 @@ impl Place {
 
     fn load<'a>(&self, item: &'a Item) -> Result<Cow<'a, Value>> {
         match self.get(item) {
-            Some(stored) => self.ty.load(stored).map(|it| self.as_read(it)).map_err(|fault| fault.within(&self.name)),
+            Some(stored) => {
+                self.ty.load(stored).map(|it| self.ty.as_read(it)).map_err(|fault| fault.within(&self.name))
+            }
             None => Ok(Cow::Owned(self.ty.default())),
         }
     }
 
     pub fn is_a_float(&self) -> bool {
         self.ty.scalar().is_some_and(Scalar::is_a_float)
-    }
-
-    /// A sum, or another writer's number, can have more digits than a float shows its readers.
-    pub fn as_read<'a>(&self, logical: Cow<'a, Value>) -> Cow<'a, Value> {
-        let nearest = match (self.ty.scalar().map(|scalar| &scalar.proto), logical.as_number()) {
-            (Some(Proto::Float), Some(number)) => number.to_f32().and_then(|float| from_float(float).ok()),
-            (Some(Proto::Double), Some(number)) if number.parts().1 >= 10u128.pow(f64::DIGITS) => {
-                from_float(number.to_f64()).ok()
-            }
-            _ => None,
-        };
-        nearest.map_or(logical, |number| Cow::Owned(Value::N(number)))
     }
 
     /// A request must give a value that has no default, and an empty string is no number.
@@ -146,6 +135,18 @@ impl Expr {
             Self::Request(_) | Self::Each(_) => Some(self),
             Self::Call(Function::ParseNumber | Function::StartOfDay, inner) => inner.source(),
             _ => None,
+        }
+    }
+
+    /// A request field as a schema writes it, such as `:book.title` or `$each.etag`.
+    pub fn as_path(&self) -> String {
+        match self.source() {
+            Some(Self::Each(place)) => {
+                let names = Vec::from_iter(place.name.split('.'));
+                let inside = &names[names.len().saturating_sub(place.path.nested.len())..];
+                [&[EACH], inside].concat().join(".")
+            }
+            source => format!(":{}", source.and_then(Self::place).map_or("", |place| &place.name)),
         }
     }
 
@@ -220,25 +221,6 @@ impl Expr {
                 operator.combine(first, second).map(Cow::Owned).map_err(|fault| left.blamed(fault))
             }
         }
-    }
-
-    /// For a float's field. Exact where 38 digits hold it, as the store's own sums are, and else the nearest double.
-    fn rounded_sum(&self, bindings: &Bindings<'_>, item: &Item, every_digit: bool) -> Result<Number> {
-        let part = |part: &Self| part.rounded_sum(bindings, item, every_digit);
-        let (operator, left, right) = match (self, self.stored(bindings, item)) {
-            (Self::Binary(operator @ (Operator::Plus | Operator::Minus), left, right), _) => (operator, left, right),
-            (Self::Binary(Operator::IfMissing, first, fallback), _) => {
-                return part(first.or_if_missing(fallback, bindings, item));
-            }
-            (Self::Field(place), Some(stored)) if every_digit => {
-                return place.ty.load(stored)?.as_number().ok_or_else(other_type);
-            }
-            _ => return self.evaluate(bindings, item)?.as_number().ok_or_else(other_type),
-        };
-        let (first, second) = (part(left)?, part(right)?);
-        let second = if *operator == Operator::Minus { second.negated() } else { second };
-        let sum = first.checked_add(second).or_else(|_| format!("{:e}", first.to_f64() + second.to_f64()).parse());
-        sum.map_err(|error| left.blamed(unfit_result(error)))
     }
 
     fn blamed(&self, fault: Fault) -> Fault {

@@ -75,7 +75,9 @@ impl Clause {
     /// which the action does what the clause says.
     pub fn pushed_down(&self, operand: &Expr) -> Option<(Action, Condition)> {
         let target = &self.target;
-        target.path.nested.is_empty().then_some(())?;
+        if !target.path.nested.is_empty() || self.normalizes {
+            return None;
+        }
         let path = || target.path.clone();
         let stored = |value: &Value| target.ty.store(value.clone()).ok().flatten();
         let or_else = |start: &Value| Some(Box::new(Term::IfMissing(path(), Box::new(Term::Value(stored(start)?)))));

@@ -59,6 +59,14 @@ pub fn path(source: &str) -> Checked<Vec<Segment>> {
     Parser::whole(source.strip_prefix(':').unwrap_or(source), Parser::named_path)
 }
 
+/// A field of the request, as in `from`. One with no sigil is the request's.
+pub fn reference(source: &str) -> Checked<Node> {
+    Ok(match Parser::whole(source, Parser::value)? {
+        Node::Reference(Root::Item, path) => Node::Reference(Root::Request, path),
+        node => node,
+    })
+}
+
 struct Parser<'a> {
     rest: &'a str,
     depth: usize,

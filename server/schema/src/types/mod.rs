@@ -65,6 +65,10 @@ pub struct Field {
     pub redacted: bool,
     pub read_scopes: ScopeSet,
     pub write_scopes: ScopeSet,
+    /// Whether `write_scopes` is only the default, which is `read_scopes`.
+    pub write_scopes_implied: bool,
+    /// Of a version: the schema accepts that it can start again.
+    pub may_repeat: bool,
     pub large: Option<Large>,
 }
 
@@ -156,6 +160,10 @@ impl Field {
         self.ty.scalar()
     }
 
+    pub fn is_unset(&self, stored: &Value) -> bool {
+        self.ty.is_unset(stored, self.presence)
+    }
+
     /// Whether every caller may read and write the field at any time.
     pub fn is_unguarded(&self) -> bool {
         !self.immutable && (self.read_scopes | self.write_scopes) == ScopeSet::NONE
@@ -206,6 +214,29 @@ impl Type {
             Self::List(element) | Self::Map(_, element) => element.has_one_spelling(),
             Self::Message(_) | Self::Json(_) => false,
         }
+    }
+
+    /// Whether the value is not stored: empty text, bytes, lists and maps, and an enum's zero, are no value unless their
+    /// field tells them from none.
+    pub fn is_unset(&self, stored: &Value, has_presence: bool) -> bool {
+        let is_enum_zero = match self.scalar().map(|scalar| &scalar.proto) {
+            Some(Proto::Enum(values)) if values.zero_is_unspecified => {
+                self.load(stored).is_ok_and(|value| *value == self.default())
+            }
+            _ => false,
+        };
+        !has_presence && (stored.length() == Some(0) || is_enum_zero)
+    }
+
+    /// A logical value as a read shows it. A sum, or another writer's number, can have more digits than a float holds.
+    pub fn as_read<'a>(&self, logical: Cow<'a, Value>) -> Cow<'a, Value> {
+        let rounded = match (self, &*logical) {
+            (Self::Scalar(scalar), value) => scalar.nearest_float(value),
+            (Self::List(element), Value::L(list)) => element.scalar().and_then(|scalar| scalar.nearest_floats(list)),
+            (Self::Set(member), Value::L(list)) => member.nearest_floats(list),
+            _ => None,
+        };
+        rounded.map_or(logical, Cow::Owned)
     }
 
     /// The logical form of an absent value.

@@ -8,6 +8,7 @@ use leadkey_store::{Kind, Number, Text, Value};
 
 use super::time::{self, TimeFormat};
 use super::wrong_kind;
+use crate::codec::from_float;
 use crate::fault::{Fault, Result};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -113,8 +114,24 @@ impl Scalar {
         matches!(self.proto, Proto::Float | Proto::Double)
     }
 
+    /// `None` where the value is no float, or needs no rounding.
+    pub(super) fn nearest_float(&self, logical: &Value) -> Option<Value> {
+        let number = logical.as_number()?;
+        let nearest = match self.proto {
+            Proto::Float => from_float(number.to_f32()?),
+            Proto::Double if number.parts().1 >= 10u128.pow(f64::DIGITS) => from_float(number.to_f64()),
+            _ => return None,
+        };
+        nearest.ok().map(Value::N)
+    }
+
+    pub(super) fn nearest_floats(&self, list: &[Value]) -> Option<Value> {
+        let nearest = |value: &Value| self.nearest_float(value).unwrap_or_else(|| value.clone());
+        self.is_a_float().then(|| Value::L(list.iter().map(nearest).collect()))
+    }
+
     /// Whether storing a value can drop its finer part.
-    pub(crate) fn rounds(&self) -> bool {
+    pub fn rounds(&self) -> bool {
         matches!(self.storage, Storage::Formatted(_) | Storage::Epoch { .. })
     }
 

@@ -7,6 +7,7 @@ mod cases;
 mod files;
 mod keys;
 mod mangled;
+mod options;
 mod values;
 
 use leadkey_schema::{Problems, Schema};

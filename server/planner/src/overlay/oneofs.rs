@@ -2,13 +2,13 @@
 
 use leadkey_store::{Item, Segment, Value};
 
-use super::Overlay;
-use crate::fault::{Fault, Result};
-use crate::types::{Field, Type};
+use super::{Overlay, Result};
+use leadkey_schema::Fault;
+use leadkey_schema::types::{Field, Type};
 
 impl Overlay<'_> {
     /// Refuses to drop a member of a oneof that the caller could not clear, or that holds such a field.
-    pub fn check_displaceable(self, member: &Field, held: &Value) -> Result<()> {
+    fn check_displaceable(self, member: &Field, held: &Value) -> Result<()> {
         self.named_field(member, None, Some(held))?;
         let Some(kept) = self.within(member.read_scopes).protected_in(&member.ty, held) else { return Ok(()) };
         let fault = match self.scopes.first_lacking(kept.read_scopes | kept.write_scopes, self.scope_names) {
@@ -43,7 +43,7 @@ impl Overlay<'_> {
     }
 
     /// Puts a field's new value, or the one that it keeps, into its message.
-    pub(super) fn place(
+    pub fn place(
         self,
         fields: &[Field],
         field: &Field,

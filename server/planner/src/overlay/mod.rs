@@ -9,10 +9,12 @@ mod readings;
 
 use leadkey_store::{Item, Text, Value};
 
-use crate::Schema;
-use crate::expr::Place;
-use crate::fault::{Fault, Result};
-use crate::types::{Field, Json, MessageId, Messages, ScopeSet, Type};
+use leadkey_schema::codec::map_key;
+use leadkey_schema::expr::Place;
+use leadkey_schema::types::{Field, Json, MessageId, Messages, Proto, ScopeSet, Type};
+use leadkey_schema::{Fault, Schema};
+
+type Result<T> = std::result::Result<T, Fault>;
 
 /// What becomes of a message's fields that the caller left unpopulated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,9 +98,9 @@ impl<'s> Overlay<'s> {
             };
         };
         let inside = self.within(field.read_scopes);
-        let entry = |ty: &Type| Field {
+        let entry = |ty: &Type, key: Text| Field {
             name: (*name).into(),
-            attribute: (*name).into(),
+            attribute: key,
             ty: ty.clone(),
             presence: true,
             oneof: None,
@@ -108,8 +110,8 @@ impl<'s> Overlay<'s> {
             Type::Message(id) => {
                 (&self.messages[*id].fields[..], self.messages[*id].field(name).map(|(_, child)| child.clone()))
             }
-            Type::Map(key, element) => (&[][..], super::encode::map_key(key, name).ok().map(|_| entry(element))),
-            Type::Json(Json::Struct | Json::Value) => (&[][..], Some(entry(&Type::Json(Json::Value)))),
+            Type::Map(key, element) => (&[][..], stored_key(key, name).map(|key| entry(element, key))),
+            Type::Json(Json::Struct | Json::Value) => (&[][..], Some(entry(&Type::Json(Json::Value), (*name).into()))),
             _ => (&[][..], None),
         };
         let changed = self.check_writable(field).and_then(|()| {
@@ -222,6 +224,14 @@ impl<'s> Overlay<'s> {
             self.place(fields, field, value, given.is_some(), &mut item)?;
         }
         Ok(item)
+    }
+}
+
+/// A map's key as it is stored. `None` where the name is no key of that type.
+fn stored_key(key: &Proto, name: &str) -> Option<Text> {
+    match map_key(key, name).ok()? {
+        Value::N(number) => number.to_i128().map(|_| number.to_text()),
+        _ => Some(name.into()),
     }
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use leadkey_store::Value;
 
 use super::Overlay;
-use crate::types::{Field, ScopeSet, Type};
+use leadkey_schema::types::{Field, ScopeSet, Type};
 
 impl Overlay<'_> {
     /// Whether the caller sent back exactly what they would read. All that they sent counts, so a value for a hidden

@@ -5,54 +5,48 @@ use leadkey_schema::Key;
 use leadkey_schema::expr::Bindings;
 use leadkey_schema::template::Template;
 
-use super::draft::{Base, Draft, Halt, Planning};
-use super::instance::{Instance, random_shard};
 use crate::bind;
+use crate::draft::{Draft, Planning};
+use crate::input::{Input, random_shard};
+use crate::mask::Selection;
 
 impl<'a> Draft<'a> {
-    pub fn update_indexes(
-        &mut self,
-        instance: &Instance<'_>,
-        bindings: &Bindings<'_>,
-        table_shard: Option<u32>,
-    ) -> Planning<()> {
+    pub fn update_indexes(&mut self, input: &Input<'_>) -> Planning<()> {
         self.check_vectors()?;
-        for key in &self.entity.indexes {
-            if self.may_move(key)? {
-                self.place(key, bindings, table_shard, instance.luck)?;
+        let entity = self.entity;
+        for key in &entity.indexes {
+            if self.may_move(key, matches!(input.selection, Selection::All))? {
+                let table_shard = entity.key.stored_shard(&input.address.key().key);
+                self.place(key, &input.bindings, table_shard, input.instance.random)?;
             }
         }
         Ok(())
     }
 
-    /// Puts the item where its fields say in one index, or out of it. `luck` picks a shard where nothing else does.
+    /// Puts the item where its fields say in one index, or out of it. `random` picks a shard where nothing else does.
     pub fn place(
         &mut self,
         key: &'a Key,
         bindings: &Bindings<'_>,
         table_shard: Option<u32>,
-        luck: u32,
+        random: u32,
     ) -> Planning<()> {
         if !self.belongs_in(key, bindings)? {
             return self.leave(key, bindings);
         }
-        let shards = key.shards.as_ref();
-        let kept_shard = match self.base {
-            _ if key.shards == self.entity.key.shards => table_shard,
-            // No query reads a shard that the schema no longer lists.
-            Base::Stored(item) => {
-                key.stored_shard(item).filter(|shard| shards.is_some_and(|it| it.all().contains(shard)))
+        let shard = match (key.shard(self.entity, &self.after), &key.shards) {
+            (None, Some(_)) if key.shards == self.entity.key.shards && table_shard.is_some() => table_shard,
+            // An item that changed shard could be missed, or met twice, by a list that is being paged. But no query
+            // reads a shard that the schema no longer lists.
+            (None, Some(shards)) => {
+                let kept = self.peek()?.and_then(|item| key.stored_shard(item));
+                kept.filter(|shard| shards.all().contains(shard)).or_else(|| random_shard(key, random))
             }
-            _ => None,
-        };
-        let shard = match key.shard(self.entity, &self.after).or(kept_shard) {
-            // An item that changed shard could be missed, or met twice, by a list that is being paged.
-            None if shards.is_some() && self.base == Base::Unread => return Err(Halt::NeedsRead),
-            shard => shard.or_else(|| random_shard(key, luck)),
+            (hashed, _) => hashed,
         };
         let mut rendered = key.render(self.entity, &self.after, shard)?;
         for template in key.templates().filter(|template| !self.table.key.has(&template.attribute)) {
-            self.index_keys.insert(&template.attribute, rendered.remove(&template.attribute));
+            self.assign_index_key(&template.attribute, rendered.remove(&template.attribute));
         }
         Ok(())
     }
@@ -62,8 +56,10 @@ impl<'a> Draft<'a> {
         for (index, vector) in self.table.indexes.iter().filter_map(|index| Some((index, index.vector.as_ref()?))) {
             let given =
                 self.after.get(&vector.attribute).filter(|given| given.length() != Some(vector.dimensions as usize));
-            let field = self.entity.fields.iter().position(|field| field.attribute == vector.attribute);
-            if let Some(field) = field.filter(|field| given.is_some() && self.is_touched(*field)) {
+            if given.is_some()
+                && let Some(field) = self.entity.fields.iter().position(|field| field.attribute == vector.attribute)
+                && self.is_touched(field)
+            {
                 return Err(bind::wrong_dimensions(&self.entity.fields[field].name, given, index).into());
             }
         }
@@ -71,7 +67,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Whether the write changes anything that the item's place in the index depends on.
-    fn may_move(&mut self, key: &Key) -> Planning<bool> {
+    fn may_move(&mut self, key: &Key, replaces_item: bool) -> Planning<bool> {
         if self.is_new() {
             return Ok(true);
         }
@@ -87,19 +83,21 @@ impl<'a> Draft<'a> {
             let attribute = &self.entity.fields[*field].attribute;
             self.before.get(attribute) == self.after.get(attribute)
         };
-        if self.base == Base::Unread || !inputs.iter().all(is_unchanged) {
-            return Ok(true);
+        // Writing an item back as it was read leaves its keys as they are, whoever spelt them.
+        if replaces_item && inputs.iter().all(is_unchanged) {
+            inputs.into_iter().try_for_each(|field| self.use_before(field))?;
+            return Ok(false);
         }
-        inputs.into_iter().try_for_each(|field| self.know_before(field)).map(|()| false)
+        Ok(true)
     }
 
     /// `when` goes first: an item that it puts out of the index needs no other value, and so no read.
     fn belongs_in(&mut self, key: &Key, bindings: &Bindings<'_>) -> Planning<bool> {
-        key.when.places().iter().try_for_each(|place| self.know_after(place.field))?;
+        key.when.places().iter().try_for_each(|place| self.use_after(place.field))?;
         if !key.when.holds(bindings, &self.after)? {
             return Ok(false);
         }
-        key.fields.iter().try_for_each(|field| self.know_after(*field))?;
+        key.fields.iter().try_for_each(|field| self.use_after(*field))?;
         Ok(key.is_complete(self.entity, &self.after))
     }
 
@@ -112,7 +110,7 @@ impl<'a> Draft<'a> {
                 is_needed = is_needed || self.belongs_in(other, bindings)?;
             }
             if !is_needed {
-                self.index_keys.insert(&template.attribute, None);
+                self.assign_index_key(&template.attribute, None);
             }
         }
         for at in key.fields.iter().copied().filter(|at| entity.fields[*at].key_only && !entity.key.fields.contains(at))
@@ -123,7 +121,7 @@ impl<'a> Draft<'a> {
             {
                 is_kept = is_kept || self.belongs_in(other, bindings)?;
             }
-            self.know_after(at)?;
+            self.use_after(at)?;
             if !is_kept
                 && self.after.get(&field.attribute).is_some_and(|value| Some(value) != field.stored_default().as_ref())
             {

@@ -1,17 +1,15 @@
 //! For commands that work on stored items: whose an item is, and which index keys and unique markers a write would
-//! give it. The tenant guard and the write path decide all of it.
+//! give it. The code that evaluates a write decides all of it.
 
-use leadkey_catalog::TableNames;
 use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::expr::{Bindings, NO_ITEM};
 use leadkey_schema::{Entity, Fault, Recognized, Schema};
 use leadkey_store::{Change, Condition, Item, ItemKey, Number, Path, Text, Value, Write, validate_key};
 
-use super::draft::{Base, Draft, Halt};
-pub use super::receipt::receipt_table;
-use super::unique::{OWNER, as_read, held, marker_id, marker_item};
-pub use crate::handle::housekeeping_owner;
-use crate::handle::{housekeeping_key, is_owned_by};
+use crate::Tables;
+use crate::draft::{Base, Draft, Halt};
+use crate::guard::{housekeeping_key, is_owned_by};
+use crate::unique::{OWNER, as_read, held, marker_id, marker_item};
 
 /// An item of one of the schema's entities.
 pub struct Stored<'s, 'i> {
@@ -56,11 +54,11 @@ impl<'s, 'i> Stored<'s, 'i> {
 
     /// Conditions that hold while the item is of this entity and owner, and no more or less live.
     pub fn while_standing(&self) -> Vec<Condition> {
-        self.draft(Item::new()).into_conditions()
+        self.draft(Item::new()).conditions()
     }
 
-    /// `None` where all are right.
-    pub fn index_keys(&self, record: &Item, now: Number) -> Result<Option<IndexKeys<'_>>> {
+    /// `None` where all are right. `random` picks a shard where nothing else does.
+    pub fn index_keys(&self, record: &Item, now: Number, random: u32) -> Result<Option<IndexKeys<'_>>> {
         if self.entity.indexes.is_empty() {
             return Ok(None);
         }
@@ -68,19 +66,19 @@ impl<'s, 'i> Stored<'s, 'i> {
             Bindings { request: NO_ITEM, each: NO_ITEM, tenant: self.owner(), claims: NO_ITEM, now, steps: &[] };
         let (mut draft, table_shard) = (self.draft(record.clone()), self.entity.key.stored_shard(self.item));
         for key in &self.entity.indexes {
-            draft.place(key, &bindings, table_shard, fastrand::u32(..)).map_err(|halt| match halt {
+            draft.place(key, &bindings, table_shard, random).map_err(|halt| match halt {
                 Halt::Refused(error) => error,
-                Halt::NeedsRead | Halt::NeedsPacking(_) => {
+                Halt::NeedsRead | Halt::NeedsPacking => {
                     Error::new(Reason::BadStoredItem, "its index keys need a value that it lacks")
                 }
             })?;
         }
         let version = self.entity.version.map(|field| self.entity.fields[field].attribute.as_str());
         draft
-            .index_keys
-            .retain(|attribute, value| self.item.get(attribute) != value.as_ref() && version != Some(attribute));
-        Vec::from_iter(draft.index_keys.keys().copied()).into_iter().for_each(|attribute| draft.pin(attribute));
-        Ok((!draft.index_keys.is_empty()).then_some(IndexKeys(draft)))
+            .written
+            .retain(|attribute| self.item.get(attribute) != draft.after.get(attribute) && version != Some(attribute));
+        draft.used.extend(&draft.written);
+        Ok(if draft.written.is_empty() { None } else { Some(IndexKeys(draft)) })
     }
 
     /// `deployed` is the item's table, and `tenant` whose that is, where each has its own.
@@ -88,7 +86,7 @@ impl<'s, 'i> Stored<'s, 'i> {
         &self,
         record: &Item,
         deployed: &Text,
-        names: &TableNames,
+        names: &dyn Tables,
         tenant: Option<&str>,
     ) -> Result<Vec<Claim<'s>>> {
         let (schema, entity, mut claims) = (self.schema, self.entity, Vec::new());
@@ -107,7 +105,7 @@ impl<'s, 'i> Stored<'s, 'i> {
 
     fn draft(&self, record: Item) -> Draft<'_> {
         let mut draft = Draft::new(self.entity, self.schema.table_of(self.entity), Base::Stored(self.item), record);
-        draft.pin_standing(self.entity.rivals.iter().map(|rival| &self.schema[*rival]));
+        draft.use_standing(self.entity.rivals.iter().map(|rival| &self.schema[*rival]));
         draft
     }
 }
@@ -115,12 +113,13 @@ impl<'s, 'i> Stored<'s, 'i> {
 impl IndexKeys<'_> {
     /// `Some` where the attribute is wrong, with what it should be.
     pub fn get(&self, attribute: &str) -> Option<Option<&Value>> {
-        self.0.index_keys.get(attribute).map(Option::as_ref)
+        self.0.written.contains(attribute).then(|| self.0.after.get(attribute))
     }
 
     /// Conditioned on every value that the keys were made from. It leaves the etag, version and update time alone.
     pub fn into_update(self) -> (Change, Vec<Condition>) {
-        self.0.into_update()
+        let conditions = self.0.conditions();
+        (self.0.into_update(Vec::new()), conditions)
     }
 }
 

@@ -1,18 +1,17 @@
 //! From a request to the items that it names.
 
-use leadkey_auth::check_tenant;
 use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::expr::{Bindings, EACH, Expr, Predicate};
 use leadkey_schema::types::Type;
-use leadkey_schema::{Binding, Entity, Step, Tenancy};
-use leadkey_store::{IndexDefinition, Item, Value};
+use leadkey_schema::{Binding, Entity, Hoisted, Step, Tenancy, check_tenant};
+use leadkey_store::{IndexDefinition, Item, Segment, Value};
 
-use crate::context::Context;
+use crate::Invocation;
 
 const MAX_COPIED_MB: usize = 64;
 
 /// The record that holds just the bound fields.
-pub(crate) fn record(entity: &Entity, bound: &[Binding], bindings: &Bindings<'_>) -> Result<Item> {
+pub fn record(entity: &Entity, bound: &[Binding], bindings: &Bindings<'_>) -> Result<Item> {
     let mut record = Item::new();
     for binding in bound {
         let field = &entity.fields[binding.field];
@@ -38,13 +37,13 @@ fn may_be_empty(entity: &Entity, field: usize) -> bool {
 
 /// The one tenant whose items a cross-tenant call asks for, by its key or its bound conditions. It is held to the same
 /// rules as a token's.
-pub(crate) fn named_tenant<'a>(
-    context: &Context,
+pub fn named_tenant<'a>(
+    call: &Invocation<'_>,
     entity: &Entity,
     key_fields: &'a Item,
     conditions: &[&'a Predicate],
 ) -> Result<Option<&'a str>> {
-    let (true, Tenancy::Owned(field)) = (context.method().access.cross_tenant, entity.tenancy) else { return Ok(None) };
+    let (true, Tenancy::Owned(field)) = (call.method.access.cross_tenant, entity.tenancy) else { return Ok(None) };
     let compared = || conditions.iter().find_map(|it| it.bounds(field).equal?.as_text());
     let named = entity.owner(key_fields).or_else(compared);
     let refusal = |why| Error::bad_request(&entity.fields[field].name, format_args!("is not a tenant: {why}"));
@@ -52,9 +51,9 @@ pub(crate) fn named_tenant<'a>(
 }
 
 /// What `$each` is for each of the step's items: a step without `for_each` has one.
-pub(crate) fn elements(context: &Context, step: &Step) -> Result<Vec<Item>> {
+pub fn elements(call: &Invocation<'_>, step: &Step) -> Result<Vec<Item>> {
     let Some(list) = &step.for_each else { return Ok(vec![Item::new()]) };
-    let elements = match (list.get(&context.permit.request), &list.ty) {
+    let mut elements = match (list.get(call.request), &list.ty) {
         (Some(Value::L(elements)), _) => elements.clone(),
         (Some(set), Type::Set(_)) => leadkey_schema::types::members(set),
         _ => Vec::new(),
@@ -63,34 +62,59 @@ pub(crate) fn elements(context: &Context, step: &Step) -> Result<Vec<Item>> {
     if elements.len() > most as usize {
         return Err(Error::bad_request(&list.name, format_args!("has more than {most} elements")));
     }
-    if elements.len() > 1 && shared_bytes(context, step) * elements.len() > MAX_COPIED_MB << 20 {
+    if elements.len() > 1 && shared_bytes(call, step) * elements.len() > MAX_COPIED_MB << 20 {
         let problem = format_args!("would repeat more than {MAX_COPIED_MB} MB of the request's other values");
         return Err(Error::bad_request(&list.name, problem));
+    }
+    for hoisted in &step.hoisted {
+        elements.iter_mut().try_for_each(|element| inherit(call, hoisted, element))?;
     }
     Ok(elements.into_iter().map(|element| Item::from_iter([(EACH, element)])).collect())
 }
 
+/// Gives an element the request's value of a field that both have, as AIP-233 and AIP-234 ask of batches.
+fn inherit(call: &Invocation<'_>, Hoisted { in_element, in_request }: &Hoisted, element: &mut Value) -> Result<()> {
+    let (Some(shared), Value::M(fields), [Segment::Name(name)]) =
+        (in_request.get(call.request), element, &in_element.path.nested[..])
+    else {
+        return Ok(());
+    };
+    // An empty mask is no mask.
+    let is_set = |value: &&Value| !matches!(value, Value::M(message) if message.is_empty());
+    match fields.get(name).filter(is_set) {
+        None => fields.insert(name.clone(), shared.clone()),
+        Some(own) if own == shared || !is_set(&shared) => {}
+        Some(_) => {
+            return Err(Error::bad_request(
+                &in_element.name,
+                format_args!("differs from the request's `{}`", in_request.name),
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// The memory of the request's values that each element of a step gets a copy of.
-fn shared_bytes(context: &Context, step: &Step) -> usize {
+fn shared_bytes(call: &Invocation<'_>, step: &Step) -> usize {
     let mut bytes = 0;
     let mut weigh = |leaf: &Expr| {
         if let Expr::Request(place) = leaf {
-            bytes +=
-                place.get(&context.permit.request).map_or(0, |value| value.size() + value.count() * size_of::<Value>());
+            bytes += place.get(call.request).map_or(0, |value| value.size() + value.count() * size_of::<Value>());
         }
     };
     step.leaves(&mut |leaf| weigh(leaf));
     step.values.iter().for_each(|binding| binding.value.leaves(&mut |leaf| weigh(leaf)));
+    step.hoisted.iter().for_each(|hoisted| weigh(&Expr::Request(hoisted.in_request.clone())));
     bytes
 }
 
 /// The same for an item that is missing, expired, deleted or another tenant's.
-pub(crate) fn not_found(entity: &Entity) -> Error {
+pub fn not_found(entity: &Entity) -> Error {
     Error::new(Reason::NotFound, format!("there is no such {}", entity.name))
         .with_metadata("entity", entity.name.as_str())
 }
 
-pub(crate) fn wrong_dimensions(field: &str, given: Option<&Value>, index: &IndexDefinition) -> Error {
+pub fn wrong_dimensions(field: &str, given: Option<&Value>, index: &IndexDefinition) -> Error {
     let (given, needed) =
         (given.and_then(Value::length).unwrap_or(0), index.vector.as_ref().map_or(0, |it| it.dimensions));
     Error::bad_request(field, format_args!("has {given} numbers, and must have {needed}"))

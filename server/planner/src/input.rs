@@ -1,0 +1,139 @@
+//! What a request says about one item, before any item is looked at.
+
+use leadkey_error::Result;
+use leadkey_schema::expr::{Bindings, Expr, Predicate, Unset};
+use leadkey_schema::types::Role;
+use leadkey_schema::{Entity, Key, Step, Verb, etag};
+use leadkey_store::{Item, Text, Value};
+
+use crate::guard::Address;
+use crate::mask::Selection;
+use crate::{Invocation, bind};
+
+/// Makes the values that differ on each call.
+pub trait Generator {
+    /// For an id or an etag. It never repeats.
+    fn unique_id(&mut self) -> Text;
+
+    fn random(&mut self) -> u32;
+}
+
+/// A step as it applies to one item, with the generated values that it keeps through every attempt.
+pub struct Instance<'a> {
+    /// The step's position.
+    pub at: usize,
+    pub step: &'a Step,
+    pub entity: &'a Entity,
+    /// Its position in the step's `for_each`, and the value there.
+    pub(crate) element: usize,
+    pub(crate) each: Item,
+    /// Any id that the item is given.
+    pub(crate) id: Text,
+    /// The etag that the write leaves; empty where it leaves none.
+    pub etag: Text,
+    /// Picks a shard where nothing else does.
+    pub(crate) random: u32,
+}
+
+/// An instance with its expressions bound.
+pub(crate) struct Input<'a> {
+    pub call: &'a Invocation<'a>,
+    pub instance: &'a Instance<'a>,
+    pub bindings: Bindings<'a>,
+    pub address: Address,
+    pub selection: Selection<'a>,
+    /// Each etag or version that the caller gave: its field, and its stored form.
+    pub expected: Vec<(usize, Value)>,
+    /// The numbers of the fields that the caller's copy of the item lacked, as its etag says.
+    pub omitted: Vec<u32>,
+    pub condition: Predicate,
+}
+
+impl<'a> Instance<'a> {
+    /// Those of the method's steps, in order.
+    pub fn all(call: &Invocation<'a>, generator: &mut impl Generator) -> Result<Vec<Self>> {
+        let mut instances = Vec::new();
+        for (at, step) in call.method.operation.steps().iter().enumerate() {
+            let entity = &call.schema[step.entity];
+            let has_id = step.verb.may_create() && entity.fields.iter().any(|field| field.role == Role::GeneratedId);
+            let has_etag = entity.etag.is_some() && step.leaves_item();
+            for (element, each) in bind::elements(call, step)?.into_iter().enumerate() {
+                let [id, etag] =
+                    [has_id, has_etag].map(|is_needed| if is_needed { generator.unique_id() } else { Text::default() });
+                instances.push(Self { at, element, step, entity, each, id, etag, random: generator.random() });
+            }
+        }
+        Ok(instances)
+    }
+
+    /// For a step that refers to no other.
+    pub fn address(&self, call: &Invocation<'_>) -> Result<Address> {
+        let (address, _) = self.locate(call, &Bindings { each: &self.each, ..call.bindings() })?;
+        Ok(address)
+    }
+
+    /// Whether it refers to an earlier step for which `test` holds.
+    pub(crate) fn depends_on(&self, test: impl Fn(usize) -> bool) -> bool {
+        let mut depends = false;
+        self.step.leaves(&mut |leaf| depends |= matches!(leaf, Expr::Step(step, _) if test(*step)));
+        depends
+    }
+
+    /// The item's address, and the record of its key fields.
+    fn locate(&self, call: &Invocation<'_>, bindings: &Bindings<'_>) -> Result<(Address, Item)> {
+        let entity = self.entity;
+        let mut record = bind::record(entity, &self.step.key, bindings)?;
+        for (at, field) in entity.key.fields.iter().map(|at| (*at, &entity.fields[*at])) {
+            let filled = match field.role {
+                Role::GeneratedId if self.step.verb.may_create() && entity.key_value(at, &record).is_none() => {
+                    Some(Value::S(self.id.clone()))
+                }
+                Role::CreateTime if self.step.verb == Verb::Create => field.ty.store(Value::N(call.now))?,
+                _ => None,
+            };
+            if let Some(value) = filled {
+                record.insert(field.attribute.clone(), value);
+            }
+        }
+        let shard = match (entity.key.shard(entity, &record), self.step.verb) {
+            (None, Verb::Create) => random_shard(&entity.key, self.random),
+            (shard, _) => shard,
+        };
+        if let Some((field, shard)) = entity.shard.zip(shard) {
+            record.insert(entity.fields[field].attribute.clone(), i64::from(shard).into());
+        }
+        Ok((Address::of(call, entity, &record, shard)?, record))
+    }
+}
+
+impl<'a> Input<'a> {
+    /// `steps` has the records of earlier steps. Also gives the record of the item's key fields.
+    pub fn bind(call: &'a Invocation<'a>, instance: &'a Instance<'a>, steps: &'a [Item]) -> Result<(Self, Item)> {
+        let Instance { step, entity, .. } = *instance;
+        let bindings = Bindings { each: &instance.each, steps, ..call.bindings() };
+        let (address, key_record) = instance.locate(call, &bindings)?;
+        let selection = Selection::of(step, entity, &bindings)?;
+        let (mut expected, mut omitted) = (Vec::new(), Vec::new());
+        for binding in &step.expected {
+            let Some(given) = binding.given(&entity.fields[binding.field], &bindings)? else { continue };
+            match given.as_text() {
+                Some("") => {}
+                Some(text) if entity.etag == Some(binding.field) => {
+                    let (etag, numbers) = etag::split(text);
+                    expected.push((binding.field, etag.into()));
+                    omitted.extend(numbers.take(entity.fields.len()));
+                }
+                _ => expected.push((binding.field, given.into_owned())),
+            }
+        }
+        let condition = match step.verb {
+            Verb::Get => call.filter(&step.condition, &bindings)?,
+            _ => step.condition.bind(&bindings, Unset::Refuses)?,
+        };
+        Ok((Self { call, instance, bindings, address, selection, expected, omitted, condition }, key_record))
+    }
+}
+
+pub(crate) fn random_shard(key: &Key, random: u32) -> Option<u32> {
+    key.shards.as_ref().map(|shards| shards.first + random % shards.count)
+}

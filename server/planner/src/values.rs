@@ -1,0 +1,201 @@
+//! Stores the request's values, and those that Leadkey fills.
+
+use std::borrow::Cow;
+
+use leadkey_error::Error;
+use leadkey_schema::types::{Role, ScopeSet};
+use leadkey_schema::{Binding, EntityId, Verb};
+use leadkey_store::limits::NESTING;
+use leadkey_store::{Item, Value};
+
+use crate::draft::{Draft, Halt, Planning};
+use crate::input::Input;
+use crate::large::{LargeValue, Packer};
+use crate::mask::Selection;
+use crate::overlay::{Overlay, Unpopulated};
+
+/// Edits a draft: [`Self::take_values`], then [`Self::apply`] for each clause, then [`Self::finish`].
+pub(crate) struct Editor<'e, 'a> {
+    pub input: &'e Input<'a>,
+    pub draft: &'e mut Draft<'a>,
+    pub packer: &'e mut dyn Packer,
+}
+
+/// How a call comes to store one of its values.
+#[derive(Clone, Copy, PartialEq)]
+enum Taken<'p> {
+    IfPopulated,
+    /// With every other, since the item is replaced.
+    Replacing,
+    /// A mask names it, or this path inside it.
+    Named(&'p [&'p str]),
+}
+
+impl<'a> Editor<'_, 'a> {
+    pub fn take_values(&mut self) -> Planning<()> {
+        let (input, step) = (self.input, self.input.instance.step);
+        let given = |binding: &'a Binding| binding.given(&input.instance.entity.fields[binding.field], &input.bindings);
+        if self.draft.is_new() {
+            self.fill_new()?;
+        }
+        match &input.selection {
+            Selection::Paths(paths) => {
+                for (binding, path) in paths {
+                    self.take(binding.field, given(binding)?, Taken::Named(path))?;
+                }
+            }
+            Selection::All => {
+                for binding in &step.values {
+                    let number = input.instance.entity.fields[binding.field].number;
+                    let was_unseen = input.omitted.contains(&number) || step.omitted_unseen.contains(&binding.field);
+                    match given(binding)? {
+                        None if was_unseen => {}
+                        value => self.take(binding.field, value, Taken::Replacing)?,
+                    }
+                }
+            }
+            Selection::Populated(always) => {
+                for binding in &step.values {
+                    if always.contains(&binding.field) {
+                        self.take(binding.field, self.given_or_zero(binding)?, Taken::Named(&[]))?;
+                    } else {
+                        self.take(binding.field, given(binding)?, Taken::IfPopulated)?;
+                    }
+                }
+            }
+        }
+        if self.draft.is_new() && !step.apply.is_empty() {
+            self.show_new_item_to_apply();
+        }
+        Ok(())
+    }
+
+    /// Gives the item its new etag, and its place in each index.
+    pub fn finish(&mut self) -> Planning<()> {
+        if let Some(field) = self.draft.entity.etag {
+            self.draft.assign(field, Some(Value::S(self.input.instance.etag.clone())));
+        }
+        self.draft.update_indexes(self.input)
+    }
+
+    pub fn overlay(&self, scopes: ScopeSet) -> Overlay<'a> {
+        Overlay::new(self.input.call.schema, scopes)
+    }
+
+    /// False and 0 do not travel on the wire, so a value that is always stored may have to be made.
+    fn given_or_zero(&self, binding: &'a Binding) -> Planning<Option<Cow<'a, Value>>> {
+        let (field, bindings) = (&self.draft.entity.fields[binding.field], &self.input.bindings);
+        let source = binding.value.place().and_then(|place| place.ty.scalar());
+        Ok(match binding.given(field, bindings)? {
+            None if source.is_some_and(|scalar| scalar.has_zero()) => {
+                binding.required(field, bindings)?.map(Cow::Owned)
+            }
+            given => given,
+        })
+    }
+
+    fn fill_new(&mut self) -> Planning<()> {
+        for (at, field) in self.draft.entity.fields.iter().enumerate() {
+            let value = match field.role {
+                _ if self.draft.after.get(&field.attribute).is_some() => continue,
+                Role::GeneratedId => Some(Value::S(self.input.instance.id.clone())),
+                Role::CreateTime => field.ty.store(Value::N(self.input.call.now))?,
+                _ => field.stored_default(),
+            };
+            self.draft.assign(at, value);
+        }
+        Ok(())
+    }
+
+    /// A new item's `apply` reads what was generated for it, and a create's also the values that it was given.
+    fn show_new_item_to_apply(&mut self) {
+        let is_create = self.input.instance.step.verb == Verb::Create;
+        for field in &self.draft.entity.fields {
+            if (is_create || matches!(field.role, Role::GeneratedId | Role::CreateTime))
+                && let Some(value) = self.draft.after.get(&field.attribute)
+                && Some(value) != field.stored_default().as_ref()
+            {
+                self.draft.before.insert(field.attribute.clone(), value.clone());
+            }
+        }
+    }
+
+    fn take(&mut self, at: usize, mut given: Option<Cow<'_, Value>>, taken: Taken<'_>) -> Planning<()> {
+        let (field, scopes) = (&self.draft.entity.fields[at], self.input.call.scopes);
+        let is_whole = !matches!(taken, Taken::Named([_, ..]));
+        if given.is_none() && is_whole && (taken == Taken::IfPopulated || self.draft.is_new()) {
+            return Ok(());
+        }
+        if let Some(plain) = given.as_deref().filter(|_| field.large.is_some()) {
+            given = Some(Cow::Owned(self.packed_given(at, plain)?));
+        }
+        let is_given = given.is_some();
+        if self.draft.is_new() && is_whole {
+            let value = self.overlay(scopes).fresh(field, given.as_deref())?;
+            return self.set(at, value.filter(|value| !field.is_unset(value)), is_given, scopes);
+        }
+        // Nothing that is stored can matter to such a value. Any other is laid over the stored one, which keeps its
+        // spelling and its guarded parts.
+        if is_given && is_whole && taken != Taken::Replacing && field.is_unguarded() && field.ty.has_one_spelling() {
+            return self.set(at, given.filter(|value| !field.is_unset(value)).map(Cow::into_owned), true, scopes);
+        }
+        if field.scalar().is_some() && field.is_unguarded() {
+            // It is written whole, so nothing that another writer does to it meanwhile can be half kept.
+            self.draft.peek()?;
+        } else {
+            self.draft.use_before(at)?;
+        }
+        let (overlay, given, held) = (self.overlay(scopes), given.as_deref(), self.draft.after.get(&field.attribute));
+        let value = match taken {
+            Taken::Named(path) => {
+                let original = if self.draft.is_new() { None } else { Some(&self.draft.before) };
+                overlay.named_path(field, path, given, held, original)?
+            }
+            Taken::Replacing => overlay.field(field, given, held, Unpopulated::Clear)?,
+            Taken::IfPopulated => overlay.field(field, given, held, Unpopulated::Keep)?,
+        };
+        let value = value.filter(|value| Some(value) == held || !field.is_unset(value));
+        self.set(at, value, is_given, scopes)
+    }
+
+    /// Assigns a field, which clears the other members of its oneof. A value that is not given is one that it keeps.
+    pub fn set(&mut self, at: usize, value: Option<Value>, is_given: bool, scopes: ScopeSet) -> Planning<()> {
+        let fields = &self.draft.entity.fields;
+        let field = &fields[at];
+        if value.as_ref().is_some_and(|value| value.depth() > NESTING) {
+            return Err(
+                Error::bad_request(&field.name, format_args!("is nested more than {NESTING} levels deep")).into()
+            );
+        }
+        if value.is_some() && field.rivals(fields).next().is_some() {
+            let rivals = || field.rivals(fields).map(|(rival, _)| rival);
+            rivals().chain([at]).try_for_each(|member| self.draft.use_before(member))?;
+            let held =
+                Vec::from_iter(rivals().filter(|rival| self.draft.after.get(&fields[*rival].attribute).is_some()));
+            self.overlay(scopes).place(fields, field, value.clone(), is_given, &mut self.draft.after)?;
+            for rival in held {
+                if self.draft.after.get(&fields[rival].attribute).is_none() {
+                    self.draft.assign(rival, None);
+                }
+            }
+        }
+        self.draft.assign(at, value);
+        Ok(())
+    }
+
+    /// The stored form of a value that the request gives for a large field.
+    fn packed_given(&mut self, at: usize, given: &Value) -> Planning<Value> {
+        let (field, packed) = (&self.draft.entity.fields[at], self.packed(at, given, None)?);
+        // One who may not change the field may still send back what they read.
+        let may_change = !field.immutable && self.input.call.scopes.covers(field.write_scopes);
+        Ok(match self.draft.before.get(&field.attribute) {
+            Some(held) if !may_change && self.packer.holds_same(held, &packed) => held.clone(),
+            _ => packed,
+        })
+    }
+
+    pub fn packed(&mut self, at: usize, value: &Value, copy_of: Option<(EntityId, usize, &Item)>) -> Planning<Value> {
+        let (entity, item, record) = (self.draft.entity, self.input.address.key(), &self.draft.after);
+        self.packer.packed(LargeValue { entity, field: at, item, record, value, copy_of })?.ok_or(Halt::NeedsPacking)
+    }
+}
