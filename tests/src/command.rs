@@ -19,20 +19,24 @@ pub fn leadkey() -> Command {
 
 /// The same, under these arguments of `ulimit`.
 pub fn leadkey_under(limits: &[&str]) -> Command {
-    let mut command = Command::new(binary());
+    leadkey_at(&binary(), limits)
+}
+
+pub(crate) fn leadkey_at(binary: &Path, limits: &[&str]) -> Command {
+    let mut command = Command::new(binary);
     if !limits.is_empty() {
         let script = String::from_iter(limits.iter().map(|limit| format!("ulimit {limit} && "))) + r#"exec "$0" "$@""#;
         command = Command::new("sh");
-        command.args(["-c", &script]).arg(binary());
+        command.args(["-c", &script]).arg(binary);
     }
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"LEADKEY_")) {
         command.env_remove(name);
     }
-    command.envs(aws_environment("http://127.0.0.1:9")).env("XDG_STATE_HOME", binary().with_file_name("state"));
+    command.envs(aws_environment("http://127.0.0.1:9")).env("XDG_STATE_HOME", binary.with_file_name("state"));
     command
 }
 
-fn binary() -> PathBuf {
+pub(crate) fn binary() -> PathBuf {
     let this = std::env::current_exe().unwrap();
     let mut beside = this.ancestors().skip(1).take(2).map(|folder| folder.join("leadkey"));
     beside.find(|path| path.is_file()).expect("the leadkey binary is built: run `cargo build -p leadkey`")

@@ -11,7 +11,8 @@ use tempfile::TempDir;
 use toml::{Table, toml};
 use tonic::transport::ClientTlsConfig;
 
-use crate::{CAPS, Endpoint, Issuer, Output, Proxy, Sidecar, Sts, aws_environment, leadkey_under, repository, run};
+use crate::command::{binary, leadkey_at};
+use crate::{CAPS, Endpoint, Issuer, Output, Proxy, Sidecar, Sts, aws_environment, repository, run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Backend {
@@ -38,6 +39,8 @@ pub struct Deployment {
     environment: Vec<(String, String)>,
     /// Arguments of `ulimit`.
     ulimits: Vec<&'static str>,
+    /// In place of the one that Cargo built.
+    binary: Option<PathBuf>,
     pub(crate) client_tls: Option<ClientTlsConfig>,
 }
 
@@ -67,6 +70,7 @@ impl Setup {
             proxy,
             environment: vec![],
             ulimits: vec![],
+            binary: None,
             client_tls: None,
         };
         deployment.write("jwks.json", deployment.issuer.jwks());
@@ -134,6 +138,12 @@ impl Setup {
     /// Runs its commands under these arguments of `ulimit` too.
     pub fn under(mut self, ulimits: &[&'static str]) -> Self {
         self.deployment.ulimits.extend(ulimits);
+        self
+    }
+
+    /// Runs this `leadkey`, such as an earlier release.
+    pub fn binary(mut self, path: &Path) -> Self {
+        self.deployment.binary = Some(path.into());
         self
     }
 
@@ -219,7 +229,7 @@ impl Deployment {
 
     /// `leadkey ARGUMENTS --config leadkey.toml`, from another folder.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = leadkey_under(&self.ulimits);
+        let mut command = leadkey_at(&self.binary.clone().unwrap_or_else(binary), &self.ulimits);
         command.envs(self.url().map(aws_environment).into_iter().flatten()).envs(self.environment.iter().cloned());
         command.env("XDG_STATE_HOME", self.path("state"));
         command.args(arguments).arg("--config").arg(self.path("leadkey.toml"));

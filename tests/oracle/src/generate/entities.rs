@@ -1,0 +1,90 @@
+//! The entities of a schema, each with some of the fields that it could have.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use super::{chance, pick};
+use crate::schema::message::{Field, Guard, Label, Message, Storage, Type};
+use crate::schema::{Load, Schema};
+use crate::value::intern;
+
+/// More attributes than one condition can hold.
+const WIDE: usize = 140;
+
+pub fn schema(rng: &mut Rng, released: bool, hides: bool) -> Schema {
+    let book = Message::new("Book", book(rng, released, hides));
+    let mut shelf = vec![text("shelf_id"), text("name"), Field::plain("last", Type::Int64)];
+    let mut log = vec![text("shelf_id"), Field::plain("number", Type::Int64), text("text"), text("new_title")];
+    log.push(Field::plain("copy", Type::Int64));
+    if rng.bool() {
+        shelf.push(text("etag"));
+    }
+    if chance(rng, 20) {
+        log.push(text("title"));
+    }
+    Schema {
+        sparse: book.has("admin") && rng.bool(),
+        entities: [Message::new("Shelf", shelf), book, Message::new("Log", log)],
+        table_shards: pick(rng, &[1, 1, 1, 3]),
+        index_shards: pick(rng, &[1, 1, 2]),
+        may_repeat: false,
+        load: Load::Must,
+        capped_twins: false,
+        methods: BTreeMap::new(),
+    }
+}
+
+fn text(name: &'static str) -> Field {
+    Field::plain(name, Type::Text)
+}
+
+fn book(rng: &mut Rng, released: bool, hides: bool) -> Vec<Field> {
+    let guarded = |name, guard| Field { guard, ..text(name) };
+    let mut address = vec![text("city"), Field::plain("zip", Type::Int32)];
+    if chance(rng, if hides { 70 } else { 25 }) {
+        address.push(guarded("door", Guard::Hidden));
+    }
+    let secret = guarded("secret", if !released && rng.bool() { Guard::WriteOnly } else { Guard::Hidden });
+    // Each with the percentage of schemas that have it.
+    let optional = [
+        (50, Field::plain("admin", Type::Bool)),
+        (30, Field::plain("pages", Type::Int32)),
+        (40, Field::plain("score", Type::Double)),
+        (20, Field::plain("state", Type::Enum)),
+        (20, Field::plain("due", Type::Time)),
+        (15, Field { storage: Storage::AsText, ..Field::plain("price", Type::Int64) }),
+        (20, Field::new("note", Type::Text, Label::Optional)),
+        (20, Field::new("rank", Type::Int64, Label::Optional)),
+        (25, Field::new("tags", Type::Text, Label::Set)),
+        (20, Field::new("words", Type::Text, Label::List)),
+        (20, Field::new("times", Type::Time, Label::List)),
+        (15, Field::new("weights", Type::Double, Label::List)),
+        (30, Field::new("labels", Type::Text, Label::Map)),
+        (15, Field::plain("extra", Type::Struct)),
+        (35, Field::plain("address", Type::Message(Message::new("Address", address)))),
+        (25, text("body")),
+        (40, text("owner")),
+        (20, Field { storage: Storage::KeyOnly, ..text("topic") }),
+        (20, text("email")),
+        (15, guarded("isbn", Guard::Immutable)),
+        (15, guarded("grade", Guard::ReadOnly)),
+        (if hides { 100 } else { 25 }, secret),
+        (60, text("etag")),
+        (30, Field::plain("version", Type::Int64)),
+        (20, Field::plain("create_time", Type::Time)),
+        (20, Field::plain("update_time", Type::Time)),
+        (20, Field::plain("expire_time", Type::Time)),
+        (20, Field::plain("delete_time", Type::Time)),
+    ];
+    let title = Field { storage: pick(rng, &[Storage::Usual, Storage::Usual, Storage::Renamed]), ..text("title") };
+    let mut fields = vec![text("shelf_id"), text("id"), title, Field::plain("seq", Type::Int64)];
+    fields.extend(optional.into_iter().filter(|(percent, _)| chance(rng, *percent)).map(|(_, field)| field));
+    if chance(rng, 25) {
+        fields.extend([Field::new("phone", Type::Text, Label::Oneof), Field::new("desk", Type::Int64, Label::Oneof)]);
+    }
+    if chance(rng, 2) {
+        fields.extend((0..WIDE).map(|index| text(intern(&format!("w{index}")))));
+    }
+    fields
+}

@@ -1,0 +1,202 @@
+//! One step in one shape: where its keys, values, mask and etags stand in the request.
+
+use super::draft::{Draft, Shape};
+use super::pick;
+use crate::schema::expression::{Action, Operand, Path, Place, Verb};
+use crate::schema::message::{Field, Guard, Label, Type};
+use crate::schema::{Entity, Key, Load, Mask, Operation, Step, Values};
+use crate::value::{Name, intern};
+
+impl Draft<'_> {
+    /// A step whose keys bind, and which has the values and etags of a whole entity if the request gives one.
+    pub fn step(&mut self, operation: Operation, entity: Entity, shape: Shape, for_each: Option<Name>) -> Step {
+        let mut step = Step { for_each, ..Step::new(operation, entity) };
+        let (message, in_element) = (self.schema.entity(entity), for_each.is_some());
+        let holder = match shape {
+            Shape::Whole => Some(Path::root(in_element)),
+            Shape::Holder(name) => Some(self.add(in_element, Field::plain(name, self.entity_type(entity)))),
+            Shape::Loose | Shape::Scalar => None,
+        };
+        if shape == Shape::Whole && !in_element {
+            self.whole = Some(entity);
+        }
+        for field in entity.keys().iter().flat_map(|name| message.field(name)) {
+            let is_shared = field.name == "shelf_id" && (self.has("shelf_id") || shape == Shape::Scalar);
+            let mut spelled = false;
+            let path = match &holder {
+                _ if is_shared && in_element && shape == Shape::Loose && self.chance(40) => {
+                    self.note("hoisted key");
+                    Path { hoisted: true, ..self.add(true, field.in_request(field.name)) }
+                }
+                _ if is_shared => self.add(false, field.in_request(field.name)),
+                Some(holder) => {
+                    // The release finds no key inside an element's message.
+                    spelled = in_element && shape != Shape::Whole && (self.released || self.chance(30));
+                    holder.join(field.name)
+                }
+                None if shape == Shape::Scalar => Path::root(true),
+                None => {
+                    spelled = field.name == "id" && self.chance(20);
+                    self.add(in_element, field.in_request(if spelled { "book_id" } else { field.name }))
+                }
+            };
+            step.keys.push(Key { field: field.name, source: Operand::Request(path), spelled });
+        }
+        if let Some(path) = holder.filter(|_| operation.writes()) {
+            if operation != Operation::Create {
+                step.etags =
+                    ["etag", "version"].into_iter().filter(|it| message.has(it)).map(|it| path.join(it)).collect();
+            }
+            if operation != Operation::Delete {
+                let fields = self.schema.settable(entity).map(|field| field.name).collect();
+                step.values = Some(Values { path, fields, is_entity: true });
+            }
+        }
+        step
+    }
+
+    /// Gives a write some loose values, clauses, a mask, an etag and a condition.
+    pub fn elaborate(&mut self, step: &mut Step, shape: Shape) {
+        let stores = step.operation != Operation::Delete;
+        if shape == Shape::Loose && stores {
+            let count = pick(self.rng, &[0, 1, 1, 2, 3, 4]);
+            let chosen = self.rng.choose_multiple(self.usable(step.entity), count);
+            let mut fields = Vec::from_iter(chosen.iter().map(|field| field.name));
+            // Loose fields could set two members of a oneof at once, of which the manual says nothing.
+            fields.retain(|name| *name != "desk" || !chosen.iter().any(|field| field.name == "phone"));
+            let path = Path::root(step.for_each.is_some());
+            step.values = (!fields.is_empty()).then_some(Values { path, fields, is_entity: false });
+        }
+        if stores && (self.chance(35) || (step.values.is_none() && step.operation.updates())) {
+            for _ in 0..self.rng.usize(1..3) {
+                self.add_action(step);
+            }
+            self.note("apply");
+        }
+        step.spelled.from = step.values.is_some() && self.spells(20);
+        if step.operation.updates() && step.values.is_some() {
+            self.add_mask(step, shape);
+        }
+        self.add_loose_values(step);
+        self.feed_apply(step, shape);
+        if step.operation != Operation::Create {
+            self.add_etag(step, shape);
+        }
+        if self.chance(40) {
+            step.condition = Some(self.condition(step, 2));
+            step.error = self.chance(40).then_some("REFUSED");
+            self.note("condition");
+            if step.mask == Mask::All && !step.spelled.mask {
+                // Testing the item may count as doing more than taking one field.
+                self.doubt(Load::May);
+            }
+        }
+    }
+
+    fn add_mask(&mut self, step: &mut Step, shape: Shape) {
+        let mask = |name| Field::plain(name, Type::Mask);
+        let in_element = step.for_each.is_some() && shape != Shape::Whole;
+        if self.spells(15) {
+            step.mask = pick(self.rng, &[Mask::All, Mask::Populated]);
+            step.spelled.mask = true;
+        } else if self.whole.is_none() && self.chance(60) {
+            step.spelled.mask = self.spells(15);
+            let name = match step.name {
+                _ if step.spelled.mask => "paths",
+                Some(name) if step.for_each.is_none() && self.chance(50) => intern(&format!("{name}_update_mask")),
+                _ => "update_mask",
+            };
+            let in_element = in_element && self.chance(75);
+            let mut path = self.add(in_element, mask(name));
+            if in_element && !step.spelled.mask && self.chance(40) {
+                self.add(false, mask(name));
+                path.hoisted = true;
+            }
+            step.mask = Mask::Given(path);
+            self.note("mask");
+        }
+    }
+
+    /// Declares the loose fields, under the rules for an update that has no mask.
+    fn add_loose_values(&mut self, step: &mut Step) {
+        let Some(values) = step.values.clone().filter(|values| !values.is_entity) else { return };
+        let has_no_mask = step.operation.updates() && step.mask == Mask::Populated && !step.spelled.mask;
+        let is_all_it_does = values.fields.len() == 1 && step.apply.is_empty();
+        for field in values.fields.iter().flat_map(|name| self.schema.entity(step.entity).field(name)) {
+            let mut field = field.in_request(field.name);
+            let has_zero = matches!(field.kind, Type::Bool | Type::Int32 | Type::Int64 | Type::Double);
+            if field.label == Label::Plain && field.default().is_some() && self.chance(15) {
+                field.label = Label::Optional;
+            }
+            if has_no_mask && is_all_it_does && field.default().is_some() {
+                step.mask = Mask::All;
+                self.note("one field");
+            } else if has_no_mask && has_zero && field.label == Label::Plain {
+                if self.chance(90) {
+                    field.label = Label::Optional;
+                } else {
+                    self.doubt(Load::Never("an update with no mask cannot tell zero from absent"));
+                }
+            }
+            self.add(values.path.in_element, field);
+        }
+    }
+
+    /// Now and then has `apply` copy `title` from the request, which raises the question whether it is stored too.
+    fn feed_apply(&mut self, step: &mut Step, shape: Shape) {
+        let is_free = |name: Name| {
+            let is_loose = step.values.as_ref().is_some_and(|it| !it.is_entity && it.fields.contains(&name));
+            !is_loose && step.apply.iter().all(|action| action.target.field() != name)
+        };
+        let mut targets = self.usable(step.entity);
+        targets.retain(|it| it.kind == Type::Text && it.label == Label::Plain && it.guard == Guard::Open);
+        targets.retain(|it| it.name != "title" && is_free(it.name));
+        let is_applied = step.apply.iter().any(|action| action.target.field() == "title");
+        let fits = step.entity == Entity::Book && step.operation != Operation::Delete && !is_applied;
+        // One more clause would end the rule for an update that only takes one field.
+        if !fits || (step.mask == Mask::All && !step.spelled.mask) || !self.chance(15) {
+            return;
+        }
+        let Some(target) = self.rng.choice(targets) else { return };
+        let source = match &step.values {
+            Some(values) if values.fields.contains(&"title") => values.path.join("title"),
+            None if shape == Shape::Loose && !self.released => {
+                step.spelled.from = true;
+                self.add(step.for_each.is_some(), Field::plain("title", Type::Text))
+            }
+            _ => return,
+        };
+        if step.operation.updates() && !step.spelled.from {
+            self.doubt(Load::May);
+        }
+        self.note("apply takes a value");
+        step.apply.push(Action {
+            verb: Verb::Set,
+            target: Place::Field(target.name),
+            value: Some(Operand::Request(source)),
+        });
+    }
+
+    fn add_etag(&mut self, step: &mut Step, shape: Shape) {
+        let entity = self.schema.entity(step.entity);
+        let roles = Vec::from_iter(["etag", "version"].into_iter().flat_map(|name| entity.field(name)));
+        let percent = match shape {
+            Shape::Loose => 60,
+            Shape::Holder(_) => 20,
+            Shape::Whole | Shape::Scalar => 0,
+        };
+        if roles.is_empty() || !self.chance(percent) {
+            step.spelled.etag = step.etags.len() == 1 && self.spells(15);
+            return;
+        }
+        let role = pick(self.rng, &roles);
+        step.spelled.etag = shape == Shape::Loose && self.spells(25);
+        let name = match step.name {
+            _ if step.spelled.etag => "if_match",
+            Some(name) if role.name == "etag" && step.for_each.is_none() => intern(&format!("{name}_etag")),
+            _ => role.name,
+        };
+        let label = if role.name == "version" && self.chance(30) { Label::Optional } else { Label::Plain };
+        step.etags.push(self.add(step.for_each.is_some(), Field { label, ..role.in_request(name) }));
+    }
+}

@@ -1,0 +1,163 @@
+//! What each call must answer and store, written from the manual over plain maps.
+
+mod apply;
+mod expression;
+mod read;
+mod values;
+mod write;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::case::{Call, Caller, Planted};
+use crate::schema::message::Message;
+use crate::schema::{Entity, Method, Schema};
+use crate::value::{Map, NOW, Name, Value};
+
+/// The model's etags start with this. A run learns which real etag each stands for.
+pub const ETAG_PREFIX: &str = "etag-";
+
+/// Ends the etag of an item that was returned without its `body`.
+pub const OMIT_SUFFIX: &str = "~omit:";
+
+/// A tenant, an entity and the values of its key fields.
+pub type ItemKey = (usize, Entity, Vec<Value>);
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Item {
+    pub fields: Map,
+    /// Of a planted item: the fields that no write has named, whose attributes must still be as they were planted.
+    pub untouched: Option<BTreeSet<Name>>,
+}
+
+impl Item {
+    pub fn is_live(&self) -> bool {
+        let has_expired = self.fields.get("expire_time").is_some_and(|time| *time < Value::Time(*NOW));
+        !has_expired && !self.fields.contains_key("delete_time")
+    }
+}
+
+/// The manual does not say what this call does, so it is not sent.
+#[derive(Debug)]
+pub struct Unspecified;
+
+/// The answers that the manual allows. Nearly always there is one.
+#[derive(Debug, Default)]
+pub struct Expected {
+    pub refusals: Vec<Name>,
+    pub response: Option<Value>,
+    /// What a call that is answered with `response` has stored or removed.
+    pub changes: Vec<(ItemKey, Option<Item>)>,
+}
+
+impl Expected {
+    fn refusal(reason: Name) -> Self {
+        Self { refusals: vec![reason], ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Model {
+    /// Expired and soft-deleted items too.
+    pub items: BTreeMap<ItemKey, Arc<Item>>,
+}
+
+impl Model {
+    pub fn new(schema: &Schema, planted: &[Planted]) -> Self {
+        let items = planted.iter().map(|item| {
+            let untouched = schema.settable(item.entity).map(|field| field.name).collect();
+            let stored = Item { fields: item.fields.clone(), untouched: Some(untouched) };
+            (key_of(0, item.entity, &item.fields), Arc::new(stored))
+        });
+        Self { items: items.collect() }
+    }
+
+    pub fn evaluate(&self, schema: &Schema, call: &Call) -> Result<Expected, Unspecified> {
+        let method = schema.methods.get(&call.method).ok_or(Unspecified)?;
+        let context = Context { model: self, schema, method, call };
+        if method.writes() { context.write() } else { context.read() }
+    }
+
+    pub fn commit(&mut self, changes: Vec<(ItemKey, Option<Item>)>) {
+        for (key, item) in changes {
+            match item {
+                Some(item) => self.items.insert(key, Arc::new(item)),
+                None => self.items.remove(&key),
+            };
+        }
+    }
+
+    pub fn live(&self, key: &ItemKey) -> Option<&Item> {
+        self.items.get(key).map(Arc::as_ref).filter(|item| item.is_live())
+    }
+}
+
+pub fn key_of(tenant: usize, entity: Entity, fields: &Map) -> ItemKey {
+    (tenant, entity, entity.keys().iter().map(|name| fields.get(name).cloned().unwrap_or(Value::Int(0))).collect())
+}
+
+/// One call, and the state that it meets.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    model: &'a Model,
+    schema: &'a Schema,
+    method: &'a Method,
+    call: &'a Call,
+}
+
+impl<'a> Context<'a> {
+    /// A step without `for_each` runs once, with no element.
+    fn elements(&self, for_each: Option<Name>) -> Vec<Option<&'a Value>> {
+        match for_each {
+            Some(list) => {
+                self.call.request.as_map().get(list).map_or(&[][..], Value::as_list).iter().map(Some).collect()
+            }
+            None => vec![None],
+        }
+    }
+
+    /// An item as this call's response shows it.
+    fn show(&self, entity: Entity, fields: &Map) -> Value {
+        let message = self.schema.entity(entity);
+        let mut shown = visible(message, fields, self.call.caller);
+        let mut etag = fields.get("etag").map_or("none", Value::as_text).to_owned();
+        if self.method.omits {
+            shown.remove("body");
+            etag += OMIT_SUFFIX;
+        }
+        if message.has("etag") {
+            shown.insert("etag", Value::Text(etag));
+        }
+        Value::Map(shown).as_read()
+    }
+
+    /// Puts the items that each step found or wrote into the response.
+    fn respond(&self, items: &[Vec<Value>]) -> Map {
+        let mut response = Map::new();
+        for output in &self.method.outputs {
+            let mut found = output.steps.iter().flat_map(|step| &items[*step]).cloned();
+            match output.field.and_then(|name| self.method.response.field(name)) {
+                Some(field) if field.is_repeated() => field.set(&mut response, Value::List(found.collect())),
+                Some(field) => response.extend(found.next().map(|item| (field.name, item))),
+                None => response = found.next().map(|item| item.as_map().clone()).unwrap_or_default(),
+            }
+        }
+        response
+    }
+}
+
+/// The fields that this caller may read.
+pub fn visible(message: &Message, fields: &Map, caller: Caller) -> Map {
+    let mut shown = fields.clone();
+    if caller.has_scope {
+        return shown;
+    }
+    for field in &message.fields {
+        if field.is_hidden() {
+            shown.remove(field.name);
+        } else if let (Some(inner), Some(value)) = (field.message(), shown.get_mut(field.name)) {
+            *value = Value::Map(visible(inner, value.as_map(), caller));
+        }
+    }
+    shown
+}

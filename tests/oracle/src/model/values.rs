@@ -1,0 +1,271 @@
+//! How a request's values reach an item: masks, guarded fields and partial items in `docs/writes.md`.
+
+use super::expression::Scope;
+use super::{Item, ItemKey, Unspecified};
+use crate::schema::message::{Field, Guard, Label, Message, Type};
+use crate::schema::{Mask, Operation};
+use crate::value::{Map, Name, Value, child, intern};
+
+/// An item on its way through one write.
+pub struct Editor<'a> {
+    pub scope: Scope<'a>,
+    pub item: Item,
+    pub refusals: Vec<Name>,
+    /// Refusals that the manual allows but does not demand.
+    pub allowed: Vec<Name>,
+    is_new: bool,
+}
+
+/// Why a field is written.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// It is populated, and there is no mask.
+    Merge,
+    /// Its whole message is replaced.
+    Replace,
+    /// A mask names it.
+    Named,
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(scope: Scope<'a>, before: Option<&Item>, key: &ItemKey) -> Self {
+        let mut item = before.cloned().unwrap_or_default();
+        for (name, value) in scope.step.entity.keys().iter().zip(&key.2) {
+            scope.field(name).set(&mut item.fields, value.clone());
+        }
+        Self { scope, item, refusals: Vec::new(), allowed: Vec::new(), is_new: before.is_none() }
+    }
+
+    pub fn touch(&mut self, name: Name) {
+        let is_member = |name| self.scope.field(name).label == Label::Oneof;
+        if let Some(untouched) = &mut self.item.untouched {
+            untouched.retain(|other| *other != name && !(is_member(name) && is_member(other)));
+        }
+    }
+
+    pub fn may_write(&self, field: &Field) -> bool {
+        self.scope.context.call.caller.has_scope || !matches!(field.guard, Guard::ReadOnly | Guard::Hidden)
+    }
+
+    fn may_read(&self, field: &Field) -> bool {
+        self.scope.context.call.caller.has_scope || !field.is_hidden()
+    }
+
+    /// Returns false for a bad mask. `is_partial` says that the etag came from a method with `omit`.
+    pub fn take_values(&mut self, is_partial: bool) -> Result<bool, Unspecified> {
+        let (scope, step) = (self.scope, self.scope.step);
+        let Some(values) = &step.values else { return Ok(true) };
+        let entity = scope.context.schema.entity(step.entity);
+        let given = scope.given(&values.path).ok_or(Unspecified)?.as_map();
+        let paths = match &step.mask {
+            Mask::Given(path) if scope.disagrees(path) => return Ok(false),
+            Mask::Given(path) => scope.given(path).map_or(&[][..], Value::as_list),
+            _ => &[],
+        };
+        let is_applied = |name| step.apply.iter().any(|action| action.target.field() == name);
+        let takes_all = step.mask == Mask::All || step.operation == Operation::Put || paths == [Value::text("*")];
+        let mut fields = std::mem::take(&mut self.item.fields);
+        let mut is_valid = true;
+        if takes_all || paths.is_empty() {
+            let is_omitted = !entity.has("etag") && scope.context.schema.methods.values().any(|method| method.omits);
+            for field in entity.fields.iter().filter(|it| values.fields.contains(&it.name) && !is_applied(it.name)) {
+                let value = given.get(field.name);
+                if takes_all && value.is_none() && field.name == "body" && (is_partial || is_omitted) {
+                    if values.is_entity {
+                        continue;
+                    }
+                    return Err(Unspecified);
+                }
+                if takes_all || value.is_some() {
+                    self.touch(field.name);
+                    self.write(entity, field, &mut fields, value, if takes_all { Mode::Replace } else { Mode::Merge })?;
+                }
+            }
+        } else {
+            for path in paths {
+                match parse_path(path.as_text()).filter(|names| entity.has(names[0])) {
+                    Some(names) if is_applied(names[0]) || !values.fields.contains(&names[0]) => {
+                        return Err(Unspecified);
+                    }
+                    Some(names) => {
+                        self.touch(names[0]);
+                        is_valid &= self.write_path(entity, &mut fields, Some(given), &names)?;
+                    }
+                    None => is_valid = false,
+                }
+            }
+        }
+        self.item.fields = fields;
+        Ok(is_valid)
+    }
+
+    fn write_path(
+        &mut self,
+        message: &Message,
+        target: &mut Map,
+        given: Option<&Map>,
+        names: &[Name],
+    ) -> Result<bool, Unspecified> {
+        let Some(field) = message.field(names[0]) else { return Ok(false) };
+        let value = given.and_then(|given| given.get(field.name));
+        if names.len() == 1 {
+            self.write(message, field, target, value, Mode::Named)?;
+        } else if let Some(inner) = field.message() {
+            let mut fields = target.get(field.name).map(|it| it.as_map().clone()).unwrap_or_default();
+            if !self.write_path(inner, &mut fields, value.map(Value::as_map), &names[1..])? {
+                return Ok(false);
+            }
+            if target.contains_key(field.name) || !fields.is_empty() {
+                target.insert(field.name, Value::Map(fields));
+            } else if value.is_some() {
+                // Whether clearing a field of a missing message creates the message.
+                return Err(Unspecified);
+            }
+        } else if field.kind == Type::Struct || (field.label == Label::Map && names.len() == 2) {
+            write_entry(target, given, names)?;
+            if let Some(entries) = target.remove(field.name) {
+                field.set(target, entries);
+            }
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn write(
+        &mut self,
+        message: &Message,
+        field: &Field,
+        target: &mut Map,
+        value: Option<&Value>,
+        mode: Mode,
+    ) -> Result<(), Unspecified> {
+        let is_fixed = field.guard == Guard::Immutable && !self.is_new;
+        let Some(value) = value else {
+            if is_fixed || !self.may_write(field) {
+                // The field is not cleared. The manual leaves open whether asking for that is refused.
+                if mode == Mode::Named || self.scope.step.mask == Mask::All {
+                    self.allowed.push(if is_fixed { "BAD_REQUEST" } else { "NOT_ALLOWED" });
+                }
+            } else if let Some(inner) = field.message().filter(|it| !it.fields.iter().all(|it| self.may_read(it))) {
+                if target.contains_key(field.name) {
+                    self.write_message(inner, child(target, field.name), &Map::new(), Mode::Replace)?;
+                }
+            } else if mode == Mode::Named || self.may_read(field) {
+                target.remove(field.name);
+            } else if self.scope.step.mask == Mask::All {
+                return Err(Unspecified);
+            }
+            return Ok(());
+        };
+        let stored = target.get(field.name).cloned().or_else(|| field.default());
+        let repeats = stored.as_ref() == Some(value);
+        if !self.may_write(field) {
+            // The manual leaves open whether repeating a value that the caller can read counts as setting it.
+            let list = if repeats && self.may_read(field) { &mut self.allowed } else { &mut self.refusals };
+            list.push("NOT_ALLOWED");
+        }
+        if is_fixed && !repeats {
+            self.refusals.push("BAD_REQUEST");
+        }
+        if let Some(inner) = field.message() {
+            let mode = if mode == Mode::Merge { Mode::Merge } else { Mode::Replace };
+            return self.write_message(inner, child(target, field.name), value.as_map(), mode);
+        }
+        if field.kind == Type::Struct && mode == Mode::Merge && stored.as_ref().is_some_and(|it| it != value) {
+            // Whether a Struct is merged like a message or replaced like a map.
+            return Err(Unspecified);
+        }
+        if stored.is_some_and(|stored| repeats_finer_value(&stored, value)) {
+            return Err(Unspecified);
+        }
+        set(message, field, target, as_written(value));
+        Ok(())
+    }
+
+    fn write_message(
+        &mut self,
+        message: &Message,
+        target: &mut Map,
+        given: &Map,
+        mode: Mode,
+    ) -> Result<(), Unspecified> {
+        for field in message.fields.iter().filter(|field| mode != Mode::Merge || given.contains_key(field.name)) {
+            self.write(message, field, target, given.get(field.name), mode)?;
+        }
+        Ok(())
+    }
+}
+
+/// Stores a value, in place of the other members if the field is in a `oneof`.
+pub fn set(message: &Message, field: &Field, target: &mut Map, mut value: Value) {
+    if let (Label::Set, Value::List(members)) = (field.label, &mut value) {
+        members.sort();
+        members.dedup();
+    }
+    if field.label == Label::Oneof {
+        for member in message.fields.iter().filter(|member| member.label == Label::Oneof) {
+            target.remove(member.name);
+        }
+    }
+    field.set(target, value);
+}
+
+/// Times are rounded down to microseconds.
+pub fn as_written(value: &Value) -> Value {
+    let mut value = value.as_read();
+    value.change_scalars(&mut |scalar| {
+        if let Value::Time(time) = scalar {
+            *time -= *time % 1000;
+        }
+    });
+    value
+}
+
+/// Whether a value repeats one that is stored with further digits. The manual does not say if those are then kept.
+pub fn repeats_finer_value(stored: &Value, value: &Value) -> bool {
+    match (stored, value) {
+        (Value::List(stored), Value::List(list)) => {
+            stored.iter().any(|stored| list.iter().any(|value| repeats_finer_value(stored, value)))
+        }
+        (Value::Time(_) | Value::Double(_), _) => {
+            as_written(stored) != *stored && as_written(stored) == as_written(value)
+        }
+        _ => false,
+    }
+}
+
+/// Copies or removes one entry of a map or `Struct`.
+fn write_entry(target: &mut Map, given: Option<&Map>, names: &[Name]) -> Result<(), Unspecified> {
+    let (name, value) = (names[0], given.and_then(|given| given.get(names[0])));
+    if names.len() == 1 {
+        match value {
+            Some(value) => target.insert(name, value.clone()),
+            None => target.remove(name),
+        };
+        return Ok(());
+    }
+    if [value, target.get(name)].into_iter().flatten().any(|it| !matches!(it, Value::Map(_))) {
+        return Err(Unspecified);
+    }
+    let existed = target.contains_key(name);
+    write_entry(child(target, name), value.map(Value::as_map), &names[1..])?;
+    if !existed && child(target, name).is_empty() {
+        target.remove(name);
+    }
+    Ok(())
+}
+
+/// Splits a mask's path at the dots outside backticks. A bare `*` makes it invalid.
+fn parse_path(mut path: &str) -> Option<Vec<Name>> {
+    let mut names = Vec::new();
+    while !path.is_empty() {
+        let (name, rest) = match path.strip_prefix('`') {
+            Some(quoted) => quoted.split_once('`')?,
+            None => Some(path.split_once('.').unwrap_or((path, ""))).filter(|(name, _)| *name != "*")?,
+        };
+        names.push(intern(name));
+        path = rest.trim_start_matches('.');
+    }
+    Some(names)
+}

@@ -1,0 +1,236 @@
+//! Writes, transactions and batches, and the order of their refusals: `docs/writes.md`.
+
+use std::collections::BTreeMap;
+
+use super::expression::Scope;
+use super::values::Editor;
+use super::{Context, ETAG_PREFIX, Expected, Item, ItemKey, OMIT_SUFFIX, Unspecified};
+use crate::schema::expression::{Condition, Operand, Place, Test};
+use crate::schema::{Form, Operation, Step};
+use crate::value::{Map, NOW, Name, Value};
+
+/// Where several refusals apply, the lowest is reported.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Request,
+    Missing,
+    Stale,
+    /// By the position of the write in the call.
+    Step(usize, Stage),
+    Unique,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Condition,
+    Values,
+    Exists,
+}
+
+/// What one step does for one element.
+#[derive(Default)]
+struct Effect {
+    refusals: Vec<(Rank, Name)>,
+    /// Refusals that the manual allows but does not demand.
+    allowed: Vec<Name>,
+    /// For the response and for later steps.
+    item: Option<Map>,
+    change: Option<(ItemKey, Option<Item>)>,
+}
+
+impl Context<'_> {
+    pub(super) fn write(self) -> Result<Expected, Unspecified> {
+        let (nothing, mut earlier) = (Map::new(), BTreeMap::new());
+        let mut effects = Vec::new();
+        for (index, step) in self.method.steps.iter().enumerate() {
+            let elements = self.elements(step.for_each);
+            if elements.is_empty() {
+                return Err(Unspecified);
+            }
+            for element in elements {
+                let scope = Scope { context: self, step, element, item: &nothing, earlier: &earlier };
+                let effect = run(scope, effects.len())?;
+                earlier.extend(step.name.map(|name| (name, effect.item.clone().unwrap_or_default())));
+                effects.push((index, effect));
+            }
+        }
+        let keys = Vec::from_iter(effects.iter().flat_map(|(_, effect)| &effect.change).map(|(key, _)| key));
+        if keys.iter().enumerate().any(|(index, key)| keys[..index].contains(key)) {
+            let is_only_fault = effects.iter().all(|(_, it)| it.refusals.is_empty() && it.allowed.is_empty());
+            let is_specified = self.method.form == Form::Transact && is_only_fault;
+            return if is_specified { Ok(Expected::refusal("BAD_REQUEST")) } else { Err(Unspecified) };
+        }
+        self.claim_unique_values(&mut effects)?;
+        if self.method.form == Form::Batch { self.each_alone(effects) } else { Ok(self.all_or_nothing(effects)) }
+    }
+
+    fn claim_unique_values(&self, effects: &mut [(usize, Effect)]) -> Result<(), Unspecified> {
+        let changes = Vec::from_iter(effects.iter().flat_map(|(_, effect)| effect.change.clone()));
+        for (_, effect) in effects {
+            let Some((key, Some(item))) = &effect.change else { continue };
+            let Some(email) = item.fields.get("email") else { continue };
+            let holds = |other: &ItemKey, item: &Item| {
+                other != key && other.0 == key.0 && item.is_live() && item.fields.get("email") == Some(email)
+            };
+            let holder = self.model.items.iter().find(|(other, item)| holds(other, item)).map(|(other, _)| other);
+            let has_rival = changes.iter().any(|(other, item)| item.as_ref().is_some_and(|item| holds(other, item)));
+            let holder_changes = changes.iter().any(|(other, _)| Some(other) == holder);
+            if holder.is_none() && !has_rival {
+                continue;
+            }
+            // The order of a batch is open, and so is whether a value can change hands inside one transaction.
+            let is_race = self.method.form == Form::Batch && (has_rival || holder_changes);
+            if is_race || (holder_changes && !has_rival) || !item.is_live() {
+                return Err(Unspecified);
+            }
+            effect.refusals.push((Rank::Unique, "NOT_UNIQUE"));
+        }
+        Ok(())
+    }
+
+    fn all_or_nothing(&self, effects: Vec<(usize, Effect)>) -> Expected {
+        let mut refusals = first(&Vec::from_iter(effects.iter().flat_map(|(_, effect)| effect.refusals.clone())));
+        let is_refused = !refusals.is_empty();
+        refusals.extend(effects.iter().flat_map(|(_, effect)| &effect.allowed));
+        if is_refused {
+            return Expected { refusals, ..Expected::default() };
+        }
+        let (mut items, mut changes) = (vec![Vec::new(); self.method.steps.len()], Vec::new());
+        for (step, effect) in effects {
+            items[step].extend(effect.item.map(|item| self.show(self.method.steps[step].entity, &item)));
+            changes.extend(effect.change);
+        }
+        Expected { refusals, response: Some(Value::Map(self.respond(&items))), changes }
+    }
+
+    fn each_alone(&self, effects: Vec<(usize, Effect)>) -> Result<Expected, Unspecified> {
+        let (mut items, mut statuses) = (vec![Vec::new(); self.method.steps.len()], Vec::new());
+        let mut expected = Expected::default();
+        for (step, effect) in effects {
+            let reasons = first(&effect.refusals);
+            if !effect.allowed.is_empty() || reasons.len() > 1 {
+                return Err(Unspecified);
+            }
+            // An element that the request cannot fill may fail alone, or fail the call.
+            if effect.refusals.iter().any(|(rank, _)| *rank == Rank::Request) {
+                expected.refusals.push("BAD_REQUEST");
+            }
+            statuses.push(Value::text(reasons.first().unwrap_or(&"OK")));
+            match effect.item {
+                Some(item) if reasons.is_empty() => {
+                    items[step].push(self.show(self.method.steps[step].entity, &item));
+                    expected.changes.extend(effect.change);
+                }
+                _ => items[step].push(Value::Map(Map::new())),
+            }
+        }
+        let mut response = self.respond(&items);
+        response.insert("statuses", Value::List(statuses));
+        Ok(Expected { response: Some(Value::Map(response)), ..expected })
+    }
+}
+
+/// The reasons of the lowest rank.
+fn first(refusals: &[(Rank, Name)]) -> Vec<Name> {
+    let lowest = refusals.iter().map(|(rank, _)| *rank).min();
+    let mut reasons = Vec::from_iter(refusals.iter().filter(|it| Some(it.0) == lowest).map(|(_, reason)| *reason));
+    reasons.sort();
+    reasons.dedup();
+    reasons
+}
+
+fn run(scope: Scope, position: usize) -> Result<Effect, Unspecified> {
+    let (step, mut effect) = (scope.step, Effect::default());
+    let key = scope.key().filter(|_| !step.condition.as_ref().is_some_and(|it| scope.lacks_argument(it)));
+    let Some(key) = key else {
+        effect.refusals.push((Rank::Request, "BAD_REQUEST"));
+        return Ok(effect);
+    };
+    let live = scope.context.model.live(&key);
+    // A create judges its condition and values as if the item were new, and only then finds that it exists.
+    let before = live.filter(|_| step.operation != Operation::Create);
+    let scope = Scope { item: before.map_or(scope.item, |item| &item.fields), ..scope };
+    let holds = step.condition.as_ref().map_or(Ok(true), |condition| scope.holds(condition))?;
+    let etags = Vec::from_iter(step.etags.iter().flat_map(|path| scope.given(path)));
+
+    let is_missing = before.is_none()
+        && match step.operation {
+            Operation::Check if holds => !step.condition.as_ref().is_some_and(|it| asks_for_absence(step, it, false)),
+            Operation::Check => step.error.is_none(),
+            operation => !operation.can_create() || !etags.is_empty(),
+        };
+    if is_missing {
+        effect.refusals.push((Rank::Missing, "NOT_FOUND"));
+    }
+    if before.is_some() && !etags.iter().all(|etag| is_current(etag, scope.item)) {
+        effect.refusals.push((Rank::Stale, "STALE_ETAG"));
+    }
+    if !holds {
+        effect.refusals.push((Rank::Step(position, Stage::Condition), step.error.unwrap_or("CONDITION_FAILED")));
+    }
+    if !step.operation.writes() {
+        effect.item = before.map(|item| item.fields.clone());
+        return Ok(effect);
+    }
+    if step.operation == Operation::Create && live.is_some() {
+        effect.refusals.push((Rank::Step(position, Stage::Exists), "ALREADY_EXISTS"));
+    }
+
+    let mut editor = Editor::new(scope, before, &key);
+    if !editor.take_values(etags.iter().any(|etag| etag.as_text().ends_with(OMIT_SUFFIX)))? {
+        effect.refusals.push((Rank::Request, "BAD_REQUEST"));
+    }
+    editor.apply()?;
+    effect.refusals.extend(editor.refusals.iter().map(|reason| (Rank::Step(position, Stage::Values), *reason)));
+    effect.allowed = editor.allowed;
+
+    let mut after = editor.item;
+    if step.operation == Operation::Delete && !scope.context.schema.entity(step.entity).has("delete_time") {
+        effect.item = Some(scope.item.clone());
+        effect.change = Some((key, None));
+    } else {
+        fill(scope, &key, before.is_none(), position, &mut after.fields);
+        effect.item = Some(after.fields.clone());
+        effect.change = Some((key, Some(after)));
+    }
+    Ok(effect)
+}
+
+fn is_current(expected: &Value, item: &Map) -> bool {
+    match expected {
+        Value::Text(etag) => etag.trim_end_matches(OMIT_SUFFIX) == item.get("etag").map_or("none", Value::as_text),
+        version => version.as_int() == item.get("version").map_or(0, Value::as_int),
+    }
+}
+
+/// Whether a key field's existence is tested in the negative.
+fn asks_for_absence(step: &Step, condition: &Condition, negated: bool) -> bool {
+    match condition {
+        Condition::Not(inner) => asks_for_absence(step, inner, !negated),
+        Condition::And(both) | Condition::Or(both) => both.iter().any(|it| asks_for_absence(step, it, negated)),
+        Condition::Test(test, operands) => {
+            let is_key =
+                matches!(operands[0], Operand::Stored(Place::Field(name)) if step.entity.keys().contains(&name));
+            is_key && *test == if negated { Test::Exists } else { Test::NotExists }
+        }
+    }
+}
+
+/// Sets the fields that have a role.
+fn fill(scope: Scope, key: &ItemKey, is_new: bool, position: usize, fields: &mut Map) {
+    let Context { model, schema, call, .. } = scope.context;
+    // A version goes on over an expired or soft-deleted item.
+    let version = model.items.get(key).and_then(|item| item.fields.get("version")).map_or(0, Value::as_int);
+    let mut filled = vec![
+        ("etag", Value::Text(format!("{ETAG_PREFIX}{}.{position}", call.id))),
+        ("version", Value::Int(version + 1)),
+        ("update_time", Value::Time(*NOW)),
+    ];
+    if is_new {
+        filled.push(("create_time", Value::Time(*NOW)));
+    }
+    if scope.step.operation == Operation::Delete {
+        filled.push(("delete_time", Value::Time(*NOW)));
+    }
+    fields.extend(filled.into_iter().filter(|(name, _)| schema.entity(scope.step.entity).has(name)));
+}
