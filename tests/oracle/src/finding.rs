@@ -62,8 +62,9 @@ impl Finding {
     }
 
     pub fn of_schema(check: Check, case: &Case, method: Option<usize>, detail: String) -> Self {
-        let mut case = Case { history: Vec::new(), ..case.clone() };
+        let mut case = case.clone();
         if check != Check::Leaf {
+            case.history.clear();
             case.planted.clear();
             case.schema.methods.retain(|id, _| method.is_none_or(|method| method == *id));
         }

@@ -17,7 +17,7 @@ impl Draft<'_> {
         self.finish(Form::Single, vec![step])
     }
 
-    pub fn read(mut self) -> Method {
+    pub fn read(self) -> Method {
         let book = self.schema.entity(Entity::Book);
         let indexes = [("owner", Index::ByOwner), ("topic", Index::ByTopic)];
         let indexes = Vec::from_iter(indexes.into_iter().filter(|(name, _)| book.has(name)).map(|(_, index)| index));

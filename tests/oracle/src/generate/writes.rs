@@ -116,12 +116,12 @@ impl Draft<'_> {
             step.keys.push(Key { field: "id", source, spelled: true });
         }
         if operation == Operation::Check && self.chance(90) {
-            let both = Box::new([self.existence(&step), self.condition(&step, 1)]);
+            let existence = self.existence(&step);
             step.condition = Some(match self.rng.u8(..5) {
-                0 => Condition::And(both),
-                1 => Condition::Or(both),
-                2 => both[1].clone(),
-                _ => both[0].clone(),
+                0 => Condition::And(Box::new([existence, self.condition(&step, 1)])),
+                1 => Condition::Or(Box::new([existence, self.condition(&step, 1)])),
+                2 => self.condition(&step, 1),
+                _ => existence,
             });
             step.error = self.chance(50).then_some("CHECK_FAILED");
         }

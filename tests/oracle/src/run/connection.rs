@@ -1,6 +1,6 @@
 //! Calls to one case's methods, as plain maps.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use prost::Message;
 
@@ -21,6 +21,8 @@ pub struct Connection<'a> {
     /// 0 for the plain run, and 1 for the variant.
     pub run: usize,
     pub calls: &'a Cell<u64>,
+    /// The message of the last call's refusal, for reports.
+    pub message: RefCell<String>,
 }
 
 /// How a call is sent.
@@ -81,11 +83,13 @@ impl Connection<'_> {
         self.calls.set(self.calls.get() + 1);
         let client = &self.server.clients[call.id % self.server.clients.len()];
         let answer = client.call(&path, wire::encode(&method.request, request).into(), &metadata).await;
-        match answer.map_err(|error| error.to_string())?.result {
+        let result = answer.map_err(|error| error.to_string())?.result;
+        self.message.replace(result.as_ref().err().map_or("", tonic::Status::message).into());
+        match result {
             Ok(response) => Ok(wire::decode(&method.response, &response)),
             Err(status) => match tonic_types::pb::Status::decode(status.details()) {
                 Ok(details) if details.code != 0 => Err(wire::reason(&details)),
-                _ => Err(format!("{:?}: {}", tonic::Status::code(&status), status.message())),
+                _ => Err(format!("{:?}: {}", status.code(), status.message())),
             },
         }
     }

@@ -65,7 +65,14 @@ pub async fn batch(options: &Options, cases: &mut [Case], is_new: bool, counts: 
     server.start(cases, items, if options.settings.concurrent { 2 } else { 1 }).await;
     let calls = Cell::new(0);
     let trials = cases.iter().enumerate().map(|(slot, case)| {
-        let link = |run| Connection { server: &server, schema: &case.schema, slot, run, calls: &calls };
+        let link = |run| Connection {
+            server: &server,
+            schema: &case.schema,
+            slot,
+            run,
+            calls: &calls,
+            message: Default::default(),
+        };
         trial(case, [link(0), link(1)])
     });
     let trials = join_all(trials).await;
@@ -103,7 +110,7 @@ async fn trial(case: &Case, links: [Connection<'_>; 2]) -> Result<Vec<Model>, Bo
     }
 }
 
-/// The checks that need no model. They use it only to name etags, and to leave out unspecified calls.
+/// The checks that need no model. They use it only to pass etags back, and to leave out unspecified calls.
 fn compare(case: &Case, plain: &Run, variant: &Run) -> Option<Finding> {
     if let Variant::Leaf(id, path) = &case.variant {
         let method = case.schema.methods.get(id)?;
@@ -114,10 +121,8 @@ fn compare(case: &Case, plain: &Run, variant: &Run) -> Option<Finding> {
             method.unused == Some((path.clone(), false)) || plain.finding.is_some() != variant.finding.is_some();
         let is_same = plain.answers.iter().zip(&variant.answers).all(|(plain, variant)| plain == variant);
         let detail = format!("leaving out `{path}` changes no answer");
-        return (was_applied && should_differ && is_same).then(|| Finding {
-            case: Case { history: case.history.clone(), ..case.clone() },
-            ..Finding::of_schema(Check::Leaf, case, Some(*id), detail)
-        });
+        return (was_applied && should_differ && is_same)
+            .then(|| Finding::of_schema(Check::Leaf, case, Some(*id), detail));
     }
     for (call, answers) in case.history.iter().zip(plain.answers.iter().zip(&variant.answers)) {
         match answers {

@@ -9,7 +9,7 @@ use crate::schema::{Method, Operation};
 use crate::value::{Value, child};
 
 pub struct Run {
-    /// With the model's etags. An unspecified call was not sent, and has none. It ends at the first finding.
+    /// Without etags. An unspecified call was not sent, and has none. It ends at the first finding.
     pub answers: Vec<Option<Answer>>,
     pub finding: Option<Finding>,
     pub model: Model,
@@ -59,8 +59,9 @@ pub async fn run(link: &Connection<'_>, case: &Case, planted: &[Planted], histor
                 }
             }
         }
-        answers.push(Some(verdict.answer));
-        if finding.is_some() {
+        answers.push(Some(without_etags(verdict.answer)));
+        if let Some(finding) = &mut finding {
+            finding.detail += &format!(" {}", link.message.borrow());
             break;
         }
     }
