@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, Shape};
 use super::pick;
-use crate::schema::expression::{Action, Operand, Path, Place, Verb};
+use crate::schema::expression::{Action, Condition, Operand, Path, Place, Test, Verb};
 use crate::schema::message::{Field, Guard, Label, Type};
 use crate::schema::{Entity, Key, Load, Mask, Operation, Step, Values};
 use crate::value::{Name, intern};
@@ -77,7 +77,7 @@ impl Draft<'_> {
         if step.operation.updates() && step.values.is_some() {
             self.add_mask(step, shape);
         }
-        self.add_loose_values(step);
+        let zeros = self.add_loose_values(step);
         self.feed_apply(step, shape);
         if step.operation != Operation::Create {
             self.add_etag(step, shape);
@@ -91,6 +91,32 @@ impl Draft<'_> {
                 self.doubt(Load::May);
             }
         }
+        if !zeros.is_empty() {
+            self.test_zeros(step, zeros);
+        }
+    }
+
+    /// An update with no mask can take a plain number or `bool` only if its condition tests it.
+    fn test_zeros(&mut self, step: &mut Step, zeros: Vec<Name>) {
+        let root = Path::root(step.for_each.is_some());
+
+        for name in &zeros {
+            let given = Operand::Request(root.join(name));
+            if step.condition.as_ref().is_some_and(|condition| condition.operands().contains(&&given)) {
+                continue;
+            }
+            if self.chance(20) {
+                self.doubt(Load::Never("an update with no mask cannot tell zero from absent"));
+                continue;
+            }
+            let test = Condition::Test(Test::NotEqual, vec![Operand::field(name), given]);
+            step.condition = Some(match step.condition.take() {
+                Some(other) => Condition::Or(Box::new([test, other])),
+                None => test,
+            });
+        }
+        step.mask = Mask::PopulatedAnd(zeros);
+        self.note("tested zero");
     }
 
     fn add_mask(&mut self, step: &mut Step, shape: Shape) {
@@ -117,9 +143,10 @@ impl Draft<'_> {
         }
     }
 
-    /// Declares the loose fields, under the rules for an update that has no mask.
-    fn add_loose_values(&mut self, step: &mut Step) {
-        let Some(values) = step.values.clone().filter(|values| !values.is_entity) else { return };
+    /// Declares the loose fields, under the rules for an update that has no mask. Gives those whose zero is unclear.
+    fn add_loose_values(&mut self, step: &mut Step) -> Vec<Name> {
+        let mut zeros = Vec::new();
+        let Some(values) = step.values.clone().filter(|values| !values.is_entity) else { return zeros };
         let has_no_mask = step.operation.updates() && step.mask == Mask::Populated && !step.spelled.mask;
         let is_all_it_does = values.fields.len() == 1 && step.apply.is_empty();
         for field in values.fields.iter().flat_map(|name| self.schema.entity(step.entity).field(name)) {
@@ -132,14 +159,15 @@ impl Draft<'_> {
                 step.mask = Mask::All;
                 self.note("one field");
             } else if has_no_mask && has_zero && field.label == Label::Plain {
-                if self.chance(90) {
+                if self.chance(60) {
                     field.label = Label::Optional;
                 } else {
-                    self.doubt(Load::Never("an update with no mask cannot tell zero from absent"));
+                    zeros.push(field.name);
                 }
             }
             self.add(values.path.in_element, field);
         }
+        zeros
     }
 
     /// Now and then has `apply` copy `title` from the request, which raises the question whether it is stored too.

@@ -67,16 +67,19 @@ impl<'a> Editor<'a> {
         let mut fields = std::mem::take(&mut self.item.fields);
         let mut is_valid = true;
         if takes_all || paths.is_empty() {
-            let is_omitted = !entity.has("etag") && scope.context.schema.methods.values().any(|method| method.omits);
+            let takes_etag = step
+                .etags
+                .iter()
+                .flat_map(|path| scope.context.method.field_at(path))
+                .any(|field| field.kind == Type::Text);
+            let is_omitted = !takes_etag && scope.context.schema.methods.values().any(|method| method.omits);
             for field in entity.fields.iter().filter(|it| values.fields.contains(&it.name) && !is_applied(it.name)) {
                 let value = given.get(field.name);
                 if takes_all && value.is_none() && field.name == "body" && (is_partial || is_omitted) {
-                    if values.is_entity {
-                        continue;
-                    }
-                    return Err(Unspecified);
+                    continue;
                 }
-                if takes_all || value.is_some() {
+                let is_always_stored = matches!(&step.mask, Mask::PopulatedAnd(names) if names.contains(&field.name));
+                if takes_all || is_always_stored || value.is_some() {
                     self.touch(field.name);
                     self.write(entity, field, &mut fields, value, if takes_all { Mode::Replace } else { Mode::Merge })?;
                 }

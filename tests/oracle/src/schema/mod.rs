@@ -221,6 +221,8 @@ pub struct Values {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Mask {
     Populated,
+    /// The populated fields, and these even as zero.
+    PopulatedAnd(Vec<Name>),
     /// Every field that the values declare.
     All,
     Given(Path),

@@ -227,7 +227,7 @@ impl Printer<'_> {
         terms.extend(step.query.range.iter().map(ToString::to_string));
         let is_read = matches!(step.operation, Operation::Get | Operation::Query);
         let mask = match &step.mask {
-            Mask::Populated => "none".into(),
+            Mask::Populated | Mask::PopulatedAnd(_) => "none".into(),
             Mask::All => "*".into(),
             Mask::Given(path) => path.to_string(),
         };
