@@ -17,6 +17,7 @@ mod large;
 mod layers;
 mod limits;
 mod operations;
+mod oracle;
 mod patterns;
 mod planner;
 mod shop;

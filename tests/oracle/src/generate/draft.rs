@@ -29,6 +29,8 @@ pub struct Draft<'a> {
     pub id: usize,
     pub released: bool,
     pub has_validate_only: bool,
+    /// Other steps bind by the request's `shelf_id`, so it does not stand in for an element's.
+    pub shares_shelf: bool,
     /// Set where the request is an entity, and so takes no more fields.
     pub whole: Option<Entity>,
     pub request: Vec<Field>,
@@ -50,6 +52,7 @@ impl<'a> Draft<'a> {
             id,
             released,
             has_validate_only: false,
+            shares_shelf: false,
             whole: None,
             request: Vec::new(),
             list: None,

@@ -150,7 +150,7 @@ impl<'a> Draft<'a> {
         let is_counter = is_update && is_number && target == Place::Field(field.name);
         let (verb, value) = match (field.label, self.rng.u8(..10)) {
             (_, 0) if is_update => (Verb::Remove, None),
-            (Label::List, 1) if is_update => {
+            (Label::List, 1) if is_update && !is_whole => {
                 return step.apply.push(Action {
                     verb: Verb::Remove,
                     target: Place::Element(field.name, 0),

@@ -24,7 +24,7 @@ impl Draft<'_> {
             let is_shared = field.name == "shelf_id" && (self.has("shelf_id") || shape == Shape::Scalar);
             let mut spelled = false;
             let path = match &holder {
-                _ if is_shared && in_element && shape == Shape::Loose && self.chance(40) => {
+                _ if is_shared && in_element && shape == Shape::Loose && !self.shares_shelf && self.chance(50) => {
                     self.note("hoisted key");
                     Path { hoisted: true, ..self.add(true, field.in_request(field.name)) }
                 }
@@ -214,7 +214,7 @@ impl Draft<'_> {
             Shape::Whole | Shape::Scalar => 0,
         };
         if roles.is_empty() || !self.chance(percent) {
-            step.spelled.etag = step.etags.len() == 1 && self.spells(15);
+            step.spelled.etag = !step.etags.is_empty() && self.spells(15);
             return;
         }
         let role = pick(self.rng, &roles);

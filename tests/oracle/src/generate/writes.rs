@@ -77,6 +77,7 @@ impl Draft<'_> {
     /// A write of books, with some of: a guard, the shelf's counter, and an entry in the log.
     fn with_other_items(&mut self) -> Vec<Step> {
         let repeats = self.chance(25);
+        self.shares_shelf = true;
         if repeats {
             self.add(false, Field::plain("shelf_id", Type::Text));
         }
@@ -100,7 +101,9 @@ impl Draft<'_> {
         }
         // An etag or mask with no step's name could be meant for another step.
         let has_rival = steps.iter().filter(|step| step.entity != Entity::Log).count() > 1;
-        if has_rival && ["etag", "version"].iter().any(|name| self.has(name)) {
+        let creates = steps.iter().any(|step| step.entity == Entity::Book && step.operation == Operation::Create);
+        let has_spare_etag = |name| self.has(name) || (creates && self.schema.entity(Entity::Book).has(name));
+        if has_rival && ["etag", "version"].into_iter().any(has_spare_etag) {
             self.doubt(Load::May);
         }
         steps

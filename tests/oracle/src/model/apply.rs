@@ -21,7 +21,9 @@ impl Editor<'_> {
             self.touch(field.name);
             let mut operands = action.value.iter().flat_map(Operand::parts);
             if !self.may_write(field) && operands.any(|operand| matches!(operand, Operand::Request(_))) {
+                // It can be known before any item is read, so it may come before the other refusals.
                 self.refusals.push("NOT_ALLOWED");
+                self.allowed.push("NOT_ALLOWED");
             }
             let value = result(scope, action)?;
             if field.kind == Type::Int32 && value.as_ref().is_some_and(|it| i32::try_from(it.as_int()).is_err()) {

@@ -25,13 +25,15 @@ impl<'a> Scope<'a> {
         let request = &self.context.call.request;
         let root = if path.in_element { self.element? } else { request };
         let own = path.names.iter().try_fold(root, |value, name| value.as_map().get(name));
-        if own.is_none() && path.hoisted { request.as_map().get(path.names.last()?) } else { own }
+        // An empty mask is as good as none.
+        let is_unset = own.is_none_or(|own| *own == Value::List(Vec::new()));
+        if is_unset && path.hoisted { request.as_map().get(path.names.last()?) } else { own }
     }
 
     /// Whether the element and the request give different values for a field that both have.
     pub fn disagrees(&self, path: &Path) -> bool {
         let shared = path.names.last().and_then(|name| self.context.call.request.as_map().get(name));
-        path.hoisted && shared.is_some() && shared != self.given(path)
+        path.hoisted && shared.is_some_and(|shared| *shared != Value::List(Vec::new())) && shared != self.given(path)
     }
 
     /// The values of the step's keys, unless one is empty.

@@ -156,7 +156,9 @@ pub fn visible(message: &Message, fields: &Map, caller: Caller) -> Map {
         if field.is_hidden() {
             shown.remove(field.name);
         } else if let (Some(inner), Some(value)) = (field.message(), shown.get_mut(field.name)) {
-            *value = Value::Map(visible(inner, value.as_map(), caller));
+            let show = |value: &Value| Value::Map(visible(inner, value.as_map(), caller));
+            *value =
+                if field.is_repeated() { Value::List(value.as_list().iter().map(show).collect()) } else { show(value) };
         }
     }
     shown

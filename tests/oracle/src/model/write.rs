@@ -141,8 +141,12 @@ fn first(refusals: &[(Rank, Name)]) -> Vec<Name> {
 
 fn run(scope: Scope, position: usize) -> Result<Effect, Unspecified> {
     let (step, mut effect) = (scope.step, Effect::default());
-    let key = scope.key().filter(|_| !step.condition.as_ref().is_some_and(|it| scope.lacks_argument(it)));
-    let Some(key) = key else {
+    let unfilled = step.condition.as_ref().filter(|condition| scope.lacks_argument(condition));
+    if unfilled.is_some_and(tests_the_request_alone) {
+        // Such a test can settle the condition without the comparison that lacks its value.
+        return Err(Unspecified);
+    }
+    let (Some(key), None) = (scope.key(), unfilled) else {
         effect.refusals.push((Rank::Request, "BAD_REQUEST"));
         return Ok(effect);
     };
@@ -194,6 +198,14 @@ fn run(scope: Scope, position: usize) -> Result<Effect, Unspecified> {
         effect.change = Some((key, Some(after)));
     }
     Ok(effect)
+}
+
+fn tests_the_request_alone(condition: &Condition) -> bool {
+    match condition {
+        Condition::Test(..) => !condition.operands().iter().any(|operand| matches!(operand, Operand::Stored(_))),
+        Condition::Not(inner) => tests_the_request_alone(inner),
+        Condition::And(both) | Condition::Or(both) => both.iter().any(tests_the_request_alone),
+    }
 }
 
 fn is_current(expected: &Value, item: &Map) -> bool {

@@ -5,7 +5,7 @@ use super::world::{Answer, World};
 use crate::case::{BATCHED, Call, Caller, Case, Planted, Variant};
 use crate::finding::{Check, Finding};
 use crate::model::{Model, visible};
-use crate::schema::{Method, Operation};
+use crate::schema::Operation;
 use crate::value::{Value, child};
 
 pub struct Run {
@@ -92,23 +92,13 @@ async fn repeat_with_scope(link: &Connection<'_>, case: &Case, sent: &Call, firs
     }
     let repeat = Call { caller: Caller { has_scope: true, ..sent.caller }, ..sent.clone() };
     let again = link.send(&repeat, Manner { keyed: true, capped: false }).await;
-    let again = again.map(|response| as_seen_by(sent.caller, method, response));
+    let again = again.map(|response| Value::Map(visible(&method.response, response.as_map(), sent.caller)));
     (again != *first).then(|| Finding::of_call(Check::Repeated, case, sent, first, &again))
 }
 
 fn names_a_book_twice(call: &Call) -> bool {
     let mut rest = call.request.as_map().clone();
     rest.remove("other_id").is_some_and(|other| Value::Map(rest).to_string().contains(&format!("{other}")))
-}
-
-fn as_seen_by(caller: Caller, method: &Method, response: Value) -> Value {
-    let mut seen = visible(&method.response, response.as_map(), caller);
-    for field in method.response.fields.iter().filter(|field| field.is_repeated()) {
-        if let (Some(entity), Some(Value::List(items))) = (field.message(), seen.get_mut(field.name)) {
-            items.iter_mut().for_each(|item| *item = Value::Map(visible(entity, item.as_map(), caller)));
-        }
-    }
-    Value::Map(seen)
 }
 
 /// The items of the variant's run.
