@@ -113,7 +113,7 @@ impl Value {
 }
 
 /// The map under `name`, which is created if it is missing.
-pub fn child<'a>(map: &'a mut Map, name: Name) -> &'a mut Map {
+pub fn child(map: &mut Map, name: Name) -> &mut Map {
     match map.entry(name).or_insert_with(|| Value::Map(Map::new())) {
         Value::Map(child) => child,
         other => panic!("`{name}` is {other}, not a map"),
