@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use leadkey_grpc::client::Client;
@@ -24,7 +24,7 @@ budget.tenant = { read_units_per_second = inf, write_units_per_second = inf }
 
 pub struct Server {
     deployment: Arc<Deployment>,
-    sidecars: Vec<(Process, PathBuf)>,
+    sidecars: Vec<Process>,
     pub clients: Vec<Client>,
     /// By run, tenant, and whether the caller has the scope.
     tokens: [[[String; 2]; 2]; 2],
@@ -110,11 +110,9 @@ impl Server {
         findings
     }
 
-    /// Creates the table, plants these items and starts the sidecars.
+    /// Creates the table, starts the sidecars and plants these items.
     pub async fn start(&mut self, cases: &[Case], items: Vec<Json>, sidecars: usize) {
         self.deployment.run(&["table", "apply"]).ok();
-        let path = self.deployment.write("items.json", Json::from(items).to_string()).display().to_string();
-        self.deployment.run(&["load", "--write-units-per-second", "unlimited", "--table", TABLE_NAME, &path]).ok();
         let slots = (0..cases.len()).filter(|slot| !cases[*slot].schema.methods.is_empty()).collect();
         for index in 0..sidecars {
             let path = self.deployment.path(&format!("{index}.log"));
@@ -128,14 +126,17 @@ impl Server {
             let ready = ready.await;
             let address = ready["grpc"].as_str().and_then(|it| it.parse().ok()).expect("the log gives the address");
             self.clients.push(Client::connect(&address, None).await.expect("the sidecar listens"));
-            self.sidecars.push((process, path));
+            self.sidecars.push(process);
         }
+        // Only now, since the engine sweeps expired items as it starts.
+        let path = self.deployment.write("items.json", Json::from(items).to_string()).display().to_string();
+        self.deployment.run(&["load", "--write-units-per-second", "unlimited", "--table", TABLE_NAME, &path]).ok();
     }
 
     /// Stops the sidecars, and gives the table's items by their partition and sort keys.
     pub async fn finish(mut self) -> HashMap<(String, String), Json> {
         self.clients.clear();
-        for (process, _) in &mut self.sidecars {
+        for process in &mut self.sidecars {
             process.signal(Signal::TERM);
             eventually("the sidecar to end", async || process.child.try_wait().ok()?).await;
         }
