@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use leadkey_schema::expr::{Edit, Expr, Place};
 use leadkey_schema::types::{Field, MessageId, Role, Type};
-use leadkey_schema::{Hoisted, Mask, Method, Operation, Schema, Step, Verb};
+use leadkey_schema::{Mask, Method, Operation, Schema, Step, Verb};
 use leadkey_store::{Item, Segment, Text, Value};
 
 use super::Typicals;
@@ -67,11 +67,11 @@ pub fn request(schema: &Schema, method: &Method, typicals: &Typicals, elements: 
     for step in steps {
         let entity = &schema[step.entity];
         for binding in &step.key {
-            let first_shard =
-                entity.key.shards.as_ref().filter(|_| entity.shard == Some(binding.field)).map(|shards| shards.first);
+            let first_shard = entity.key.shards.as_ref().map(|shards| shards.first);
             let fill = match entity.fields[binding.field].role {
                 Role::Tenant => Fill::Value(super::typical::TENANT.into()),
-                _ => first_shard.map_or(Fill::Key, |shard| Fill::Value(i64::from(shard).into())),
+                Role::Shard => first_shard.map_or(Fill::Key, |shard| Fill::Value(i64::from(shard).into())),
+                _ => Fill::Key,
             };
             fills.extend(path(step, &binding.value).map(|path| (path, fill)));
         }
@@ -83,13 +83,8 @@ pub fn request(schema: &Schema, method: &Method, typicals: &Typicals, elements: 
         if let Mask::Given(mask) = &step.mask {
             fills.extend(path(step, mask).map(|path| (path, Fill::Nothing)));
         }
-        // Where a field stands in both, the one that the step does not use must not contradict the other.
-        for Hoisted { in_element, in_request } in &step.hoisted {
-            let both = path(step, &Expr::Each(in_element.clone())).into_iter().chain([attributes(in_request)]);
-            let both = Vec::from_iter(both);
-            let unused = both.iter().rev().find(|path| !fills.contains_key(*path));
-            fills.extend(unused.map(|path| (path.clone(), Fill::Nothing)));
-        }
+        // A value that the request can give twice is given once, so that the two cannot differ.
+        fills.extend(step.repeated_key.iter().filter_map(|it| Some((path(step, &it.value)?, Fill::Nothing))));
         fills.extend(step.for_each.iter().map(|list| (attributes(list), Fill::Elements(elements))));
     }
     if let Operation::Write(writes) = &method.operation {

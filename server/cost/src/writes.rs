@@ -30,6 +30,7 @@ const MOST_ROUNDS: usize = 200;
 pub fn relax(schema: &mut Schema) {
     for method in &mut schema.methods {
         let Operation::Write(writes) = &mut method.operation else { continue };
+        writes.steps.iter_mut().for_each(|step| step.hoisted.clear());
         for step in writes.steps.iter_mut().filter(|step| step.condition != Predicate::TRUE) {
             step.condition = Predicate::Or(vec![step.condition.clone(), Predicate::Not(step.condition.clone().into())]);
         }
@@ -151,7 +152,7 @@ fn write(
         match transaction.plan(&known, reads, &mut Unpacked)? {
             Next::Pack => {}
             Next::Refuse(refusal) => return Err(refusal.into()),
-            Next::Read(addresses) | Next::ReadTogether(addresses) => {
+            Next::Read(addresses) | Next::ReadTogether(addresses, _) => {
                 let items = addresses.iter().map(|address| stage.read(address.key())).collect::<Result<_, _>>()?;
                 known.insert_snapshot(addresses, items);
             }

@@ -28,7 +28,8 @@ pub fn bindings(schema: &Schema, method: &Method) -> Vec<StepBindings> {
         let list = |bindings: &[Binding]| {
             let line =
                 |it: &Binding| format!("{} = {}", entity.fields[it.field].name, source(&it.value, &writes.steps));
-            Vec::from_iter(bindings.iter().map(line))
+            // The policy says that the tenant is the caller's.
+            Vec::from_iter(bindings.iter().filter(|it| it.value != Expr::Tenant).map(line))
         };
         let name = if step.name.is_empty() { String::new() } else { format!("{}: ", step.name) };
         let each = step.for_each.as_ref().map(|list| format!(", for each of :{}", list.name)).unwrap_or_default();

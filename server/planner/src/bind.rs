@@ -2,6 +2,7 @@
 
 use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::expr::{Bindings, EACH, Expr, Predicate};
+use leadkey_schema::template::lower;
 use leadkey_schema::types::Type;
 use leadkey_schema::{Binding, Entity, Hoisted, Step, Tenancy, check_tenant};
 use leadkey_store::{IndexDefinition, Item, Segment, Value};
@@ -73,21 +74,41 @@ pub fn elements(call: &Invocation<'_>, step: &Step) -> Result<Vec<Item>> {
 }
 
 /// Gives an element the request's value of a field that both have, as AIP-233 and AIP-234 ask of batches.
-fn inherit(call: &Invocation<'_>, Hoisted { in_element, in_request }: &Hoisted, element: &mut Value) -> Result<()> {
-    let (Some(shared), Value::M(fields), [Segment::Name(name)]) =
-        (in_request.get(call.request), element, &in_element.path.nested[..])
-    else {
-        return Ok(());
-    };
+fn inherit(call: &Invocation<'_>, hoisted: &Hoisted, element: &mut Value) -> Result<()> {
+    let Hoisted { in_element, in_request, is_tested } = hoisted;
+    let (Value::M(fields), [Segment::Name(name)]) = (element, &in_element.path.nested[..]) else { return Ok(()) };
     // An empty mask is no mask.
     let is_set = |value: &&Value| !matches!(value, Value::M(message) if message.is_empty());
-    match fields.get(name).filter(is_set) {
-        None => fields.insert(name.clone(), shared.clone()),
-        Some(own) if own == shared || !is_set(&shared) => {}
-        Some(_) => {
+    match (fields.get(name).filter(is_set), in_request.get(call.request).filter(is_set)) {
+        (None, Some(shared)) => fields.insert(name.clone(), shared.clone()),
+        (Some(own), shared) if Some(own) != shared && (shared.is_some() || *is_tested) => {
             return Err(Error::bad_request(
                 &in_element.name,
                 format_args!("differs from the request's `{}`", in_request.name),
+            ));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Refuses a request that gives a field of the key twice, with two values.
+pub fn check_repeated_key(step: &Step, entity: &Entity, key_record: &Item, bindings: &Bindings<'_>) -> Result<()> {
+    for repeated in &step.repeated_key {
+        let field = &entity.fields[repeated.field];
+        let Some(given) = repeated.given(field, bindings)? else { continue };
+        let agrees = match (&*given, key_record.get(&field.attribute)) {
+            (Value::S(given), Some(Value::S(used))) if entity.key.folds(repeated.field) => lower(given) == lower(used),
+            (given, used) => Some(given) == used,
+        };
+        if !agrees {
+            let name = |binding: &Binding| {
+                binding.value.source().and_then(Expr::place).map(|it| it.name.clone()).unwrap_or_default()
+            };
+            let used = step.key.iter().find(|binding| binding.field == repeated.field).map(name).unwrap_or_default();
+            return Err(Error::bad_request(
+                &name(repeated),
+                format_args!("differs from `{used}`, which picks the item"),
             ));
         }
     }

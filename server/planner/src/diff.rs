@@ -1,6 +1,5 @@
 //! From an item before and after a step, and the values that it used, to the store's request.
 
-use leadkey_schema::types::Role;
 use leadkey_store::{Action as Update, Change, Condition, Item, Path, Term};
 
 use crate::commit::{Action, Returned};
@@ -86,12 +85,12 @@ impl Draft<'_> {
     fn conditions_for_response(&mut self) -> Planning<Vec<Condition>> {
         let (entity, required) = (self.entity, std::mem::take(&mut self.used));
         (0..entity.fields.len()).try_for_each(|field| self.use_after(field))?;
-        let marks_writes =
-            entity.fields.iter().filter(|it| matches!(it.role, Role::Etag | Role::Version | Role::UpdateTime));
-        let is_wide = self.used.len() > MANY_ATTRIBUTES;
-        let first = marks_writes.filter(|_| is_wide).map(|field| field.attribute.as_str());
-        let attributes = first.chain(self.used.iter().copied()).filter(|attribute| !required.contains(attribute));
-        Ok(attributes.filter_map(|attribute| self.as_read(attribute)).collect())
+        let first = entity.fields.iter().filter(|field| field.changes_on_every_write());
+        let mut attributes = Vec::from_iter(first.map(|field| field.attribute.as_str()));
+        attributes.retain(|attribute| self.used.remove(attribute));
+        attributes.extend(&self.used);
+        attributes.retain(|attribute| !required.contains(attribute));
+        Ok(attributes.into_iter().filter_map(|attribute| self.as_read(attribute)).collect())
     }
 
     fn as_read(&self, attribute: &str) -> Option<Condition> {
@@ -123,6 +122,3 @@ impl Draft<'_> {
         if updates.is_empty() { Change::Check } else { Change::Update(updates) }
     }
 }
-
-/// Conditions on fewer than this always fit in one expression.
-const MANY_ATTRIBUTES: usize = 100;

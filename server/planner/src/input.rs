@@ -83,6 +83,7 @@ impl<'a> Instance<'a> {
     fn locate(&self, call: &Invocation<'_>, bindings: &Bindings<'_>) -> Result<(Address, Item)> {
         let entity = self.entity;
         let mut record = bind::record(entity, &self.step.key, bindings)?;
+        bind::check_repeated_key(self.step, entity, &record, bindings)?;
         for (at, field) in entity.key.fields.iter().map(|at| (*at, &entity.fields[*at])) {
             let filled = match field.role {
                 Role::GeneratedId if self.step.verb.may_create() && entity.key_value(at, &record).is_none() => {

@@ -32,8 +32,9 @@ pub enum Reads {
 /// What the caller must do. After a read or a packing, it plans again.
 pub enum Next {
     Read(Vec<Address>),
-    /// Read these at one instant, since a refusal may rest on them.
-    ReadTogether(Vec<Address>),
+    /// Read these at one instant, since a refusal may rest on them. With them comes that refusal, if it is true of its
+    /// own item whatever the others hold. It serves where they cannot be read, though another might have come before it.
+    ReadTogether(Vec<Address>, Option<Error>),
     /// Pack the values that the packer was asked for.
     Pack,
     Refuse(Error),
@@ -159,7 +160,10 @@ impl Transaction<'_> {
         };
         Ok(match pass.refusal {
             Some((_, error)) if is_settled && (rank != LAST || !awaits_holder) => Next::Refuse(error),
-            _ => Next::ReadTogether(addresses),
+            Some(((_, position), error)) if self.instances.get(position).is_some_and(|it| !it.depends_on(|_| true)) => {
+                Next::ReadTogether(addresses, Some(error))
+            }
+            _ => Next::ReadTogether(addresses, None),
         })
     }
 

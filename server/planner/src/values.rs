@@ -126,7 +126,9 @@ impl<'a> Editor<'_, 'a> {
         if given.is_none() && is_whole && (taken == Taken::IfPopulated || self.draft.is_new()) {
             return Ok(());
         }
-        if let Some(plain) = given.as_deref().filter(|_| field.large.is_some()) {
+        if field.large.is_some()
+            && let Some(plain) = &given
+        {
             given = Some(Cow::Owned(self.packed_given(at, plain)?));
         }
         let is_given = given.is_some();
@@ -139,7 +141,7 @@ impl<'a> Editor<'_, 'a> {
         if is_given && is_whole && taken != Taken::Replacing && field.is_unguarded() && field.ty.has_one_spelling() {
             return self.set(at, given.filter(|value| !field.is_unset(value)).map(Cow::into_owned), true, scopes);
         }
-        if field.scalar().is_some() && field.is_unguarded() {
+        if is_whole && field.is_unguarded() && (field.scalar().is_some() || field.ty.has_one_spelling()) {
             // It is written whole, so nothing that another writer does to it meanwhile can be half kept.
             self.draft.peek()?;
         } else {

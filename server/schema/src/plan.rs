@@ -234,11 +234,15 @@ pub struct Step {
     pub key: Vec<Binding>,
     /// Where the request holds the other fields.
     pub values: Vec<Binding>,
+    /// Whether it holds them as a value of the entity's own type, rather than as loose fields.
+    pub takes_whole_entity: bool,
     pub mask: Mask,
     /// The etag and version that the caller may supply.
     pub expected: Vec<Binding>,
     /// Fields that stand both in the element and in the request.
     pub hoisted: Vec<Hoisted>,
+    /// Other request fields that give a field of the key. One that is populated must agree with `key`.
+    pub repeated_key: Vec<Binding>,
     pub apply: Vec<Clause>,
     /// For a get, its filter.
     pub condition: Predicate,
@@ -275,6 +279,8 @@ pub enum Mask {
 pub struct Hoisted {
     pub in_element: Place,
     pub in_request: Place,
+    /// The call acts on the request's, as `require` does, so an element may not differ from it even where it is unset.
+    pub is_tested: bool,
 }
 
 impl Step {

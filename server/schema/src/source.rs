@@ -30,14 +30,14 @@ pub const BUNDLED: &[(&str, &str)] = &[
 /// A schema's files, by the names under which they are imported.
 #[derive(Debug, Default)]
 pub(crate) struct Sources {
-    files: BTreeMap<String, Source>,
+    files: BTreeMap<String, SourceFile>,
     /// The files that were asked for, rather than imported.
     pub listed: Vec<String>,
     bytes_read: usize,
 }
 
 #[derive(Debug, Clone)]
-struct Source {
+struct SourceFile {
     path: Option<PathBuf>,
     text: String,
 }
@@ -51,7 +51,8 @@ pub(crate) struct Site {
 
 impl Sources {
     pub fn given(files: &[(&str, &str)]) -> Self {
-        let source = |(name, text): &(&str, &str)| (name.to_string(), Source { path: None, text: text.to_string() });
+        let source =
+            |(name, text): &(&str, &str)| (name.to_string(), SourceFile { path: None, text: text.to_string() });
         Self {
             files: files.iter().map(source).collect(),
             listed: files.iter().map(|(name, _)| name.to_string()).collect(),
@@ -69,7 +70,7 @@ impl Sources {
         }
         // A listed file that another imports has to keep that name, or it would be compiled twice.
         for (path, source, package) in roots {
-            let same = |other: &Source| {
+            let same = |other: &SourceFile| {
                 other.path.as_ref().is_some_and(|other| other.canonicalize().ok() == path.canonicalize().ok())
             };
             let imported = sources.files.iter().find(|(_, other)| same(other)).map(|(name, _)| name.clone());
@@ -90,7 +91,7 @@ impl Sources {
         include: &[PathBuf],
         depth: usize,
         problems: &mut Vec<Problem>,
-    ) -> Result<(Source, String), Box<Problem>> {
+    ) -> Result<(SourceFile, String), Box<Problem>> {
         let shown = path.display().to_string();
         if depth > MAX_IMPORT_DEPTH {
             let message = format!("is at the end of a chain of more than {MAX_IMPORT_DEPTH} imports");
@@ -120,12 +121,12 @@ impl Sources {
                 && let Some(found) = folders.clone().map(|folder| folder.join(import)).find(|path| path.is_file())
             {
                 // Held meanwhile, so that a cycle of imports ends here and is reported by the compiler.
-                self.files.insert(import.clone(), Source { path: None, text: String::new() });
+                self.files.insert(import.clone(), SourceFile { path: None, text: String::new() });
                 let (source, _) = self.read_with_imports(&found, include, depth + 1, problems)?;
                 self.files.insert(import.clone(), source);
             }
         }
-        Ok((Source { path: Some(path.into()), text }, package))
+        Ok((SourceFile { path: Some(path.into()), text }, package))
     }
 
     fn read_text(&mut self, path: &Path) -> io::Result<String> {
@@ -265,7 +266,7 @@ fn position_in_option(
 }
 
 struct Resolver {
-    files: BTreeMap<String, Source>,
+    files: BTreeMap<String, SourceFile>,
     with_positions: bool,
 }
 

@@ -10,10 +10,14 @@ fn rules(explained: &Value, name: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_example_in_the_docs_prints_what_they_show() {
-    let printed = run(shell(&blocks("docs/explain.md", "sh").concat()).current_dir(repository())).ok();
-    for line in blocks("docs/explain.md", "console").concat().lines().filter(|line| line.trim() != "...") {
-        assert!(printed.lines().any(|printed| printed == line), "{line:?} in:\n{printed}");
+fn the_examples_in_the_docs_print_what_they_show() {
+    let (commands, outputs) = (blocks("docs/explain.md", "sh"), blocks("docs/explain.md", "console"));
+    assert_eq!(commands.len(), outputs.len());
+    for (command, output) in commands.iter().zip(outputs) {
+        let printed = run(shell(command).current_dir(repository())).ok();
+        for line in output.lines().filter(|line| line.trim() != "...") {
+            assert!(printed.lines().any(|printed| printed == line), "{line:?} in:\n{printed}");
+        }
     }
 }
 

@@ -43,7 +43,10 @@ const COUNT_OTHERS: &str = r#"update: { entity: "User" for_each: "others" where:
 
 fn setup(request: &str, steps: &[&str]) -> Setup {
     let steps = String::from_iter(steps.iter().map(|step| format!("step: {{ {step} }} ")));
-    Setup::new(Backend::Engine).schema(&SCHEMA.replace("REQUEST", request).replace("STEPS", &steps))
+    // Where only a `get` is on the user, nothing stores the user's other fields.
+    let ignore = if steps.contains(r#"name: "user" get"#) { r#"ignore: "user""# } else { "" };
+    Setup::new(Backend::Engine)
+        .schema(&SCHEMA.replace("REQUEST", request).replace("STEPS }", &format!("{steps} }} {ignore}")))
 }
 
 async fn user(caller: &Caller, id: &str) -> Value {

@@ -31,6 +31,7 @@ mod search;
 mod sketch;
 mod spellings;
 mod transactions;
+mod twice;
 mod unique;
 mod values;
 mod wide;

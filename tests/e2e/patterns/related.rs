@@ -210,7 +210,7 @@ fn a_schema_whose_steps_or_unique_values_could_be_confused_is_refused() {
     check(&schema.replacen(r#"parent_id" apply: "ADD children 1""#, r#"parent_id""#, 1))
         .failed(&["which describes the item of step `folder`"]);
     check(&schema.replace("rpc AddFile(File)", "rpc AddFile(Flat)").replace("message Id", FLAT))
-        .failed(&["`name` would be stored in"]);
+        .failed(&["may or may not be meant to store"]);
     let tables = "tables = { app = 'app-{tenant}', app_uniques = 'marks' }";
     let shared = Setup::new(Backend::Engine).schema(&format!("{schema}{SHARED}")).config(tables);
     shared.write().run(&["table", "apply"]).failed(&["to both `app` and `app_uniques`"]);

@@ -26,7 +26,7 @@ pub(crate) fn field_of(context: &Context, (entity, at): FieldId) -> &Field {
 /// The record has passed the tenant guard, so this is the one place from which an object's name gets its tenant.
 pub(crate) fn home(context: &Context, entity: &Entity, record: &Item, key: Item) -> Home {
     let table = context.schema().table_of(entity).name.clone();
-    let of_table = || context.permit.tenant().filter(|_| context.services.parts.tables.is_per_tenant(&table));
+    let of_table = || if context.services.parts.tables.is_per_tenant(&table) { context.permit.tenant() } else { None };
     Home { tenant: entity.owner(record).or_else(of_table).map(Into::into), table, key }
 }
 

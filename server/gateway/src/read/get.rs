@@ -33,6 +33,7 @@ impl<'a> Gets<'a> {
             for each in &bind::elements(&context.invocation(), step)? {
                 let bindings = Bindings { each, ..context.permit.bindings() };
                 let record = bind::record(entity, &step.key, &bindings)?;
+                bind::check_repeated_key(step, entity, &record, &bindings)?;
                 let address = Address::of(&context.invocation(), entity, &record, entity.key.shard(entity, &record))?;
                 gets.push(Get { step: at, address, filter: context.invocation().filter(&step.condition, &bindings)? });
             }

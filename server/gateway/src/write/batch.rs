@@ -141,9 +141,11 @@ async fn replay(
 /// An earlier attempt of a repeated batch may still be running, so a passing refusal cannot say "not applied". The
 /// caller is told the key, which their client may have chosen.
 fn in_doubt(job: &Job<'_>, refusal: Error, repeats: bool) -> Error {
-    let refusal = match refusal.retry_after().filter(|_| repeats) {
-        Some(delay) => outcome_unknown().with_retry_after(delay).with_metadata("cause", refusal.reason_name()),
-        None => refusal,
+    let refusal = match refusal.retry_after() {
+        Some(delay) if repeats => {
+            outcome_unknown().with_retry_after(delay).with_metadata("cause", refusal.reason_name())
+        }
+        _ => refusal,
     };
     match &job.idempotency_key {
         Some(key) if refusal.reason() == Reason::OutcomeUnknown => {

@@ -2,7 +2,7 @@
 
 use leadkey_error::{Error, Reason, Result};
 use leadkey_planner::{Action, Items};
-use leadkey_store::{Change, capacity, limits, validate_item};
+use leadkey_store::{Change, capacity, limits, validate_item, validate_write};
 
 use crate::handle::{Handle, over_cap};
 
@@ -14,6 +14,8 @@ pub(super) fn check(handle: &Handle<'_>, items: &Items, actions: &[&Action]) -> 
     for action in actions {
         let name = services.parts.tables.logical(&action.address.key().table);
         let Some(table) = services.definitions.iter().find(|table| table.name == name) else { continue };
+        validate_write(table, &Action::clone(action).into_write(), transactional)
+            .map_err(|error| handle.refusal(error))?;
         let before = items.get(&action.address).flatten();
         let after = action.outcome(before).map_err(|error| handle.refusal(error))?;
         if let Some(item) = &after {

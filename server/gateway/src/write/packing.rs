@@ -75,7 +75,7 @@ impl Packings {
         let (objects, packed) = (objects.map_err(|error| refusal(context, field, error))?, &self.packed);
         let upload = |at: usize| async move {
             let (Packed { slot, packing, uploaded }, began) = (&packed[at], SystemTime::now());
-            let Some(upload) = packing.upload.as_ref().filter(|_| uploaded.is_none()) else { return Ok(*uploaded) };
+            let (Some(upload), None) = (&packing.upload, uploaded) else { return Ok(*uploaded) };
             let done = timeout_at(context.deadline, objects.put(&slot.home, upload)).await;
             let done = done.unwrap_or_else(|_| Err(out_of_time()));
             done.map(|()| Some(began)).map_err(|error| refusal(context, slot.field, error))

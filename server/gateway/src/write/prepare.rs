@@ -1,6 +1,6 @@
 //! Gets a write ready to send: does the reading and packing that the planner asks for, until it asks for no more.
 
-use leadkey_error::{Error, Result};
+use leadkey_error::{Error, Reason, Result};
 use leadkey_planner::guard::Address;
 use leadkey_planner::{Commit, Items, Next, Reads, Transaction};
 use leadkey_store::Error as StoreError;
@@ -37,7 +37,7 @@ impl Executor<'_> {
     }
 
     async fn check(&mut self, commit: Commit, attempt: u32) -> Result<Prepared> {
-        let response = if self.receipt.is_some() { self.respond(&commit.items).await? } else { Vec::new() };
+        let response = self.respond(&commit.items).await?;
         let receipt = self.receipt_action(&commit.items, &response);
         if let Err(refusal) =
             cost::check(self.handle, &self.items, &Vec::from_iter(commit.actions.iter().chain(&receipt)))
@@ -69,10 +69,18 @@ impl Executor<'_> {
                 (Next::Refuse(refusal), _) => return Ok(Prepared::Refusal(refusal)),
                 (Next::Read(addresses), _) => Box::pin(self.read(addresses)).await?,
                 // Each snapshot can show other keys, where those come from items that keep changing.
-                (Next::ReadTogether(_), _) if snapshots == ATTEMPTS_IN_CONFLICT => return Ok(self.conflict()),
-                (Next::ReadTogether(addresses), _) => {
+                (Next::ReadTogether(..), _) if snapshots == ATTEMPTS_IN_CONFLICT => return Ok(self.conflict()),
+                (Next::ReadTogether(addresses, likely), _) => {
                     snapshots += 1;
-                    Box::pin(self.read_together(addresses)).await?;
+                    match (Box::pin(self.read_together(addresses)).await, likely) {
+                        // The items pass the call's cap, or the size of a transaction.
+                        (Err(error), Some(refusal))
+                            if matches!(error.reason(), Reason::OverBudget | Reason::BadRequest) =>
+                        {
+                            return Ok(Prepared::Refusal(refusal));
+                        }
+                        (outcome, _) => outcome?,
+                    }
                 }
                 (Next::Pack, unpacked) => {
                     self.unlock();

@@ -116,7 +116,7 @@ impl<'s> Overlay<'s> {
         };
         let changed = self.check_writable(field).and_then(|()| {
             let mut child = child
-                .filter(|_| !name.is_empty())
+                .filter(|child| !child.name.is_empty())
                 .ok_or_else(|| Fault::request("does not hold what the mask names inside it"))?;
             // Refused where it is named, since comparing a hidden value afterwards would confirm a guess at it.
             child.immutable |= field.immutable;
@@ -199,7 +199,7 @@ impl<'s> Overlay<'s> {
     pub fn value(self, ty: &Type, given: &Value, stored: Option<&Value>, unpopulated: Unpopulated) -> Result<Value> {
         const ANY: &Type = &Type::Json(Json::Value);
         // A list or map that the caller cannot see is replaced, since matching its elements would tell of them.
-        let stored = stored.filter(|_| self.sees || matches!(ty, Type::Message(_)));
+        let stored = if self.sees || matches!(ty, Type::Message(_)) { stored } else { None };
         let stored_map = as_map(stored);
         let stored_list = if let Some(Value::L(list)) = stored { list.as_slice() } else { &[] };
         Ok(match (ty, given) {

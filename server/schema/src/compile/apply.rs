@@ -2,13 +2,13 @@
 
 use super::class::Class;
 use super::ensure;
-use super::expressions::{Scope, convert};
+use super::expressions::{Namespace, convert};
 use crate::expr::syntax::{self, Change, Node, Root};
 use crate::expr::{Clause, Edit, Expr};
 use crate::problem::{Checked, refuse};
 use crate::types::Type;
 
-impl Scope<'_> {
+impl Namespace<'_> {
     pub fn clauses(&self, source: &str) -> Checked<Vec<Clause>> {
         if source.trim().is_empty() {
             return Ok(Vec::new());

@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 
 use leadkey_store::Text;
 
+use super::inputs::REQUEST;
 use super::methods::MethodCompiler;
 use crate::expr::{Expr, Function, Place};
 use crate::problem::Issue;
 use crate::types::{Field, MessageId, Role, Type};
-use crate::{Hoisted, Operation, Step};
+use crate::{Operation, Step};
 
 pub(super) struct Coverage {
     /// Used for a value, a size or whether it is set, but not for what a message in it holds.
@@ -51,23 +52,32 @@ impl Coverage {
         self.excused.extend(source.place().map(|place| place.name.clone()));
     }
 
-    /// Whether `ignore` names the request field, or a message around it.
     pub fn ignores(&self, source: &Expr) -> bool {
-        let name = source.place().map_or("", |place| &place.name);
-        self.ignored.iter().any(|ignored| name == ignored || is_inside(name, ignored))
+        source.place().is_some_and(|place| self.is_ignored(&place.name, false))
     }
 
-    /// Ignoring the rest of a message leaves its etag in force.
     pub fn ignores_etag(&self, source: &Expr) -> bool {
-        source.place().is_some_and(|place| self.ignored.contains(&place.name))
+        source.place().is_some_and(|place| self.is_ignored(&place.name, true))
     }
 
-    fn is_used(&self, name: &str) -> bool {
+    /// Whether `ignore` names the field, or a message around it. Ignoring the rest of a message leaves its etag in force.
+    fn is_ignored(&self, name: &str, is_etag: bool) -> bool {
+        self.ignored.iter().any(|ignored| name == ignored || (!is_etag && is_inside(name, ignored)))
+    }
+
+    /// Whether the field needs no other consumer: it is copied, alone or in a message, or is excused.
+    pub fn is_settled(&self, place: &Place) -> bool {
+        let name = place.name.as_str();
+        let mut outer = name.match_indices('.').map(|(end, _)| &name[..end]).chain([name]);
+        self.excused.contains(name) || outer.any(|name| self.consumed.contains(name))
+    }
+
+    pub fn is_used(&self, name: &str) -> bool {
         self.touched.contains(name) || any_inside(&self.touched, name)
     }
 }
 
-fn is_inside(name: &str, outer: &str) -> bool {
+pub(super) fn is_inside(name: &str, outer: &str) -> bool {
     name.strip_prefix(outer).is_some_and(|rest| rest.starts_with(['.', '[']))
 }
 
@@ -85,21 +95,7 @@ struct Unused<'a> {
 }
 
 impl<'a> MethodCompiler<'a> {
-    pub fn check_coverage(&mut self, operation: &mut Operation) {
-        let steps = match operation {
-            Operation::Get(step) => std::slice::from_mut(&mut **step),
-            Operation::GetTogether(steps) => steps,
-            Operation::Write(writes) => &mut writes.steps,
-            _ => &mut [],
-        };
-        let hoisted = Vec::from_iter(steps.iter().map(|step| self.hoisted(step)));
-        for (step, hoisted) in steps.iter_mut().zip(hoisted) {
-            hoisted
-                .iter()
-                .flat_map(|it| [&it.in_element, &it.in_request])
-                .for_each(|place| self.coverage.consume(place));
-            step.hoisted.extend(hoisted);
-        }
+    pub fn check_coverage(&mut self, operation: &Operation) {
         self.check_ignored();
 
         // A read may be given a whole item, of which it needs only the key.
@@ -108,38 +104,13 @@ impl<'a> MethodCompiler<'a> {
         let identifiers = if is_write { Vec::new() } else { read.collect() };
         let mut unused = Vec::new();
         self.find_unused(self.request, "", &identifiers, &mut unused);
-        // One error is enough for all the fields of an entity that no step stores.
-        unused.dedup_by(|next, first| {
-            self.is_entity(first.owner) && parent(&first.name).is_some_and(|it| Some(it) == parent(&next.name))
-        });
-        for unused in unused {
-            self.issues.push(self.unused_issue(&unused, is_write));
+        // One error is enough for all the values of an entity that no step stores.
+        let mut reported = BTreeSet::new();
+        for unused in &unused {
+            if self.unstored_entity(unused).is_none_or(|holder| reported.insert(holder)) {
+                self.issues.push(self.unused_issue(unused, operation));
+            }
         }
-    }
-
-    /// Fields of one name and type in the element and the request, of which the method uses just one.
-    fn hoisted(&self, step: &Step) -> Vec<Hoisted> {
-        let Ok(inputs) = self.inputs(&self.compiler.schema[step.entity], step.for_each.as_ref(), "", "") else {
-            return Vec::new();
-        };
-        let pair = |field: &Field| {
-            let (of_element, of_request) = (inputs.in_element(&field.name)?, inputs.in_request(&field.name)?);
-            let (in_element, in_request) = (of_element.place()?.clone(), of_request.place()?.clone());
-            let is_settled = |it: &Expr, place: &Place| {
-                self.coverage.is_used(&place.name)
-                    || self.coverage.excused.contains(&place.name)
-                    || self.coverage.ignores(it)
-            };
-            let serves_both =
-                |used: &Place, other: &Expr, its: &Place| self.coverage.is_used(&used.name) && !is_settled(other, its);
-            let is_hoisted = serves_both(&in_element, &of_request, &in_request)
-                || serves_both(&in_request, &of_element, &in_element);
-            // One etag cannot be that of every element.
-            let is_etag = step.expected.iter().any(|guard| guard.value.source() == Some(&of_element));
-            (is_hoisted && !is_etag && field.scalar().is_some() && in_element.ty == in_request.ty)
-                .then_some(Hoisted { in_element, in_request })
-        };
-        self.request_fields().iter().filter_map(pair).collect()
     }
 
     fn check_ignored(&mut self) {
@@ -173,49 +144,63 @@ impl<'a> MethodCompiler<'a> {
         let (coverage, compiler) = (&self.coverage, self.compiler);
         for field in &compiler.schema.messages[owner].fields {
             let name = format!("{prefix}{}", field.name);
-            let is_named_in = |names: &BTreeSet<Text>| names.contains(name.as_str());
-            if is_named_in(&coverage.consumed)
-                || is_named_in(&coverage.excused)
-                || coverage.ignored.iter().any(|it| *it == name)
-            {
+            if coverage.consumed.contains(name.as_str()) || coverage.excused.contains(name.as_str()) {
                 continue;
             }
             let is_entered = coverage.is_used(&name)
                 || any_inside(&coverage.excused, &name)
                 || coverage.ignored.iter().any(|it| is_inside(it, &name));
             match fields_of(&field.ty) {
-                _ if !is_entered => found.push(Unused { name, field, owner }),
-                Some(inner) => self.find_unused(inner, &format!("{name}."), identifiers, found),
-                None => {}
+                Some(inner) if is_entered => self.find_unused(inner, &format!("{name}."), identifiers, found),
+                _ if is_entered || coverage.is_ignored(&name, is_guard(field)) => {}
+                _ => found.push(Unused { name, field, owner }),
             }
         }
+    }
+
+    /// The name of the entity in the request that the field is, or is a value of.
+    fn unstored_entity<'u>(&self, Unused { name, field, owner }: &'u Unused<'_>) -> Option<&'u str> {
+        if self.is_entity(*owner) {
+            return if is_guard(field) { None } else { parent(name) };
+        }
+        fields_of(&field.ty).is_some_and(|message| self.is_entity(message)).then_some(name)
     }
 
     fn is_entity(&self, message: MessageId) -> bool {
         self.compiler.schema.entities.iter().any(|entity| entity.message == message)
     }
 
-    fn unused_issue(&self, Unused { name, field, owner }: &Unused<'_>, is_write: bool) -> Issue {
-        let request = &self.compiler.schema.messages[self.request].name;
-        let is_mask = field.ty.message() == self.compiler.message_ids.get("google.protobuf.FieldMask").copied();
-        let advice = match field.role {
-            _ if !is_write => {
-                "name it like a key field, or use it as `:name` in `where`, `filter` or `require`; a sort field binds only after those before it"
+    fn unused_issue(&self, unused: &Unused<'_>, operation: &Operation) -> Issue {
+        let (name, request) = (unused.name.as_str(), &self.compiler.schema.messages[self.request].name);
+        let field_mask = self.compiler.message_ids.get("google.protobuf.FieldMask").map(|id| Type::Message(*id));
+        let (holder, path) = (self.unstored_entity(unused), |name| as_path(name, operation.steps()));
+        let advice = match holder {
+            _ if !matches!(operation, Operation::Write(_)) => {
+                "name it like a key field, or use it as `:name` in `where`, `filter` or `require`; a sort field binds only after those before it".into()
             }
-            Role::Etag | Role::Version => "name it in the `etag` of the step that it guards",
-            _ if self.is_entity(*owner) => "name its message in the `from` of the step that is to store it",
-            _ if fields_of(&field.ty).is_some_and(|message| self.is_entity(message)) => {
-                "name it in the `from` of the step that is to store it"
-            }
-            _ if is_mask && field.ty.message().is_some() => "name it in the `mask` of an update",
-            _ => "name it like a field of the entity, or use it in an expression",
+            Some(holder) => format!("add `from: \"{}\"` to the step that is to store it", path(holder)),
+            None if is_guard(unused.field) => format!("add `etag: \"{}\"` to the step that it guards", path(name)),
+            None if Some(&unused.field.ty) == field_mask.as_ref() => format!("add `mask: \"{}\"` to the update that it is for", path(name)),
+            None if self.is_entity(unused.owner) => format!("add `from: \"{REQUEST}\"` to the step that is to store it"),
+            None if unused.field.name == "validate_only" => "add `bool validate_only` to the request itself, which each element's must then match".into(),
+            None if fields_of(&unused.field.ty).is_some() => format!("add `from: \"{}\"` to a step that is to take its fields", path(name)),
+            None => "name it like a field of the entity, or use it in an expression".into(),
         };
-        let ignored = match parent(name) {
-            Some(parent) if self.is_entity(*owner) && !matches!(field.role, Role::Etag | Role::Version) => parent,
-            _ => name,
-        };
-        let hint = format!("{advice}; to drop it, add `ignore: \"{ignored}\"` to the pattern");
+        let hint = format!("{advice}; to drop it, add `ignore: \"{}\"` to the pattern", holder.unwrap_or(name));
         Issue::new(format!("nothing uses `{name}` of `{request}`"), hint).near(request)
+    }
+}
+
+fn is_guard(field: &Field) -> bool {
+    matches!(field.role, Role::Etag | Role::Version)
+}
+
+/// A dotted name as `from`, `mask` or `etag` would give it.
+fn as_path(name: &str, steps: &[Step]) -> String {
+    let mut lists = steps.iter().filter_map(|step| step.for_each.as_ref());
+    match lists.find(|list| list.name == name || is_inside(name, &list.name)) {
+        Some(list) => format!("$each{}", &name[list.name.len()..]),
+        None => format!(":{name}"),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::class::Class;
 use super::ensure;
-use super::expressions::Scope;
+use super::expressions::Namespace;
 use super::inputs::NONE;
 use super::methods::MethodCompiler;
 use super::steps::in_step;
@@ -68,8 +68,8 @@ impl<'a> MethodCompiler<'a> {
             }
             path => path,
         };
-        let scope = Scope { for_each: step.for_each.as_ref(), ..self.scope() };
-        let source = scope.request_path(path).map_err(|issue| issue.near(path))?;
+        let namespace = Namespace { for_each: step.for_each.as_ref(), ..self.namespace() };
+        let source = namespace.request_path(path).map_err(|issue| issue.near(path))?;
         let class = source.place().map(|place| Class::of(&place.ty));
         let field = if class == Some(Class::Text) { entity.etag.or(entity.version) } else { entity.version };
         let name = &entity.name;
@@ -79,12 +79,13 @@ impl<'a> MethodCompiler<'a> {
         };
         ensure!(!self.coverage.ignores_etag(&source), "`{path}` is both an etag and ignored", "take it out of `ignore`", near path);
         // An item's etag and version come from one read, so naming either takes both.
-        let parent = path.rsplit_once('.').and_then(|(parent, _)| scope.request_path(parent).ok());
+        let parent = path.rsplit_once('.').and_then(|(parent, _)| namespace.request_path(parent).ok());
         let sibling = roles().filter(|other| *other != field).find_map(|other| {
             let name = &entity.fields[other].name;
             let sibling = match &parent {
                 Some(parent) => inputs.inside(parent, name),
-                None => inputs.in_request(name).filter(|_| path.trim_start_matches(':') == entity.fields[field].name),
+                None if path.trim_start_matches(':') == entity.fields[field].name => inputs.in_request(name),
+                None => None,
             };
             Some(guard(other, sibling.filter(|sibling| !self.coverage.ignores_etag(sibling))?))
         });
@@ -121,9 +122,7 @@ impl<'a> MethodCompiler<'a> {
         let place = source.place()?;
         let name = place.name.rsplit('.').next()?;
         let message = match source {
-            _ if subject.inputs.in_holder(name).as_ref() == Some(source) => {
-                subject.inputs.holder.as_ref()?.place()?.ty.message()?
-            }
+            _ if subject.inputs.holds(source) => subject.inputs.holder.as_ref()?.place()?.ty.message()?,
             Expr::Each(_) => step.for_each.as_ref().map(|list| &list.ty).and_then(Type::message)?,
             _ => self.request,
         };
@@ -162,6 +161,8 @@ fn only_reading(mut rivals: Vec<Guard>, steps: &[Step], subjects: &[Subject<'_>]
     let choices = Vec::from_iter(rivals.iter().map(|it| describe(it.step, steps))).join(" or ");
     Err(Issue::new(
         format!("`{path}` may or may not be meant to guard {choices}"),
-        format!("add `etag: \"{path}\"` to the step that it guards, or `ignore: \"{name}\"` to the pattern"),
+        format!(
+            "add `ignore: \"{name}\"` to the pattern if it guards no item, or `etag: \"{path}\"` to the step whose item it does"
+        ),
     ))
 }

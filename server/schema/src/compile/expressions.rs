@@ -17,7 +17,7 @@ pub(super) type Typed = (Expr, Class);
 
 /// What an expression may refer to where it stands.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'a> {
+pub(super) struct Namespace<'a> {
     pub schema: &'a Schema,
     pub item: Option<&'a [Field]>,
     /// With the request come `$tenant`, `$now` and `$claims`.
@@ -28,7 +28,7 @@ pub(super) struct Scope<'a> {
     pub lost_steps: &'a [&'a str],
 }
 
-impl<'a> Scope<'a> {
+impl<'a> Namespace<'a> {
     pub fn of_item(schema: &'a Schema, fields: &'a [Field]) -> Self {
         Self { schema, item: Some(fields), request: None, for_each: None, steps: &[], lost_steps: &[] }
     }

@@ -4,11 +4,11 @@ use leadkey_store::{Comparison, Segment};
 
 use super::class::Class;
 use super::ensure;
-use super::expressions::{Scope, convert, top_level};
+use super::expressions::{Namespace, convert, top_level};
 use super::methods::MethodCompiler;
 use crate::expr::{Expr, Place, Predicate, syntax};
 use crate::problem::{Checked, Issue, refuse};
-use crate::types::{Field, Type};
+use crate::types::{Field, Role, Type};
 use crate::{Binding, Entity, Schema, Tenancy};
 
 /// The value of `from`, `mask` or `etag` that turns it off.
@@ -31,15 +31,15 @@ pub(super) struct Inputs<'a> {
 impl<'a> MethodCompiler<'a> {
     /// `from` is the step's option of that name.
     pub fn inputs(&self, entity: &'a Entity, for_each: Option<&Place>, name: &str, from: &str) -> Checked<Inputs<'a>> {
-        let scope = Scope { for_each, ..self.scope() };
-        let each = for_each.map(|_| scope.each()).transpose().map_err(|issue| issue.near("for_each"))?;
+        let namespace = Namespace { for_each, ..self.namespace() };
+        let each = for_each.map(|_| namespace.each()).transpose().map_err(|issue| issue.near("for_each"))?;
         let (schema, request) = (&self.compiler.schema, self.request_fields());
         let mut inputs = Inputs { schema, request, entity, each, holder: None };
         inputs.holder = match from {
             "" | NONE => inputs.find_holder(name),
             REQUEST => None,
             path => {
-                let holder = scope.request_path(path).map_err(|issue| issue.near(path))?;
+                let holder = namespace.request_path(path).map_err(|issue| issue.near(path))?;
                 let is_message = holder.place().is_some_and(|place| matches!(place.ty, Type::Message(_)));
                 ensure!(is_message, "`{path}` is not one message", "`from` names a message; go through a list with `for_each`", near path);
                 Some(holder)
@@ -49,11 +49,11 @@ impl<'a> MethodCompiler<'a> {
     }
 }
 
-impl Scope<'_> {
+impl Namespace<'_> {
     /// A path such as `:book` or `$each.etag`. As in `for_each`, the colon may be left out.
     pub fn request_path(&self, source: &str) -> Checked<Expr> {
-        let scope = Scope { item: None, ..*self };
-        let (value, _) = scope.opaque(&syntax::reference(source)?, None)?;
+        let namespace = Namespace { item: None, ..*self };
+        let (value, _) = namespace.opaque(&syntax::reference(source)?, None)?;
         ensure!(
             matches!(value, Expr::Request(_) | Expr::Each(_)),
             "`{source}` is not a field of the request",
@@ -76,7 +76,14 @@ impl Inputs<'_> {
         match self.each.as_ref().map(|each| (each, &each.ty)) {
             Some((each, ty)) if *ty == own_type => Some(Expr::Each(each.clone())),
             Some((_, Type::Message(element))) if only(self.request).is_none() => {
-                self.in_element(&only(&self.schema.messages[*element].fields)?)
+                let (fields, entity) = (&self.schema.messages[*element].fields, self.entity);
+                let is_value = |(at, field): (usize, &Field)| {
+                    field.role == Role::Unspecified
+                        && !entity.key.fields.contains(&at)
+                        && fields.iter().any(|loose| loose.name == field.name)
+                };
+                // An element that has values of its own is no mere envelope.
+                if entity.fields.iter().enumerate().any(is_value) { None } else { self.in_element(&only(fields)?) }
             }
             _ => self.in_request(&only(self.request)?),
         }
@@ -86,6 +93,22 @@ impl Inputs<'_> {
     pub fn holds_entity(&self) -> bool {
         let own_type = Type::Message(self.entity.message);
         self.holder.as_ref().and_then(Expr::place).is_some_and(|place| place.ty == own_type)
+    }
+
+    /// Whether the elements of `for_each` are whole entities.
+    pub fn is_the_element(&self) -> bool {
+        self.holds_entity() && self.holder == self.each.clone().map(Expr::Each)
+    }
+
+    /// Whether the holder is a field of the element, as in `$each.book`.
+    pub fn is_inside_element(&self) -> bool {
+        matches!(&self.holder, Some(Expr::Each(place)) if !place.path.nested.is_empty())
+    }
+
+    /// Whether the request field is one of the holder's own.
+    pub fn holds(&self, source: &Expr) -> bool {
+        let name = source.place().and_then(|place| place.name.rsplit('.').next());
+        name.and_then(|name| self.in_holder(name)).as_ref() == Some(source)
     }
 
     /// Whether the request names the holder like this step.
@@ -127,8 +150,7 @@ impl Inputs<'_> {
     /// elements' parent once.
     pub fn key(&self, field: usize) -> Option<Expr> {
         let name = &self.entity.fields[field].name;
-        let is_the_element = self.holds_entity() && self.holder == self.each.clone().map(Expr::Each);
-        let beside = if is_the_element { self.in_request(name) } else { self.loose(name) };
+        let beside = if self.is_the_element() { self.in_request(name) } else { self.loose(name) };
         beside.or_else(|| self.in_holder(name))
     }
 
@@ -148,8 +170,8 @@ impl Inputs<'_> {
 
     pub fn inside(&self, parent: &Expr, name: &str) -> Option<Expr> {
         let place = parent.place().filter(|place| matches!(place.ty, Type::Message(_)))?;
-        let scope = Scope::of_item(self.schema, &[]);
-        let child = scope.descend(place.clone(), &[Segment::Name(name.into())]).ok()?;
+        let namespace = Namespace::of_item(self.schema, &[]);
+        let child = namespace.descend(place.clone(), &[Segment::Name(name.into())]).ok()?;
         Some(if matches!(parent, Expr::Each(_)) { Expr::Each(child) } else { Expr::Request(child) })
     }
 }
@@ -172,14 +194,14 @@ impl MethodCompiler<'_> {
     /// Of entities read `together`, each takes the comparisons on its own fields: a parent has none of its children's.
     pub fn terms(
         &mut self,
-        scope: Scope<'_>,
+        namespace: Namespace<'_>,
         entity: &Entity,
         together: &[&Entity],
         source: &str,
     ) -> Checked<Vec<Term>> {
         let has = |entity: &Entity, name: &str| entity.fields.iter().any(|field| field.name == name);
         let is_anothers = |name: &str| !has(entity, name) && together.iter().any(|other| has(other, name));
-        let predicate = scope.predicate_without(source, &is_anothers)?;
+        let predicate = namespace.predicate_without(source, &is_anothers)?;
         predicate.leaves(&mut |leaf| self.note(leaf));
         let term = |part: &Predicate| {
             let (left, comparison, value) = match part {

@@ -2,7 +2,7 @@
 
 use leadkey_store::{KeyAttribute, Kind, limits};
 
-use super::expressions::Scope;
+use super::expressions::Namespace;
 use super::templates::template;
 use super::{Compiler, ensure};
 use crate::expr::Predicate;
@@ -64,7 +64,7 @@ impl Compiler {
         let sort = templates(&declared.sort, &schema.sort, "sort", limits::SORT_KEY_BYTES)?;
         let when = match declared.when.as_str() {
             "" => Predicate::TRUE,
-            when => Scope::of_item(&self.schema, fields).predicate(when)?,
+            when => Namespace::of_item(&self.schema, fields).predicate(when)?,
         };
         let mut key = Key { index, partition, sort, when, shards: None, fields: Vec::new() };
         let shares_shard = |own: &&Key| {

@@ -2,7 +2,7 @@
 
 use leadkey_store::limits;
 
-use super::expressions::Scope;
+use super::expressions::Namespace;
 use super::{Compiler, ensure};
 use crate::expr::Expr;
 use crate::problem::{Checked, Issue};
@@ -89,7 +89,7 @@ impl Compiler {
     }
 }
 
-impl Scope<'_> {
+impl Namespace<'_> {
     /// Refuses a reference to a large field's stored value.
     pub fn check_not_large(&self, reference: &Expr) -> Checked<()> {
         let field = match reference {

@@ -1,6 +1,6 @@
 //! Queries and scans.
 
-use super::expressions::{Scope, top_level};
+use super::expressions::{Namespace, top_level};
 use super::inputs::{Inputs, Term};
 use super::methods::{MethodCompiler, is_integer, is_text};
 use super::{already_reported, demand, ensure};
@@ -103,8 +103,8 @@ impl<'a> MethodCompiler<'a> {
         read: &options::Read,
         pattern: &str,
     ) -> Selection {
-        let scope = Scope { item: Some(&entity.fields), ..self.scope() };
-        let filter = self.filter(scope, &read.filter);
+        let namespace = Namespace { item: Some(&entity.fields), ..self.namespace() };
+        let filter = self.filter(namespace, &read.filter);
         let near_where = |issue: Issue| issue.near(if read.r#where.is_empty() { pattern } else { &read.r#where });
         let range = self.part(near_where, |method| {
             let key = method.key_to_read(entity, index, read, pattern)?;
@@ -112,7 +112,7 @@ impl<'a> MethodCompiler<'a> {
                 return Ok((Vec::new(), Predicate::TRUE));
             }
             let (inputs, mut terms) =
-                (method.inputs(entity, None, "", "")?, method.terms(scope, entity, together, &read.r#where)?);
+                (method.inputs(entity, None, "", "")?, method.terms(namespace, entity, together, &read.r#where)?);
             let partition = method.partition(&inputs, &mut terms, entity, key)?;
             let sort = method.sort(&inputs, terms, entity, key, &partition)?;
             Ok((partition, sort))

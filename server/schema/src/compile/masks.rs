@@ -1,10 +1,11 @@
 //! How an update tells which of its values to store.
 
 use super::ensure;
-use super::expressions::Scope;
+use super::expressions::Namespace;
 use super::inputs::NONE;
 use super::methods::MethodCompiler;
-use super::subjects::Subject;
+use super::steps::in_step;
+use super::subjects::{Subject, describe};
 use crate::expr::{Expr, Place};
 use crate::problem::{Checked, Issue};
 use crate::types::{Proto, Type};
@@ -25,11 +26,11 @@ impl MethodCompiler<'_> {
             NONE => return Ok(Mask::Populated { always: Vec::new() }),
             "" => self.conventional_mask(step, subject),
             path => {
-                let scope = Scope { for_each: step.for_each.as_ref(), ..self.scope() };
-                Some(scope.request_path(path).map_err(|issue| issue.near(path))?)
+                let namespace = Namespace { for_each: step.for_each.as_ref(), ..self.namespace() };
+                Some(namespace.request_path(path).map_err(|issue| issue.near(path))?)
             }
         };
-        let Some(given) = given else { return self.without_mask(step, subject) };
+        let Some(given) = given else { return self.without_mask(step) };
         let field_mask = self.compiler.message_ids.get("google.protobuf.FieldMask").map(|id| Type::Message(*id));
         self.coverage.consume_copied(&given);
         if let Some(Place { name, .. }) = given.place().filter(|place| Some(&place.ty) != field_mask.as_ref()) {
@@ -39,6 +40,30 @@ impl MethodCompiler<'_> {
         Ok(Mask::Given(given))
     }
 
+    /// A mask names the fields of one entity, so an `update_mask` that several updates could take must be placed.
+    pub fn check_shared_masks(&mut self, steps: &[Step], subjects: &[Subject<'_>]) {
+        let takes = |step: &Step, mask: &Expr| {
+            let is_hoisted =
+                step.hoisted.iter().any(|it| matches!(mask, Expr::Request(place) if it.in_request == *place));
+            is_hoisted || matches!(&step.mask, Mask::Given(own) if own == mask)
+        };
+        for (at, step) in steps.iter().enumerate().filter(|(at, _)| subjects[*at].declared.mask.is_empty()) {
+            let Mask::Given(own) = &step.mask else { continue };
+            let hoisted = step.hoisted.iter().map(|it| Expr::Request(it.in_request.clone()));
+            let rival =
+                |mask: Expr| Some(((0..steps.len()).find(|other| *other != at && takes(&steps[*other], &mask))?, mask));
+            if let Some((other, mask)) = hoisted.chain([own.clone()]).find_map(rival) {
+                let message =
+                    format!("`{}` could be the mask of this update or of {}", mask.as_path(), describe(other, steps));
+                let hint = format!(
+                    "add `mask: \"{}\"` to use it here, or `mask: \"none\"` to store the populated fields",
+                    own.as_path()
+                );
+                self.issues.push(in_step(at)(Issue::new(message, hint).near("update")));
+            }
+        }
+    }
+
     fn conventional_mask(&mut self, step: &mut Step, subject: &Subject<'_>) -> Option<Expr> {
         let inputs = &subject.inputs;
         let usable = |found: Option<Expr>| found.filter(|found| !self.coverage.ignores(found));
@@ -46,7 +71,7 @@ impl MethodCompiler<'_> {
         match (own, usable(inputs.in_element(CONVENTIONAL)), usable(inputs.in_request(CONVENTIONAL))) {
             (None, Some(Expr::Each(in_element)), Some(Expr::Request(in_request))) if in_element.ty == in_request.ty => {
                 self.coverage.consume(&in_request);
-                step.hoisted.push(Hoisted { in_element: in_element.clone(), in_request });
+                step.hoisted.push(Hoisted { in_element: in_element.clone(), in_request, is_tested: false });
                 Some(Expr::Each(in_element))
             }
             (own, in_element, in_request) => own.or(in_element).or(in_request),
@@ -55,8 +80,8 @@ impl MethodCompiler<'_> {
 
     /// A plain proto3 field that is false or 0 looks like one that was left out. A whole entity with no mask changes its
     /// populated fields, as AIP-134 has it. For loose fields there is no convention, so the schema must leave no doubt.
-    fn without_mask(&self, step: &Step, subject: &Subject<'_>) -> Checked<Mask> {
-        if subject.inputs.holds_entity() || self.is_the_request(subject) {
+    fn without_mask(&self, step: &Step) -> Checked<Mask> {
+        if step.takes_whole_entity {
             return Ok(Mask::Populated { always: Vec::new() });
         }
         let mut always = Vec::new();
@@ -79,7 +104,7 @@ impl MethodCompiler<'_> {
     }
 }
 
-fn zero_is_a_value(place: &Place) -> bool {
+pub(super) fn zero_is_a_value(place: &Place) -> bool {
     place.ty.scalar().is_some_and(|scalar| match &scalar.proto {
         Proto::Enum(values) => !values.zero_is_unspecified,
         _ => scalar.has_zero(),

@@ -6,7 +6,7 @@ use leadkey_store::Text;
 use prost_reflect::{FileDescriptor, MethodDescriptor};
 
 use super::coverage::Coverage;
-use super::expressions::{Scope, top_level};
+use super::expressions::{Namespace, top_level};
 use super::messages::{Purpose, check_scope};
 use super::{Compiler, already_reported, demand, ensure};
 use crate::expr::{Expr, Place, Predicate};
@@ -82,8 +82,8 @@ impl<'a> MethodCompiler<'a> {
         &self.compiler.schema.messages[self.request].fields
     }
 
-    pub fn scope(&self) -> Scope<'a> {
-        Scope {
+    pub fn namespace(&self) -> Namespace<'a> {
+        Namespace {
             schema: &self.compiler.schema,
             item: None,
             request: Some(self.request_fields()),
@@ -151,7 +151,7 @@ impl<'a> MethodCompiler<'a> {
         let mut operation = self.operation(operation, declared.idempotency_level == options::IDEMPOTENT)?;
         // A part with an issue may have been meant to use a field, or to fix the shard.
         if self.issues.len() == earlier {
-            self.check_coverage(&mut operation);
+            self.check_coverage(&operation);
             self.recover(self.check_shard_reads(pattern.max_read_units, &operation));
         }
         let response = self.response(&mut operation)?;
@@ -185,7 +185,7 @@ impl<'a> MethodCompiler<'a> {
         self.access.cross_tenant |= declared.cross_tenant;
         self.access.scopes.extend(declared.scopes.iter().map(Text::from));
         self.issues.extend(declared.scopes.iter().filter_map(|scope| check_scope(scope).err()));
-        let Some(require) = self.recover(self.scope().predicate(&declared.require)) else { return };
+        let Some(require) = self.recover(self.namespace().predicate(&declared.require)) else { return };
         require.leaves(&mut |leaf| {
             if let Expr::Request(place) = leaf {
                 self.coverage.touch(place);

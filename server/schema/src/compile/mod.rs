@@ -17,6 +17,7 @@ mod messages;
 mod methods;
 mod omissions;
 mod predicates;
+mod repeats;
 mod responses;
 mod rivals;
 mod searches;
@@ -90,6 +91,7 @@ pub(crate) fn schema(sources: Sources) -> Result<Schema, Problems> {
     files.iter().for_each(|file| compiler.add_services(file));
     compiler.check_versions();
     omissions::protect(&mut compiler.schema);
+    compiler.check_kept_fields();
     if compiler.problems.is_empty() {
         files.iter().for_each(|file| compiler.check_layouts(file));
     }

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::types::ScopeSet;
+use super::Compiler;
+use crate::expr::Expr;
+use crate::problem::Issue;
+use crate::source::Site;
+use crate::types::{Field, ScopeSet};
 use crate::{EntityId, Method, Operation, Schema, etag};
 
 /// Where a response has the item's etag, that says which fields were omitted. Where it has none, or the write takes
@@ -10,6 +14,7 @@ use crate::{EntityId, Method, Operation, Schema, etag};
 pub(super) fn protect(schema: &mut Schema) {
     let steps = schema.methods.iter().flat_map(|method| method.operation.steps()).filter(|step| step.may_replace());
     let replaced = BTreeSet::from_iter(steps.flat_map(|step| step.values.iter().map(|it| (step.entity.0, it.field))));
+    let compared = entities_whose_etags_expressions_read(schema);
     let (mut omitted, mut unmarked) = (BTreeSet::new(), BTreeSet::new());
     for at in 0..schema.methods.len() {
         let method = &schema.methods[at];
@@ -18,7 +23,7 @@ pub(super) fn protect(schema: &mut Schema) {
         let mut suffixes = Vec::new();
         for entity in BTreeSet::from_iter(at_risk.iter().map(|(entity, _)| *entity)) {
             let fields = at_risk.iter().filter(|(its, _)| *its == entity);
-            if always_shows_etag(schema, method, EntityId(entity)) {
+            if always_shows_etag(schema, method, EntityId(entity)) && !compared.contains(&entity) {
                 let numbers = fields.map(|(_, field)| schema.entities[entity].fields[*field].number);
                 suffixes.push((EntityId(entity), etag::suffix(numbers)));
             } else {
@@ -33,6 +38,10 @@ pub(super) fn protect(schema: &mut Schema) {
         for step in writes.steps.iter_mut().filter(|step| step.may_replace()) {
             let etag = schema.entities[step.entity.0].etag;
             let takes_etag = step.expected.iter().any(|guard| Some(guard.field) == etag);
+            // Loose fields are no item that was read, and their caller chose each.
+            if !step.takes_whole_entity && step.expected.is_empty() {
+                continue;
+            }
             let unseen = if takes_etag { &unmarked } else { &omitted };
             let fields = step.values.iter().map(|binding| binding.field);
             step.omitted_unseen = fields.filter(|field| unseen.contains(&(step.entity.0, *field))).collect();
@@ -40,8 +49,50 @@ pub(super) fn protect(schema: &mut Schema) {
     }
 }
 
+impl Compiler {
+    /// Keeping an unpopulated field would make it impossible to store `false` or 0 in it.
+    pub(super) fn check_kept_fields(&mut self) {
+        let mut found = Vec::new();
+        for method in &self.schema.methods {
+            let steps = method.operation.steps().iter();
+            let mut kept =
+                steps.flat_map(|step| step.omitted_unseen.iter().map(|at| &self.schema[step.entity].fields[*at]));
+            if let Some(Field { name, .. }) = kept.find(|field| field.stored_default().is_some()) {
+                let message =
+                    format!("this write cannot tell a `{name}` that is false or 0 from one that a read has omitted");
+                let hint = format!(
+                    "make `{name}` `optional`, or have the read return, and the write take, a field with the role ETAG"
+                );
+                let site = Site { file: method.descriptor.parent_file(), path: method.descriptor.path().to_vec() };
+                found.push((site, Issue::new(message, hint)));
+            }
+        }
+        found.into_iter().for_each(|(site, issue)| self.report(&site, issue));
+    }
+}
+
 fn always_shows_etag(schema: &Schema, method: &Method, entity: EntityId) -> bool {
     schema[entity].etag.is_some_and(|etag| {
         !method.response.omits(entity, etag) && schema[entity].fields[etag].read_scopes == ScopeSet::NONE
     })
+}
+
+/// An expression compares the stored etag with a caller's as plain text, so theirs can carry no suffix.
+fn entities_whose_etags_expressions_read(schema: &Schema) -> BTreeSet<usize> {
+    let mut found = BTreeSet::new();
+    for operation in schema.methods.iter().map(|method| &method.operation) {
+        let mut note = |own: EntityId, leaf: &Expr| {
+            let (entity, place) = match leaf {
+                Expr::Field(place) => (own, place),
+                Expr::Step(step, place) => (operation.steps()[*step].entity, place),
+                _ => return,
+            };
+            if schema[entity].etag == Some(place.field) {
+                found.insert(entity.0);
+            }
+        };
+        operation.steps().iter().for_each(|step| step.leaves(&mut |leaf| note(step.entity, leaf)));
+        operation.selections().iter().for_each(|it| it.filter.leaves(&mut |leaf| note(it.entity, leaf)));
+    }
+    found
 }

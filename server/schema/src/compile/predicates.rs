@@ -4,13 +4,13 @@ use leadkey_store::{Comparison, Value};
 
 use super::class::Class;
 use super::ensure;
-use super::expressions::{Scope, Typed, bad_call, convert};
+use super::expressions::{Namespace, Typed, bad_call, convert};
 use crate::expr::syntax::{self, Node, Root, Test};
 use crate::expr::{Expr, Operator, Predicate};
 use crate::problem::Checked;
 use crate::types::DAY_SECONDS;
 
-impl Scope<'_> {
+impl Namespace<'_> {
     /// An empty source is true.
     pub fn predicate(&self, source: &str) -> Checked<Predicate> {
         self.predicate_without(source, &|_| false)

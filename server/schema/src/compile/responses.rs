@@ -177,7 +177,7 @@ impl MethodCompiler<'_> {
         ensure!(
             get.returned,
             "the `get` of `{name}` has no effect: the response has no place for it, and finding nothing refuses nothing",
-            "add a `{name}` to the response, or write `check: {{ entity: \"{name}\" }}` as a step to require the item",
+            "give the response a field of type `{name}`, or write `check: {{ entity: \"{name}\" }}` as a step to require the item",
         );
         Ok(())
     }

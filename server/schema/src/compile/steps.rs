@@ -2,12 +2,12 @@
 
 use leadkey_store::{Text, limits};
 
-use super::expressions::{Scope, top_level};
+use super::expressions::{Namespace, top_level};
 use super::inputs::{Inputs, NONE, Term};
 use super::methods::MethodCompiler;
 use super::subjects::Subject;
 use super::{already_reported, demand, ensure};
-use crate::expr::{Clause, Edit, Expr, Operator, Predicate, syntax};
+use crate::expr::{Clause, Edit, Expr, Operator, Place, Predicate, syntax};
 use crate::options::{self, StepOperation};
 use crate::problem::{Checked, Issue, refuse};
 use crate::types::{Proto, Role};
@@ -49,10 +49,11 @@ impl<'a> MethodCompiler<'a> {
         let earlier = self.issues.len();
         for (at, declared) in declared.iter().enumerate() {
             let name = &declared.name;
-            let scope = Scope { steps: if independent { &[] } else { &steps }, lost_steps: &lost, ..self.scope() };
+            let namespace =
+                Namespace { steps: if independent { &[] } else { &steps }, lost_steps: &lost, ..self.namespace() };
             let step = self.part(in_step(at), |method| {
                 demand!(method, name.is_empty() || steps.iter().all(|step| step.name != name), "two steps are named `{name}`", "rename one", near name);
-                method.step(declared, scope)
+                method.step(declared, namespace)
             });
             let Some((step, subject)) = step else {
                 lost.push(name.as_str());
@@ -70,7 +71,14 @@ impl<'a> MethodCompiler<'a> {
         if self.issues.len() == earlier && lost.is_empty() {
             Subject::compare_keys(&mut subjects, &steps);
             self.bind_values(&mut steps, &subjects);
+            self.check_shared_masks(&steps, &subjects);
             self.bind_etags(&mut steps, &subjects);
+            self.bind_repeats(&mut steps, &subjects);
+        }
+        if self.issues.len() == earlier && lost.is_empty() {
+            for (at, step) in steps.iter().enumerate() {
+                self.part(in_step(at), |_| check_element_is_used(step));
+            }
         }
         for step in &mut steps {
             let entity = &self.compiler.schema[step.entity];
@@ -80,7 +88,7 @@ impl<'a> MethodCompiler<'a> {
         if lost.is_empty() { Ok(steps) } else { Err(already_reported()) }
     }
 
-    fn step(&mut self, declared: &options::Step, scope: Scope<'_>) -> Checked<(Step, Subject<'a>)> {
+    fn step(&mut self, declared: &options::Step, namespace: Namespace<'_>) -> Checked<(Step, Subject<'a>)> {
         let (verb, write, read) = normalise(declared)?;
         self.check_options(verb, &write, &read);
         let compiler = self.compiler;
@@ -95,18 +103,18 @@ impl<'a> MethodCompiler<'a> {
             "add `access: {{ scopes: \"...\" }}`",
         );
         let for_each = (!write.for_each.is_empty())
-            .then(|| self.scope().place(self.request_fields(), "the request", &syntax::path(&write.for_each)?));
+            .then(|| self.namespace().place(self.request_fields(), "the request", &syntax::path(&write.for_each)?));
         let for_each = for_each.transpose().map_err(|issue| issue.near("for_each"))?;
         for_each.iter().for_each(|place| self.coverage.touch(place));
-        let scope = Scope { item: Some(&entity.fields), for_each: for_each.as_ref(), ..scope };
+        let namespace = Namespace { item: Some(&entity.fields), for_each: for_each.as_ref(), ..namespace };
         let inputs = self.inputs(entity, for_each.as_ref(), &declared.name, &write.from)?;
 
         let near_apply = |issue: Issue| issue.near(&write.apply);
-        let condition = self.recover(scope.predicate(&write.condition)).unwrap_or(Predicate::TRUE);
-        let mut apply = self.part(near_apply, |_| scope.clauses(&write.apply));
+        let condition = self.recover(namespace.predicate(&write.condition)).unwrap_or(Predicate::TRUE);
+        let mut apply = self.part(near_apply, |_| namespace.clauses(&write.apply));
         let near_where = |issue: Issue| issue.near(if write.r#where.is_empty() { "entity" } else { &write.r#where });
         let key = self.part(near_where, |method| {
-            let mut terms = method.terms(scope, entity, &[], &write.r#where)?;
+            let mut terms = method.terms(namespace, entity, &[], &write.r#where)?;
             if compiler.has_lost_key(entity, None) {
                 return Err(already_reported());
             }
@@ -132,9 +140,11 @@ impl<'a> MethodCompiler<'a> {
             key: key.unwrap_or_default(),
             for_each: for_each.clone(),
             values: Vec::new(),
+            takes_whole_entity: inputs.holds_entity() || (inputs.holder.is_none() && entity.message == self.request),
             mask: if verb == Verb::Put { Mask::All } else { Mask::Populated { always: Vec::new() } },
             expected: Vec::new(),
             hoisted: Vec::new(),
+            repeated_key: Vec::new(),
             apply,
             condition,
             error: (!write.error.is_empty()).then(|| Text::from(&write.error)),
@@ -147,7 +157,7 @@ impl<'a> MethodCompiler<'a> {
             may_go_blind: false,
         };
         step.leaves(&mut |leaf| self.note(leaf));
-        self.part(near_apply, |method| method.check_changes(&step, entity, scope));
+        self.part(near_apply, |method| method.check_changes(&step, entity, namespace));
         Ok((step, Subject::new(inputs, write)))
     }
 
@@ -242,6 +252,14 @@ fn computed_key(entity: &Entity, apply: &mut Vec<Clause>) -> Checked<Vec<Term>> 
         ),
     };
     apply.extract_if(.., |clause| entity.key.fields.contains(&clause.target.field)).map(term).collect()
+}
+
+fn check_element_is_used(step: &Step) -> Checked<()> {
+    let Some(Place { name, .. }) = &step.for_each else { return Ok(()) };
+    let mut is_used = step.values.iter().any(|binding| matches!(binding.value.source(), Some(Expr::Each(_))));
+    step.leaves(&mut |leaf| is_used |= matches!(leaf, Expr::Each(_)));
+    ensure!(is_used, "the step goes through `{name}`, and uses none of its elements", "give a key field from the element, as in `where: \"id = $each\"`", near "for_each");
+    Ok(())
 }
 
 /// Whether the condition, under any number of `NOT`s, can be met by a key field that does not exist.

@@ -32,8 +32,14 @@ impl<'a> Subject<'a> {
             let subject = &subjects[at];
             let peers = || subjects.iter().filter(|other| subject.has_inputs_of(other));
             let is_own = |(field, value): (&usize, &Expr)| {
-                subject.inputs.entity.fields[*field].role == Role::Tenant
-                    || subject.inputs.key(*field).is_some_and(|given| value.source() == Some(&given))
+                let (inputs, source) = (&subject.inputs, value.source());
+                // With `id` beside `book.id`, and a step on each, neither is more the request's item than the other.
+                let inside = inputs.in_holder(&inputs.entity.fields[*field].name);
+                let takes_inside =
+                    |peer: &Self| inside.is_some() && peer.key.get(field).and_then(Expr::source) == inside.as_ref();
+                let is_contested = source != inside.as_ref() && peers().any(takes_inside);
+                inputs.entity.fields[*field].role == Role::Tenant
+                    || (source.is_some() && source == inputs.key(*field).as_ref() && !is_contested)
                     || peers().all(|peer| peer.key.get(field) == Some(value))
             };
             subjects[at].is_on_own_item = subject.key.iter().all(is_own);

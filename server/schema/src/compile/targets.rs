@@ -3,7 +3,7 @@
 use leadkey_store::{Segment, Text};
 
 use super::ensure;
-use super::expressions::Scope;
+use super::expressions::Namespace;
 use super::methods::MethodCompiler;
 use crate::expr::{Expr, Operator, Place};
 use crate::problem::Checked;
@@ -12,7 +12,7 @@ use crate::{Entity, Step, Verb};
 
 impl MethodCompiler<'_> {
     /// Refuses changes that no call may make, and notes the scopes that every call needs.
-    pub fn check_changes(&mut self, step: &Step, entity: &Entity, scope: Scope<'_>) -> Checked<()> {
+    pub fn check_changes(&mut self, step: &Step, entity: &Entity, namespace: Namespace<'_>) -> Checked<()> {
         let entity_name = &entity.name;
         ensure!(
             step.apply.is_empty() || step.leaves_item(),
@@ -26,7 +26,7 @@ impl MethodCompiler<'_> {
         };
         step.leaves(&mut |leaf| {
             if let Expr::Step(_, place) = leaf {
-                needed = scope.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes);
+                needed = namespace.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes);
             }
         });
         for clause in &step.apply {
@@ -36,14 +36,14 @@ impl MethodCompiler<'_> {
             // A value that the caller chooses is the caller's write; the schema's own values are not.
             if clause.is_the_callers() {
                 let inside = if clause.overlays() { declared_write_scopes } else { |field: &Field| field.write_scopes };
-                needed = scope.deep_scopes(target, inside, needed | target.write_scopes);
+                needed = namespace.deep_scopes(target, inside, needed | target.write_scopes);
             }
             // Whether a sum leaves its field's range tells of the old value, to one who chooses the amount.
             let is_probed =
                 clause.is_the_callers() && matches!(operand, Expr::Binary(Operator::Plus | Operator::Minus, ..));
             operand.leaves(&mut |leaf| match leaf {
                 Expr::Field(place) if place.path != target.path || is_probed => {
-                    needed = scope.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes)
+                    needed = namespace.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes)
                 }
                 _ => {}
             });

@@ -3,15 +3,18 @@
 //! A create or a put stores all that it finds. An update may be meant for another item, such as a parent's counter, so
 //! it stores a value only where that is the one reading. Otherwise the schema must say, with `from`.
 
+use leadkey_store::Comparison;
+
+use super::coverage::is_inside;
 use super::ensure;
 use super::inputs::NONE;
 use super::methods::MethodCompiler;
 use super::steps::in_step;
 use super::subjects::{Subject, describe};
-use crate::expr::{Clause, Expr};
+use crate::expr::{Expr, Predicate};
 use crate::problem::{Checked, Issue};
 use crate::types::{Field, Role};
-use crate::{Step, Verb};
+use crate::{Entity, Step, Verb};
 
 /// A field of the entity, and where the request has a value for it.
 type Offer = (usize, Expr);
@@ -34,10 +37,15 @@ impl<'a> MethodCompiler<'a> {
             subjects,
         };
         all.leave_to_owners();
+        let creates = steps.iter().any(|step| step.verb.may_create());
         let checks = Vec::from_iter((0..steps.len()).map(|at| all.check_one_reading(at)));
         for (at, (offers, check)) in all.offers.into_iter().zip(checks).enumerate() {
             self.part(in_step(at), |method| {
                 check?;
+                // A delete needs only the key of its entity, unless the rest may be meant for an item that is created.
+                if steps[at].verb == Verb::Delete && !creates {
+                    method.consume_entity(&subjects[at]);
+                }
                 method.store(&mut steps[at], &subjects[at], offers)
             });
         }
@@ -60,7 +68,12 @@ impl<'a> MethodCompiler<'a> {
         };
         let open = entity.fields.iter().enumerate().filter(is_open);
         let found = open.filter_map(|(at, _)| Some((at, subject.inputs.value(at)?)));
-        found.filter(|(_, source)| !self.coverage.ignores(source)).collect()
+        // An update whose condition says that a loose field already has the value need not store it.
+        let is_loose = subject.inputs.holder.is_none() && !step.takes_whole_entity;
+        let is_stored_already = |(at, source): &Offer| {
+            is_loose && matches!(step.verb, Verb::Update { .. }) && equates(&step.condition, *at, source)
+        };
+        found.filter(|offer| !self.coverage.ignores(&offer.1) && !is_stored_already(offer)).collect()
     }
 
     fn store(&mut self, step: &mut Step, subject: &Subject<'_>, offers: Vec<Offer>) -> Checked<()> {
@@ -69,19 +82,18 @@ impl<'a> MethodCompiler<'a> {
             self.coverage.consume_copied(&source);
             step.values.extend(self.recover(subject.inputs.bind(field, source)));
         }
-        // A step that had nothing to leave to another takes the whole entity, as a delete does.
+        // A step that had nothing to leave to another takes the whole entity.
         let has_fields = entity.fields.iter().enumerate().any(|(at, field)| {
             !entity.key.fields.contains(&at)
                 && field.role == Role::Unspecified
                 && !step.apply.iter().any(|it| it.target.field == at)
         });
-        if step.verb == Verb::Delete || (step.verb.stores() && (has_offers || !has_fields)) {
+        if step.verb.stores() && (has_offers || !has_fields) {
             self.consume_entity(subject);
         }
         let Verb::Update { upsert } = step.verb else { return Ok(()) };
         step.mask = self.mask(step, subject)?;
-        let is_filled = |field: &Field| matches!(field.role, Role::Etag | Role::Version | Role::UpdateTime);
-        let changes = entity.fields.iter().any(is_filled) || !step.values.is_empty() || !step.apply.is_empty();
+        let changes = marks_writes(entity) || !step.values.is_empty() || !step.apply.is_empty();
         let name = &entity.name;
         ensure!(upsert || changes || self.issues.len() > earlier, "the update of `{name}` changes nothing", "add `apply`, or request fields named like the entity's", near "update");
         Ok(())
@@ -145,7 +157,10 @@ impl Offers<'_, '_> {
     }
 
     fn check_one_reading(&self, at: usize) -> Checked<()> {
-        let mut offers = self.offers[at].iter().filter(|_| self.infers(at));
+        if !self.infers(at) {
+            return Ok(());
+        }
+        let mut offers = self.offers[at].iter();
         let Some((value, doubt)) = offers.find_map(|(_, value)| Some((value, self.doubt(at, value)?))) else {
             return Ok(());
         };
@@ -164,30 +179,42 @@ impl Offers<'_, '_> {
 
     /// Why the step's storing a value is only one of two readings.
     fn doubt(&self, at: usize, value: &Expr) -> Option<String> {
-        let (step, has_apply) = (&self.steps[at], !self.steps[at].apply.is_empty());
-        let others = || (0..self.steps.len()).filter(|other| *other != at);
-        // An update with no `apply` must store something, unless another step stores that very item.
+        let (step, subject) = (&self.steps[at], &self.subjects[at]);
+        let (has_apply, is_loose) = (!step.apply.is_empty(), subject.inputs.holder.is_none());
+        let other = |test: &dyn Fn(usize) -> bool| {
+            (0..self.steps.len()).find(|other| *other != at && test(*other)).map(|other| describe(other, self.steps))
+        };
         if let Some(owner) = self.owners(at, value).find(|owner| has_apply || self.steps[*owner].verb.stores()) {
             return Some(format!("which describes the item of {}", describe(owner, self.steps)));
         }
-        let is_loose = self.subjects[at].inputs.holder.is_none();
         if is_loose && step.key.iter().any(|binding| uses(&binding.value, value)) {
             return Some("which picks its item".into());
         }
-        if !has_apply {
-            return None;
+        // With no values, an update of an entity that has an etag, version or update time would still touch its item.
+        let may_only_touch = is_loose && !self.is_the_request[at] && marks_writes(subject.inputs.entity);
+        if (has_apply || may_only_touch || !subject.is_on_own_item)
+            && let Some(other) = other(&|other| self.is_offered(other, value))
+        {
+            return Some(format!("which {other} stores too"));
         }
-        if let Some(other) = others().find(|other| self.is_offered(*other, value)) {
-            return Some(format!("which {} stores too", describe(other, self.steps)));
+        if has_apply
+            && let Some(other) = other(&|other| self.offers[other].iter().any(|(_, outer)| encloses(outer, value)))
+        {
+            return Some(format!("which is part of what {other} stores"));
         }
-        if !is_loose {
-            return None;
+        if has_apply && subject.inputs.is_inside_element() {
+            return Some("beside what its `apply` sets".into());
         }
-        if step.apply.iter().filter_map(Clause::operand).any(|operand| uses(operand, value)) {
-            return Some("which its `apply` uses".into());
+        if is_loose && has_apply && self.is_operand(at, value) {
+            return Some("which its `apply` or `condition` uses".into());
         }
-        let user = others().find(|other| self.is_operand(*other, value))?;
-        Some(format!("which {} uses", describe(user, self.steps)))
+        let is_tested = |other: usize| {
+            let mut found = false;
+            self.steps[other].condition.leaves(&mut |leaf| found |= leaf == value);
+            found
+        };
+        let user = other(&|other| is_loose && (is_tested(other) || (has_apply && self.is_operand(other, value))))?;
+        Some(format!("which {user} uses"))
     }
 
     /// Whether an expression that the schema wrote for the step uses the value. Binding a key by name is no such use.
@@ -199,6 +226,22 @@ impl Offers<'_, '_> {
                 self.subjects[at].inputs.key(binding.field).as_ref() == Some(value) && binding.value == *value
             })
     }
+}
+
+fn encloses(outer: &Expr, inner: &Expr) -> bool {
+    outer.place().zip(inner.place()).is_some_and(|(outer, inner)| is_inside(&inner.name, &outer.name))
+}
+
+fn marks_writes(entity: &Entity) -> bool {
+    entity.fields.iter().any(Field::changes_on_every_write)
+}
+
+/// Whether the condition holds only where the whole field equals the value.
+fn equates(condition: &Predicate, field: usize, value: &Expr) -> bool {
+    condition.conjuncts().iter().any(|part| {
+        matches!(part, Predicate::Compare(Expr::Field(place), Comparison::Equal, other)
+            if place.field == field && place.path.nested.is_empty() && other.source() == Some(value))
+    })
 }
 
 fn uses(expression: &Expr, value: &Expr) -> bool {

@@ -15,7 +15,7 @@ impl Compiler {
             let steps = self.schema.methods.iter().flat_map(|method| method.operation.steps());
             if can_mislead(entity, &Vec::from_iter(steps.filter(|step| step.entity == entity.id))) {
                 let message = format!(
-                    "`{}` starts again at 1 when a `{}` is removed and created anew, so a writer who read the old one could overwrite the new",
+                    "`{}` starts again at 1 when an item of `{}` is removed and created anew, so a writer who read the old one could overwrite the new",
                     version.name, entity.name
                 );
                 let hint = "guard writes with a field that has the role ETAG, which never repeats; or accept the risk with `[(leadkey.v1.field) = { role: VERSION may_repeat: true }]`";

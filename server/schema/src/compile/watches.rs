@@ -2,7 +2,7 @@
 
 use prost_reflect::{FieldDescriptor, Kind};
 
-use super::expressions::Scope;
+use super::expressions::Namespace;
 use super::inputs::Term;
 use super::lists::key_condition;
 use super::methods::{MethodCompiler, is_text};
@@ -49,10 +49,10 @@ impl MethodCompiler<'_> {
 
     /// No key is looked up, so any of its fields may be compared, or left out.
     fn watched(&mut self, entity: &Entity, together: &[&Entity], read: &options::Read) -> Checked<Selection> {
-        let scope = Scope { item: Some(&entity.fields), ..self.scope() };
-        let filter = self.filter(scope, &read.filter);
+        let namespace = Namespace { item: Some(&entity.fields), ..self.namespace() };
+        let filter = self.filter(namespace, &read.filter);
         let (inputs, mut terms) =
-            (self.inputs(entity, None, "", "")?, self.terms(scope, entity, together, &read.r#where)?);
+            (self.inputs(entity, None, "", "")?, self.terms(namespace, entity, together, &read.r#where)?);
         if self.compiler.has_lost_key(entity, None) {
             return Err(already_reported());
         }
@@ -77,8 +77,8 @@ impl MethodCompiler<'_> {
         Ok(Selection { entity: entity.id, partition: Vec::new(), sort, filter })
     }
 
-    pub fn filter(&mut self, scope: Scope<'_>, source: &str) -> Predicate {
-        let filter = scope.predicate(source);
+    pub fn filter(&mut self, namespace: Namespace<'_>, source: &str) -> Predicate {
+        let filter = namespace.predicate(source);
         let filter = self.recover(filter).unwrap_or(Predicate::TRUE);
         filter.leaves(&mut |leaf| self.note(leaf));
         filter

@@ -68,12 +68,16 @@ impl Predicate {
             Self::Contains(whole, part) => value(whole)?.contains(&*value(part)?),
             Self::Not(inner) => !inner.holds(bindings, item)?,
             Self::And(parts) | Self::Or(parts) => {
-                let decisive = matches!(self, Self::Or(_));
+                // A part that decides the whole excuses a fault in another, so the order of the parts does not matter.
+                let (decisive, mut fault) = (matches!(self, Self::Or(_)), None);
                 for part in parts {
-                    if part.holds(bindings, item)? == decisive {
-                        return Ok(decisive);
+                    match part.holds(bindings, item) {
+                        Ok(truth) if truth == decisive => return Ok(decisive),
+                        Ok(_) => {}
+                        Err(found) => fault = fault.or(Some(found)),
                     }
                 }
+                fault.map_or(Ok(()), Err)?;
                 !decisive
             }
         })

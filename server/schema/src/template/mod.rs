@@ -9,7 +9,7 @@ use leadkey_store::{Kind, Text, Value};
 use smallvec::SmallVec;
 
 pub use self::range::{Bounds, Interval};
-pub(crate) use self::slot::lower;
+pub use self::slot::lower;
 pub use self::slot::{Form, Slot};
 use crate::fault::{Fault, Result};
 

@@ -236,7 +236,7 @@ impl Slot {
 }
 
 /// Lower case one character at a time, so that a prefix of a text stays a prefix.
-pub(crate) fn lower(text: &str) -> Text {
+pub fn lower(text: &str) -> Text {
     text.chars().flat_map(char::to_lowercase).collect()
 }
 

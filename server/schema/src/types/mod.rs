@@ -160,6 +160,10 @@ impl Field {
         self.ty.scalar()
     }
 
+    pub fn changes_on_every_write(&self) -> bool {
+        matches!(self.role, Role::Etag | Role::Version | Role::UpdateTime)
+    }
+
     pub fn is_unset(&self, stored: &Value) -> bool {
         self.ty.is_unset(stored, self.presence)
     }
