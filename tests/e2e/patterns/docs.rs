@@ -66,7 +66,7 @@ async fn the_tutorial_leads_from_an_empty_file_to_a_working_service() {
 
 #[test]
 fn the_examples_of_the_reference_compile() {
-    for name in ["schema", "keys", "values", "expressions", "reads", "writes", "search", "watch"] {
+    for name in ["schema", "keys", "values", "expressions", "reads", "writes", "requests", "search", "watch"] {
         let page = page(format!("docs/{name}.md"));
         let examples = Vec::from_iter(fenced(&page).filter(|(language, _)| *language != "sh"));
         let [("proto", example)] = examples[..] else { panic!("{name} has one example") };
