@@ -98,7 +98,7 @@ fn in_place(input: &Input<'_>, draft: &Draft<'_>, clause: &Clause) -> Option<(Up
     let is_special = field.large.is_some()
         || field.key_only
         || field.rivals(fields).next().is_some()
-        || draft.entity.expire_time == Some(at)
+        || (draft.entity.expire_time == Some(at) && clause.counts_from_no_time(&input.bindings, &draft.before))
         || clause.overlays()
         || draft
             .table
