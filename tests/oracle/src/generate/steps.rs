@@ -86,10 +86,6 @@ impl Draft<'_> {
             step.condition = Some(self.condition(step, 2));
             step.error = self.chance(40).then_some("REFUSED");
             self.note("condition");
-            if step.mask == Mask::All && !step.spelled.mask {
-                // Testing the item may count as doing more than taking one field.
-                self.doubt(Load::May);
-            }
         }
         if !zeros.is_empty() {
             self.test_zeros(step, zeros);
@@ -156,7 +152,7 @@ impl Draft<'_> {
                 field.label = Label::Optional;
             }
             if has_no_mask && is_all_it_does && field.default().is_some() {
-                step.mask = Mask::All;
+                step.mask = Mask::PopulatedAnd(vec![field.name]);
                 self.note("one field");
             } else if has_no_mask && has_zero && field.label == Label::Plain {
                 if self.chance(60) {
@@ -182,7 +178,7 @@ impl Draft<'_> {
         let is_applied = step.apply.iter().any(|action| action.target.field() == "title");
         let fits = step.entity == Entity::Book && step.operation != Operation::Delete && !is_applied;
         // One more clause would end the rule for an update that only takes one field.
-        if !fits || (step.mask == Mask::All && !step.spelled.mask) || !self.chance(15) {
+        if !fits || matches!(step.mask, Mask::PopulatedAnd(_)) || !self.chance(15) {
             return;
         }
         let Some(target) = self.rng.choice(targets) else { return };

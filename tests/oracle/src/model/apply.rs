@@ -33,6 +33,10 @@ impl Editor<'_> {
             match (action.target, value) {
                 (Place::Field(name), None) => drop(fields.remove(name)),
                 (Place::Field(_), Some(value)) => set(scope.context.schema.entity(step.entity), field, fields, value),
+                // Empty text is not stored, and the manual does not say whether its message is then created.
+                (Place::Member(name, _), Some(value)) if value == Value::text("") && !fields.contains_key(name) => {
+                    return Err(Unspecified);
+                }
                 (Place::Member(name, member), Some(value)) => {
                     let member = field.message().and_then(|message| message.field(member)).ok_or(Unspecified)?;
                     member.set(child(fields, name), value);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::expression::Scope;
 use super::{Context, Expected, ItemKey, Unspecified};
 use crate::schema::expression::Condition;
-use crate::schema::{Form, Index, Operation};
+use crate::schema::{Index, Operation};
 use crate::value::{Map, Value};
 
 impl Context<'_> {
@@ -44,11 +44,9 @@ impl Context<'_> {
         if self.method.outputs[0].field.is_none() && items[self.method.outputs[0].steps[0]].is_empty() {
             return Ok(Expected::refusal("NOT_FOUND"));
         }
-        if self.method.form == Form::Transact && items.len() > self.method.outputs.len() {
-            // A get that is not returned can only mean that its item is required.
-            if items.iter().any(Vec::is_empty) {
-                return Ok(Expected::refusal("NOT_FOUND"));
-            }
+        // Such a method should not load. If it does, a get that is not returned can only mean that its item is required.
+        if items.len() > self.method.outputs.len() && items.iter().any(Vec::is_empty) {
+            return Ok(Expected::refusal("NOT_FOUND"));
         }
         Ok(Expected { response: Some(Value::Map(self.respond(&items))), ..Expected::default() })
     }

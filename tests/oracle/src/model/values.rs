@@ -79,10 +79,14 @@ impl<'a> Editor<'a> {
                     continue;
                 }
                 let is_always_stored = matches!(&step.mask, Mask::PopulatedAnd(names) if names.contains(&field.name));
-                if takes_all || is_always_stored || value.is_some() {
-                    self.touch(field.name);
-                    self.write(entity, field, &mut fields, value, if takes_all { Mode::Replace } else { Mode::Merge })?;
-                }
+                let mode = match value {
+                    _ if takes_all => Mode::Replace,
+                    Some(_) => Mode::Merge,
+                    None if is_always_stored => Mode::Named,
+                    None => continue,
+                };
+                self.touch(field.name);
+                self.write(entity, field, &mut fields, value, mode)?;
             }
         } else {
             for path in paths {
