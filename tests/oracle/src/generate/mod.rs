@@ -94,7 +94,7 @@ fn accept_repeating_versions(rng: &mut Rng, schema: &mut Schema, released: bool)
     if !schema.methods.values().any(is_version_alone) || !(is_removed || book.has("expire_time")) {
         return;
     }
-    if is_removed && !book.has("etag") && chance(rng, 5) {
+    if is_removed && !book.has("etag") && chance(rng, 15) {
         schema.load = Load::Never("a version that can repeat guards a write");
     } else {
         schema.may_repeat = !released;

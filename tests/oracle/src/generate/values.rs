@@ -18,7 +18,7 @@ pub fn scalar(rng: &mut Rng, field: &Field) -> Value {
     match &field.kind {
         Type::Text if matches!(field.like, "owner" | "topic") => Value::text(pick(rng, &["", "x", "x", "x", "y z"])),
         Type::Text => Value::text(pick(rng, &["", "a", "ab", "b", "Né 𝄞"])),
-        Type::Int32 if chance(rng, 15) => Value::Int(i32::MAX.into()),
+        Type::Int32 if chance(rng, 30) => Value::Int(i32::MAX.into()),
         Type::Int32 | Type::Int64 => Value::Int(pick(rng, &[0, 0, 1, 2, 3, 10, -1])),
         Type::Bool => Value::Bool(rng.bool()),
         Type::Double => Value::Double(Decimal::parse(pick(rng, &DOUBLES))),
