@@ -81,9 +81,12 @@ fn book(rng: &mut Rng, released: bool, hides: bool) -> Vec<Field> {
     let mut fields = vec![text("shelf_id"), text("id"), title, Field::plain("seq", Type::Int64)];
     fields.extend(optional.into_iter().filter(|(percent, _)| chance(rng, *percent)).map(|(_, field)| field));
     // Expiry is what leaves a unique marker without its item.
-let has = |name| fields.iter().any(|field| field.name == name);
-if has("email") && !has("expire_time") && rng.bool() { fields.push(Field::plain("expire_time", Type::Time)); }
-if chance(rng, 25) { fields.extend([Field::new("phone", Type::Text, Label::Oneof), Field::new("desk", Type::Int64, Label::Oneof)]);
+    let has = |name| fields.iter().any(|field| field.name == name);
+    if has("email") && !has("expire_time") && rng.bool() {
+        fields.push(Field::plain("expire_time", Type::Time));
+    }
+    if chance(rng, 25) {
+        fields.extend([Field::new("phone", Type::Text, Label::Oneof), Field::new("desk", Type::Int64, Label::Oneof)]);
     }
     if chance(rng, 2) {
         fields.extend((0..WIDE).map(|index| text(intern(&format!("w{index}")))));

@@ -142,7 +142,12 @@ impl<'a> Draft<'a> {
             !(is_loose || (is_nested && is_whole) || is_odd || is_rival || is_taken)
         });
         // Sums and appends have the most ways to go wrong.
-        fields.extend(fields.clone().into_iter().filter(|field| matches!(field.kind, Type::Double | Type::Int32) || field.is_repeated()));
+        fields.extend(
+            fields
+                .clone()
+                .into_iter()
+                .filter(|field| matches!(field.kind, Type::Double | Type::Int32) || field.is_repeated()),
+        );
         let Some(field) = self.rng.choice(fields) else { return };
         let (field, target) = self.place(field);
         let (stored, is_update) = (Operand::Stored(target), step.operation.updates());

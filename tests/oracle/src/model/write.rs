@@ -91,7 +91,8 @@ impl Context<'_> {
     fn all_or_nothing(&self, effects: Vec<(usize, Effect)>) -> Expected {
         let mut refusals = first(&Vec::from_iter(effects.iter().flat_map(|(_, effect)| effect.refusals.clone())));
         let is_refused = !refusals.is_empty();
-        refusals.extend(effects.iter().flat_map(|(_, effect)| &effect.allowed)); refusals.dedup();
+        refusals.extend(effects.iter().flat_map(|(_, effect)| &effect.allowed));
+        refusals.dedup();
         if is_refused {
             return Expected { refusals, ..Expected::default() };
         }
