@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::schema::expression::Path;
+use crate::schema::message::{Field, Guard};
 use crate::schema::print::print;
 use crate::schema::{Entity, Schema};
 use crate::value::{Map, Value};
@@ -53,6 +54,16 @@ pub struct Caller {
     /// 0, which has the planted items, or 1.
     pub tenant: usize,
     pub has_scope: bool,
+}
+
+impl Caller {
+    pub fn may_read(self, field: &Field) -> bool {
+        self.has_scope || !field.is_hidden()
+    }
+
+    pub fn may_write(self, field: &Field) -> bool {
+        self.has_scope || !matches!(field.guard, Guard::ReadOnly | Guard::Hidden)
+    }
 }
 
 #[derive(Debug, Clone)]

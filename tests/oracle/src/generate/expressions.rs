@@ -110,7 +110,7 @@ impl<'a> Draft<'a> {
         operands.insert(0, stored);
         let compares_unset = !operands[1..].is_empty() && (field.default().is_none() || field.label == Label::Map);
         let test = Condition::Test(test, operands);
-        if compares_unset && self.chance(80) {
+        if compares_unset && self.chance(30) {
             let absent = Condition::Test(Test::NotExists, vec![Operand::Stored(place)]);
             return Condition::Or(Box::new([absent, test]));
         }
@@ -135,11 +135,11 @@ impl<'a> Draft<'a> {
         let mut fields = self.usable(step.entity);
         fields.retain(|field| {
             let is_loose = !is_whole && step.values.as_ref().is_some_and(|it| it.fields.contains(&field.name));
-            let is_nested = field.message().is_some() || field.label == Label::Map;
+
             let is_odd = matches!(field.guard, Guard::Immutable | Guard::Hidden) || field.kind == Type::Struct;
             let is_rival = field.label == Label::Oneof && (step.values.is_some() || !step.apply.is_empty());
             let is_taken = step.apply.iter().any(|action| action.target.field() == field.name);
-            !(is_loose || (is_nested && is_whole) || is_odd || is_rival || is_taken)
+            !(is_loose || is_odd || is_rival || is_taken)
         });
         // Sums and appends have the most ways to go wrong.
         fields.extend(

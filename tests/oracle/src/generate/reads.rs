@@ -72,7 +72,7 @@ impl Draft<'_> {
         };
         let mut step = Step::new(Operation::Query, entity);
         let source = Operand::Request(self.add(false, Field::plain(field, Type::Text)));
-        step.keys.push(Key { field, source, spelled: false });
+        step.keys.push(Key::new(field, source, false));
         step.query.index = index;
         step
     }

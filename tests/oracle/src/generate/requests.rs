@@ -155,7 +155,8 @@ impl<'a> Filler<'a> {
             }
         }
         if let Some((path, _)) = self.method.unused.as_ref().filter(|it| it.0.in_element == step.for_each.is_some()) {
-            self.set(path, Value::text("unused"));
+            let is_entity = self.method.field_at(path).is_some_and(|field| field.message().is_some());
+            self.set(&if is_entity { path.join("title") } else { path.clone() }, Value::text("unused"));
         }
     }
 
@@ -171,6 +172,12 @@ impl<'a> Filler<'a> {
             if let Operand::Request(path) = &key.source {
                 self.set_hoisted(path, value.clone());
             }
+            if let Some(path) = &key.repeated
+                && self.rng.bool()
+            {
+                let repeated = if chance(self.rng, 10) { Value::text("other") } else { value.clone() };
+                self.set(path, repeated);
+            }
             values.push(value);
         }
         (self.caller.tenant, step.entity, values)
@@ -178,7 +185,7 @@ impl<'a> Filler<'a> {
 
     /// Mostly a book that suits the operation, and that the request has not named yet.
     fn id(&mut self, step: &Step) -> &'static str {
-        if self.method.form != Form::Batch && self.rng.u8(..100) == 0 {
+        if chance(self.rng, 1) {
             return "";
         }
         let wants_live = match step.operation {

@@ -29,6 +29,9 @@ impl Draft<'_> {
                     Path { hoisted: true, ..self.add(true, field.in_request(field.name)) }
                 }
                 _ if is_shared => self.add(false, field.in_request(field.name)),
+                Some(_) if field.name == "id" && shape == Shape::Holder("book") && self.chance(15) => {
+                    self.add(in_element, field.in_request("id"))
+                }
                 Some(holder) => {
                     // The release finds no key inside an element's message.
                     spelled = in_element && shape != Shape::Whole && (self.released || self.chance(30));
@@ -40,7 +43,10 @@ impl Draft<'_> {
                     self.add(in_element, field.in_request(if spelled { "book_id" } else { field.name }))
                 }
             };
-            step.keys.push(Key { field: field.name, source: Operand::Request(path), spelled });
+            // A create may be of a copy, and drops the key inside it.
+            let inside = holder.as_ref().map(|holder| holder.join(field.name));
+            let repeated = inside.filter(|inside| *inside != path && operation != Operation::Create);
+            step.keys.push(Key { field: field.name, source: Operand::Request(path), spelled, repeated });
         }
         if let Some(path) = holder.filter(|_| operation.writes()) {
             if operation != Operation::Create {
@@ -58,6 +64,9 @@ impl Draft<'_> {
     /// Gives a write some loose values, clauses, a mask, an etag and a condition.
     pub fn elaborate(&mut self, step: &mut Step, shape: Shape) {
         let stores = step.operation != Operation::Delete;
+        if matches!(shape, Shape::Holder(_)) && step.operation == Operation::Update && self.spells(12) {
+            self.ignore_values(step);
+        }
         if shape == Shape::Loose && stores {
             let count = pick(self.rng, &[0, 1, 1, 2, 3, 4]);
             let chosen = self.rng.choose_multiple(self.usable(step.entity), count);
@@ -90,6 +99,22 @@ impl Draft<'_> {
         if !zeros.is_empty() {
             self.test_zeros(step, zeros);
         }
+        // Beside an `apply`, a loose field that an expression uses may be meant for that alone.
+        if let Some(values) = step.values.as_ref().filter(|values| !values.is_entity && !step.spelled.from) {
+            let is_used = |name| step.operands().contains(&&Operand::Request(values.path.join(name)));
+            if step.operation.updates() && !step.apply.is_empty() && values.fields.iter().copied().any(is_used) {
+                self.doubt(Load::May);
+            }
+        }
+    }
+
+    /// Has an update take only its key and etag from the entity in its request.
+    fn ignore_values(&mut self, step: &mut Step) {
+        self.unused = step.values.take().map(|values| (values.path, true));
+        for key in &mut step.keys {
+            (key.spelled, key.repeated) = (true, None);
+        }
+        self.note("ignored values");
     }
 
     /// An update with no mask can take a plain number or `bool` only if its condition tests it.

@@ -37,7 +37,7 @@ impl Draft<'_> {
             17 => (Form::Transact, self.numbering()),
             _ => (Form::Transact, self.two_holders()),
         };
-        if self.whole.is_none() && self.chance(10) {
+        if self.whole.is_none() && self.unused.is_none() && self.chance(10) {
             let in_element = self.element_is_open() && self.chance(70);
             let is_ignored = self.spells(60);
             self.unused = Some((self.add(in_element, Field::plain("ttile", Type::Text)), is_ignored));
@@ -84,7 +84,7 @@ impl Draft<'_> {
         let book = self.book_step(repeats, false);
         let source =
             if repeats { Operand::Request(Path::root(false).join("shelf_id")) } else { book.keys[0].source.clone() };
-        let shelf = Key { field: "shelf_id", source, spelled: !self.has("shelf_id") };
+        let shelf = Key::new("shelf_id", source, !self.has("shelf_id"));
         let (has_guard, has_counter) =
             pick(self.rng, &[(true, false), (true, false), (true, true), (false, true), (false, false)]);
         let mut steps = vec![book];
@@ -116,7 +116,7 @@ impl Draft<'_> {
         let mut step = Step { name: Some("other"), keys: vec![shelf.clone()], ..Step::new(operation, entity) };
         if entity == Entity::Book {
             let source = Operand::Request(self.add(false, Field::plain("other_id", Type::Text)));
-            step.keys.push(Key { field: "id", source, spelled: true });
+            step.keys.push(Key::new("id", source, true));
         }
         if operation == Operation::Check && self.chance(90) {
             let existence = self.existence(&step);
@@ -150,10 +150,10 @@ impl Draft<'_> {
     fn log(&mut self, shelf: &Key, earlier: &[Step]) -> Step {
         let mut step = Step { keys: vec![shelf.clone()], ..Step::new(Operation::Create, Entity::Log) };
         step.keys.push(if earlier.iter().any(|step| step.name == Some("shelf")) {
-            Key { field: "number", source: Operand::Step("shelf", "last"), spelled: true }
+            Key::new("number", Operand::Step("shelf", "last"), true)
         } else {
             let source = Operand::Request(self.add(false, Field::plain("number", Type::Int64)));
-            Key { field: "number", source, spelled: false }
+            Key::new("number", source, false)
         });
         self.add(false, Field::plain("text", Type::Text));
         let mut fields = vec!["text"];
@@ -185,7 +185,7 @@ impl Draft<'_> {
 
     fn numbering(&mut self) -> Vec<Step> {
         let source = Operand::Request(self.add(false, Field::plain("shelf_id", Type::Text)));
-        let shelf = Key { field: "shelf_id", source, spelled: false };
+        let shelf = Key::new("shelf_id", source, false);
         let mut steps = vec![self.counter(&shelf)];
         steps.push(self.log(&shelf, &steps));
         steps
@@ -249,7 +249,9 @@ pub fn batched(schema: &Schema, id: usize, single: &Method) -> Method {
     let mut method = single.clone();
     let step = &mut method.steps[0];
     step.for_each = Some("requests");
-    let mut paths = Vec::from_iter(step.keys.iter_mut().flat_map(|key| key.source.paths_mut()));
+    let mut paths = Vec::from_iter(
+        step.keys.iter_mut().flat_map(|key| key.source.paths_mut().into_iter().chain(&mut key.repeated)),
+    );
     paths.extend(step.apply.iter_mut().flat_map(|action| &mut action.value).flat_map(Operand::paths_mut));
     paths.extend(step.condition.iter_mut().flat_map(Condition::paths_mut));
     paths.extend(step.values.iter_mut().map(|values| &mut values.path));

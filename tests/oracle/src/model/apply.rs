@@ -19,12 +19,6 @@ impl Editor<'_> {
         for action in &step.apply {
             let field = scope.field(action.target.field());
             self.touch(field.name);
-            let mut operands = action.value.iter().flat_map(Operand::parts);
-            if !self.may_write(field) && operands.any(|operand| matches!(operand, Operand::Request(_))) {
-                // It can be known before any item is read, so it may come before the other refusals.
-                self.refusals.push("NOT_ALLOWED");
-                self.allowed.push("NOT_ALLOWED");
-            }
             let value = result(scope, action)?;
             if field.kind == Type::Int32 && value.as_ref().is_some_and(|it| i32::try_from(it.as_int()).is_err()) {
                 self.refusals.push("BAD_REQUEST");
@@ -33,10 +27,8 @@ impl Editor<'_> {
             match (action.target, value) {
                 (Place::Field(name), None) => drop(fields.remove(name)),
                 (Place::Field(_), Some(value)) => set(scope.context.schema.entity(step.entity), field, fields, value),
-                // Empty text is not stored, and the manual does not say whether its message is then created.
-                (Place::Member(name, _), Some(value)) if value == Value::text("") && !fields.contains_key(name) => {
-                    return Err(Unspecified);
-                }
+                // An empty value is a removal, which creates nothing on its way.
+                (Place::Member(name, _), Some(value)) if value == Value::text("") && !fields.contains_key(name) => {}
                 (Place::Member(name, member), Some(value)) => {
                     let member = field.message().and_then(|message| message.field(member)).ok_or(Unspecified)?;
                     member.set(child(fields, name), value);

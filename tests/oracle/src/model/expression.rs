@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Context, ItemKey, Unspecified};
-use crate::schema::Step;
 use crate::schema::expression::{Condition, Function, Operand, Path, Place, Test};
-use crate::schema::message::Field;
+use crate::schema::message::{Field, Type};
+use crate::schema::{Mask, Step};
 use crate::value::{Map, NOW, Name, Value};
 
 /// What the expressions of one step, for one element, can see.
@@ -31,18 +31,26 @@ impl<'a> Scope<'a> {
     }
 
     /// Whether the element and the request give different values for a field that both have.
-    pub fn disagrees(&self, path: &Path) -> bool {
+    fn disagrees(&self, path: &Path) -> bool {
         let shared = path.names.last().and_then(|name| self.context.call.request.as_map().get(name));
         path.hoisted && shared.is_some_and(|shared| *shared != Value::List(Vec::new())) && shared != self.given(path)
+    }
+
+    /// Whether a key or the mask is given twice, with different values.
+    pub fn has_conflict(&self) -> bool {
+        let mut keys = self.step.keys.iter();
+        matches!(&self.step.mask, Mask::Given(path) if self.disagrees(path))
+            || keys.any(|key| {
+                let repeated = key.repeated.as_ref().and_then(|path| self.given(path));
+                repeated.is_some_and(|repeated| Some(repeated) != self.value(&key.source).as_ref())
+                    || matches!(&key.source, Operand::Request(path) if self.disagrees(path))
+            })
     }
 
     /// The values of the step's keys, unless one is empty.
     pub fn key(&self) -> Option<ItemKey> {
         let mut values = Vec::new();
         for key in &self.step.keys {
-            if matches!(&key.source, Operand::Request(path) if self.disagrees(path)) {
-                return None;
-            }
             values.push(self.value(&key.source).filter(|value| *value != Value::text(""))?);
         }
         Some((self.context.call.caller.tenant, self.step.entity, values))
@@ -101,7 +109,7 @@ impl<'a> Scope<'a> {
         condition.operands().into_iter().any(|it| matches!(it, Operand::Request(_)) && self.value(it).is_none())
     }
 
-    /// The manual does not say how an unset field compares, so a result that turns on it is unspecified.
+    /// A test that the model cannot decide matters only if the other side of its `AND` or `OR` does not settle it.
     pub fn holds(&self, condition: &Condition) -> Result<bool, Unspecified> {
         match condition {
             Condition::Test(test, operands) => self.test(*test, operands).ok_or(Unspecified),
@@ -120,7 +128,15 @@ impl<'a> Scope<'a> {
         if let (Test::Exists | Test::NotExists, Operand::Stored(place)) = (test, &operands[0]) {
             return Some(self.stored(*place).is_some() == (test == Test::Exists));
         }
-        let values = operands.iter().map(|operand| self.value(operand)).collect::<Option<Vec<_>>>()?;
+        let compared = |operand: &Operand| match (self.value(operand), operand) {
+            (None, Operand::Stored(place)) => Some(match self.field(place.field()).kind {
+                Type::Time => Value::Time(0),
+                Type::Text => Value::text(""),
+                _ => Value::Int(0),
+            }),
+            (value, _) => value,
+        };
+        let values = operands.iter().map(compared).collect::<Option<Vec<_>>>()?;
         let (left, right) = (&values[0], &values[1]);
         if *left == Value::Time(*NOW) && left == right {
             // Two readings of the clock, which the model does not tell apart.

@@ -17,7 +17,9 @@ impl Context<'_> {
             let mut found = Vec::new();
             for element in self.elements(step.for_each) {
                 let scope = Scope { context: self, step, element, item: &nothing, earlier: &earlier };
-                let Some(key) = scope.key() else { return Ok(Expected::refusal("BAD_REQUEST")) };
+                let Some(key) = scope.key().filter(|_| !scope.has_conflict()) else {
+                    return Ok(Expected::refusal("BAD_REQUEST"));
+                };
                 let candidates = match step.operation {
                     Operation::Query => partition(scope, &key),
                     _ => Vec::from_iter(self.model.live(&key).map(|item| &item.fields)),

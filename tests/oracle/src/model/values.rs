@@ -2,6 +2,7 @@
 
 use super::expression::Scope;
 use super::{Item, ItemKey, Unspecified};
+use crate::schema::expression::Place;
 use crate::schema::message::{Field, Guard, Label, Message, Type};
 use crate::schema::{Mask, Operation};
 use crate::value::{Map, Name, Value, child, intern};
@@ -43,14 +44,6 @@ impl<'a> Editor<'a> {
         }
     }
 
-    pub fn may_write(&self, field: &Field) -> bool {
-        self.scope.context.call.caller.has_scope || !matches!(field.guard, Guard::ReadOnly | Guard::Hidden)
-    }
-
-    fn may_read(&self, field: &Field) -> bool {
-        self.scope.context.call.caller.has_scope || !field.is_hidden()
-    }
-
     /// Returns false for a bad mask. `is_partial` says that the etag came from a method with `omit`.
     pub fn take_values(&mut self, is_partial: bool) -> Result<bool, Unspecified> {
         let (scope, step) = (self.scope, self.scope.step);
@@ -58,11 +51,10 @@ impl<'a> Editor<'a> {
         let entity = scope.context.schema.entity(step.entity);
         let given = scope.given(&values.path).ok_or(Unspecified)?.as_map();
         let paths = match &step.mask {
-            Mask::Given(path) if scope.disagrees(path) => return Ok(false),
             Mask::Given(path) => scope.given(path).map_or(&[][..], Value::as_list),
             _ => &[],
         };
-        let is_applied = |name| step.apply.iter().any(|action| action.target.field() == name);
+        let is_applied = |name| step.apply.iter().any(|action| action.target == Place::Field(name));
         let takes_all = step.mask == Mask::All || step.operation == Operation::Put || paths == [Value::text("*")];
         let mut fields = std::mem::take(&mut self.item.fields);
         let mut is_valid = true;
@@ -72,7 +64,8 @@ impl<'a> Editor<'a> {
                 .iter()
                 .flat_map(|path| scope.context.method.field_at(path))
                 .any(|field| field.kind == Type::Text);
-            let is_omitted = !takes_etag && scope.context.schema.methods.values().any(|method| method.omits);
+            let is_omitted =
+                values.is_entity && !takes_etag && scope.context.schema.methods.values().any(|method| method.omits);
             for field in entity.fields.iter().filter(|it| values.fields.contains(&it.name) && !is_applied(it.name)) {
                 let value = given.get(field.name);
                 if takes_all && value.is_none() && field.name == "body" && (is_partial || is_omitted) {
@@ -147,41 +140,36 @@ impl<'a> Editor<'a> {
         value: Option<&Value>,
         mode: Mode,
     ) -> Result<(), Unspecified> {
+        let caller = self.scope.context.call.caller;
         let is_fixed = field.guard == Guard::Immutable && !self.is_new;
-        let Some(value) = value else {
-            if is_fixed || !self.may_write(field) {
-                // The field is not cleared. The manual leaves open whether asking for that is refused.
-                if mode == Mode::Named || self.scope.step.mask == Mask::All {
-                    self.allowed.push(if is_fixed { "BAD_REQUEST" } else { "NOT_ALLOWED" });
-                }
-            } else if let Some(inner) = field.message().filter(|it| !it.fields.iter().all(|it| self.may_read(it))) {
-                if target.contains_key(field.name) {
-                    self.write_message(inner, child(target, field.name), &Map::new(), Mode::Replace)?;
-                }
-            } else if mode == Mode::Named || self.may_read(field) {
-                target.remove(field.name);
-            } else if self.scope.step.mask == Mask::All {
-                return Err(Unspecified);
-            }
-            return Ok(());
-        };
         let stored = target.get(field.name).cloned().or_else(|| field.default());
-        let repeats = stored.as_ref() == Some(value);
-        if !self.may_write(field) {
-            // The manual leaves open whether repeating a value that the caller can read counts as setting it.
-            let list = if repeats && self.may_read(field) { &mut self.allowed } else { &mut self.refusals };
-            list.push("NOT_ALLOWED");
+        let repeats = caller.may_read(field) && stored == value.cloned().or_else(|| field.default());
+        if value.is_none() && mode != Mode::Named && (is_fixed || !caller.may_write(field) || !caller.may_read(field)) {
+            return Ok(());
+        }
+        if !caller.may_write(field) {
+            let is_masked = mode == Mode::Named && matches!(self.scope.step.mask, Mask::Given(_));
+            if is_masked || !repeats {
+                self.refusals.push("NOT_ALLOWED");
+            } else if self.is_new || mode == Mode::Named {
+                // The manual leaves open whether an empty value that is sent on purpose counts as sending one back.
+                self.allowed.push("NOT_ALLOWED");
+            }
         }
         if is_fixed && !repeats {
             self.refusals.push("BAD_REQUEST");
         }
+        let Some(value) = value else {
+            let hides = field.message().filter(|inner| !inner.fields.iter().all(|it| caller.may_read(it)));
+            match hides.filter(|_| target.contains_key(field.name)) {
+                Some(inner) => self.write_message(inner, child(target, field.name), &Map::new(), Mode::Replace)?,
+                None => drop(target.remove(field.name)),
+            }
+            return Ok(());
+        };
         if let Some(inner) = field.message() {
             let mode = if mode == Mode::Merge { Mode::Merge } else { Mode::Replace };
             return self.write_message(inner, child(target, field.name), value.as_map(), mode);
-        }
-        if field.kind == Type::Struct && mode == Mode::Merge && stored.as_ref().is_some_and(|it| it != value) {
-            // Whether a Struct is merged like a message or replaced like a map.
-            return Err(Unspecified);
         }
         if stored.is_some_and(|stored| repeats_finer_value(&stored, value)) {
             return Err(Unspecified);

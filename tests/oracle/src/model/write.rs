@@ -33,6 +33,8 @@ struct Effect {
     refusals: Vec<(Rank, Name)>,
     /// Refusals that the manual allows but does not demand.
     allowed: Vec<Name>,
+    /// The manual leaves open whether its refusal is its own, or that of the whole batch.
+    may_fail_batch: bool,
     /// For the response and for later steps.
     item: Option<Map>,
     change: Option<(ItemKey, Option<Item>)>,
@@ -40,6 +42,9 @@ struct Effect {
 
 impl Context<'_> {
     pub(super) fn write(self) -> Result<Expected, Unspecified> {
+        if self.lacks_scope_for_apply() {
+            return Ok(Expected::refusal("NOT_ALLOWED"));
+        }
         let (nothing, mut earlier) = (Map::new(), BTreeMap::new());
         let mut effects = Vec::new();
         for (index, step) in self.method.steps.iter().enumerate() {
@@ -62,6 +67,17 @@ impl Context<'_> {
         }
         self.claim_unique_values(&mut effects)?;
         if self.method.form == Form::Batch { self.each_alone(effects) } else { Ok(self.all_or_nothing(effects)) }
+    }
+
+    /// Only a value from the request needs the scope of its target.
+    fn lacks_scope_for_apply(&self) -> bool {
+        let mut actions = self.method.steps.iter().flat_map(|step| step.apply.iter().map(move |action| (step, action)));
+        actions.any(|(step, action)| {
+            let target = self.schema.entity(step.entity).field(action.target.field());
+            let mut operands = action.value.iter().flat_map(Operand::parts);
+            target.is_some_and(|field| !self.call.caller.may_write(field))
+                && operands.any(|operand| matches!(operand, Operand::Request(_)))
+        })
     }
 
     fn claim_unique_values(&self, effects: &mut [(usize, Effect)]) -> Result<(), Unspecified> {
@@ -112,8 +128,7 @@ impl Context<'_> {
             if !effect.allowed.is_empty() || reasons.len() > 1 {
                 return Err(Unspecified);
             }
-            // An element that the request cannot fill may fail alone, or fail the call.
-            if effect.refusals.iter().any(|(rank, _)| *rank == Rank::Request) {
+            if effect.may_fail_batch {
                 expected.refusals.push("BAD_REQUEST");
             }
             statuses.push(Value::text(reasons.first().unwrap_or(&"OK")));
@@ -147,7 +162,8 @@ fn run(scope: Scope, position: usize) -> Result<Effect, Unspecified> {
         // Such a test can settle the condition without the comparison that lacks its value.
         return Err(Unspecified);
     }
-    let (Some(key), None) = (scope.key(), unfilled) else {
+    effect.may_fail_batch = scope.has_conflict() || unfilled.is_some();
+    let (Some(key), false) = (scope.key(), effect.may_fail_batch) else {
         effect.refusals.push((Rank::Request, "BAD_REQUEST"));
         return Ok(effect);
     };

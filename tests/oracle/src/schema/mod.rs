@@ -97,7 +97,7 @@ pub struct Method {
     pub outputs: Vec<Output>,
     /// The response leaves out `body`.
     pub omits: bool,
-    /// A request field that no step uses, and whether it is listed under `ignore`.
+    /// A request field whose value no step stores or tests, and whether it is listed under `ignore`.
     pub unused: Option<(Path, bool)>,
     pub load: Load,
     /// A few words on its shape, by which findings are grouped.
@@ -208,6 +208,14 @@ pub struct Key {
     pub source: Operand,
     /// It is printed in `where`, or in the `apply` of a create if it comes from another step.
     pub spelled: bool,
+    /// The same field inside the entity, where the key stands beside it. The two must agree.
+    pub repeated: Option<Path>,
+}
+
+impl Key {
+    pub fn new(field: Name, source: Operand, spelled: bool) -> Self {
+        Self { field, source, spelled, repeated: None }
+    }
 }
 
 /// The message that gives a step its values, and the entity's fields that it declares.
