@@ -65,7 +65,7 @@ pub fn case(seed: u64, settings: Settings) -> Case {
             DELETE_BOOK => draft.plain(Operation::Delete, Entity::Book),
             WRITE_BOOK if draft.rng.bool() => draft.plain(Operation::Put, Entity::Book),
             WRITE_BOOK => draft.plain(Operation::Update, Entity::Book),
-            _ if id <= WRITE_BOOK + RANDOM_WRITES => draft.write(),
+            _ if id <= WRITE_BOOK + RANDOM_WRITES => draft.write(settings.concurrent),
             _ => draft.read(),
         };
         if variant == Variant::Batched && method.form == Form::Single && method.writes() && id > DELETE_BOOK {

@@ -82,7 +82,7 @@ impl Draft<'_> {
             }
             self.note("apply");
         }
-        step.spelled.from = step.values.is_some() && self.spells(20);
+        step.spelled.from = step.values.is_some() && self.spells(if step.apply.is_empty() { 20 } else { 50 });
         if step.operation.updates() && step.values.is_some() {
             self.add_mask(step, shape);
         }
@@ -99,10 +99,14 @@ impl Draft<'_> {
         if !zeros.is_empty() {
             self.test_zeros(step, zeros);
         }
-        // Beside an `apply`, a loose field that an expression uses may be meant for that alone.
-        if let Some(values) = step.values.as_ref().filter(|values| !values.is_entity && !step.spelled.from) {
+        // Beside an `apply`, a field that an expression uses may be meant for that alone, and so may an element's entity.
+        if let Some(values) = step.values.as_ref().filter(|_| !step.spelled.from) {
+            let is_in_element = step.for_each.is_some() && matches!(shape, Shape::Holder(_));
             let is_used = |name| step.operands().contains(&&Operand::Request(values.path.join(name)));
-            if step.operation.updates() && !step.apply.is_empty() && values.fields.iter().copied().any(is_used) {
+            if step.operation.updates()
+                && !step.apply.is_empty()
+                && (is_in_element || values.fields.iter().copied().any(is_used))
+            {
                 self.doubt(Load::May);
             }
         }

@@ -28,14 +28,15 @@ impl Draft<'_> {
         self.finish(Form::Single, vec![step])
     }
 
-    pub fn write(mut self) -> Method {
-        let (form, steps) = match self.rng.u8(..20) {
+    /// Numbering goes wrong only under contention, so there it is more common.
+    pub fn write(mut self, is_contended: bool) -> Method {
+        let (form, steps) = match self.rng.u8(..if is_contended { 24 } else { 20 }) {
             0..8 => (Form::Single, vec![self.book_step(false, true)]),
             8..11 => (Form::Batch, vec![self.book_step(true, false)]),
             11..13 => (Form::Transact, vec![self.book_step(true, false)]),
             13..17 => (Form::Transact, self.with_other_items()),
-            17 => (Form::Transact, self.numbering()),
-            _ => (Form::Transact, self.two_holders()),
+            17 | 18 => (Form::Transact, self.two_holders()),
+            _ => (Form::Transact, self.numbering()),
         };
         if self.whole.is_none() && self.unused.is_none() && self.chance(10) {
             let in_element = self.element_is_open() && self.chance(70);
@@ -44,6 +45,14 @@ impl Draft<'_> {
             if !is_ignored {
                 self.doubt(Load::Never("nothing uses a field of the request"));
             }
+        }
+        // Beside a step that creates, an entity that is only deleted may have been meant to be stored.
+        let has_entity =
+            self.request.iter().chain(&self.element).any(|field| field.message().is_some_and(|it| it.name == "Book"))
+                || matches!(self.list, Some((_, Shape::Whole)));
+        let has = |test: fn(Operation) -> bool| steps.iter().any(|step| test(step.operation));
+        if has_entity && has(|operation| operation == Operation::Delete) && has(Operation::can_create) {
+            self.doubt(Load::May);
         }
         self.respond(form, &steps);
         self.finish(form, steps)
