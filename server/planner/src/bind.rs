@@ -99,6 +99,8 @@ pub fn check_repeated_key(step: &Step, entity: &Entity, key_record: &Item, bindi
         let Some(given) = repeated.given(field, bindings)? else { continue };
         let agrees = match (&*given, key_record.get(&field.attribute)) {
             (Value::S(given), Some(Value::S(used))) if entity.key.folds(repeated.field) => lower(given) == lower(used),
+            // The key itself is refused for that.
+            (_, Some(used)) if used.size() == 0 => true,
             (given, used) => Some(given) == used,
         };
         if !agrees {

@@ -206,3 +206,55 @@ async fn an_etag_that_an_expression_compares_is_the_same_in_a_partial_item() {
     ann.call("Like", json!({"shelf": "ann", "id": "1", "seen": peek().await["etag"]})).await.ok();
     assert_has(&ann.call("Put", peek().await).await.ok(), json!({"author": "ann", "likes": 1}));
 }
+
+#[tokio::test]
+async fn a_batch_cannot_be_checked_on_one_shelf_and_written_to_another() {
+    let batch = |options: &str| {
+        let each = format!(r#"update: {{ entity: "Book" for_each: "lines" {options} }}"#);
+        let pattern = transact(&[r#"check: { entity: "Book" where: "id = '1'" }"#, &each]);
+        library().rpc("Act", "string shelf = 1; repeated Line lines = 2;", EMPTY, &pattern)
+    };
+    let (_sidecar, ann) = batch(&batch("").suggested("where")[0]).serve(Backend::Engine).await;
+    stock(&ann).await;
+    let request = |shelf: &str| json!({"shelf": "ann", "lines": [{"shelf": shelf, "id": "1", "note": "New"}]});
+    assert_blames(&ann.call("Act", request("bob")).await, "lines.shelf");
+    ann.call("Act", request("")).await.ok();
+    assert_has(&book(&ann, "ann").await, json!({"note": "New"}));
+}
+
+#[tokio::test]
+async fn a_log_step_changes_nothing_about_which_item_is_meant() {
+    let log = |what: &str| {
+        format!(r#"put: {{ entity: "Order" where: "order_id = 'log'" apply: "SET note = {what}" from: "none" }}"#)
+    };
+    let copy = transact(&[r#"create: { entity: "Book" where: "id = :new_id" }"#, &log(":new_id")]);
+    let schema = library()
+        .rpc("Copy", "string new_id = 1; Book book = 2;", EMPTY, &copy)
+        .rpc(
+            "Change",
+            "string id = 1; Book book = 2;",
+            EMPTY,
+            &transact(&[r#"update: { entity: "Book" }"#, &log(":book.id")]),
+        )
+        .rpc("Drop", "Book", EMPTY, &transact(&[r#"delete: { entity: "Book" }"#, &log(":id")]));
+    let (_sidecar, ann) = schema.serve(Backend::Engine).await;
+    stock(&ann).await;
+    let first = book(&ann, "ann").await;
+    ann.call("Copy", json!({"new_id": "2", "book": first})).await.ok();
+    assert_blames(&ann.call("Change", json!({"id": "2", "book": first})).await, "book.id");
+    ann.call("Drop", first).await.ok();
+    assert_has(&ann.call("Get", json!({"shelf": "ann", "id": "2"})).await.ok(), json!({"author": "ann"}));
+}
+
+#[tokio::test]
+async fn the_suggested_ignore_stores_one_field_and_only_tests_another() {
+    let like = |line: &str| {
+        let update = r#"update: { entity: "Book" apply: "ADD likes 1" } access: { require: ":author = $claims.sub" }"#;
+        let request = "string shelf = 1; string id = 2; string author = 3; string note = 4;";
+        library().rpc("Like", request, "Book", &format!("{update} {line}"))
+    };
+    let (_sidecar, ann) = like(&like("").suggested("ignore")[0]).serve(Backend::Engine).await;
+    stock(&ann).await;
+    let liked = ann.call("Like", json!({"shelf": "bob", "id": "1", "author": "ann", "note": "Good"})).await.ok();
+    assert_has(&liked, json!({"author": null, "note": "Good", "likes": 1}));
+}

@@ -96,7 +96,7 @@ struct Unused<'a> {
 
 impl<'a> MethodCompiler<'a> {
     pub fn check_coverage(&mut self, operation: &Operation) {
-        self.check_ignored();
+        self.check_ignored(operation.steps());
 
         // A read may be given a whole item, of which it needs only the key.
         let is_write = matches!(operation, Operation::Write(_));
@@ -113,7 +113,7 @@ impl<'a> MethodCompiler<'a> {
         }
     }
 
-    fn check_ignored(&mut self) {
+    fn check_ignored(&mut self, steps: &[Step]) {
         for name in self.coverage.ignored.clone() {
             let messages = &self.compiler.schema.messages;
             let field = name.split('.').try_fold((Some(self.request), None), |(message, _), part| {
@@ -125,6 +125,8 @@ impl<'a> MethodCompiler<'a> {
                     format!("the request has no field `{name}` to ignore"),
                     "write its path with dots, such as `requests.request_id`",
                 ),
+                // Ignoring a field that an expression uses keeps it from being stored too.
+                Some((_, Some(field))) if steps.iter().any(|step| self.could_store(step, field)) => continue,
                 Some((inner, _))
                     if self.coverage.consumed.contains(&name) || (inner.is_none() && self.coverage.is_used(&name)) =>
                 {
@@ -164,6 +166,14 @@ impl<'a> MethodCompiler<'a> {
             return if is_guard(field) { None } else { parent(name) };
         }
         fields_of(&field.ty).is_some_and(|message| self.is_entity(message)).then_some(name)
+    }
+
+    fn could_store(&self, step: &Step, given: &Field) -> bool {
+        let entity = &self.compiler.schema[step.entity];
+        let at = entity.fields.iter().position(|field| field.name == given.name && field.role == Role::Unspecified);
+        step.verb.stores()
+            && at
+                .is_some_and(|at| !entity.key.fields.contains(&at) && step.apply.iter().all(|it| it.target.field != at))
     }
 
     fn is_entity(&self, message: MessageId) -> bool {

@@ -25,6 +25,7 @@ impl MethodCompiler<'_> {
             "*" => return Ok(Mask::All),
             NONE => return Ok(Mask::Populated { always: Vec::new() }),
             "" => self.conventional_mask(step, subject),
+            "$each.update_mask" if subject.inputs.in_element(CONVENTIONAL).is_some() => self.usual_mask(step, subject),
             path => {
                 let namespace = Namespace { for_each: step.for_each.as_ref(), ..self.namespace() };
                 Some(namespace.request_path(path).map_err(|issue| issue.near(path))?)
@@ -65,16 +66,20 @@ impl MethodCompiler<'_> {
     }
 
     fn conventional_mask(&mut self, step: &mut Step, subject: &Subject<'_>) -> Option<Expr> {
-        let inputs = &subject.inputs;
+        let own = subject.inputs.loose(&format!("{}_{CONVENTIONAL}", step.name));
+        own.filter(|own| !self.coverage.ignores(own)).or_else(|| self.usual_mask(step, subject))
+    }
+
+    /// The element's `update_mask`, for which the request's may stand in.
+    fn usual_mask(&mut self, step: &mut Step, subject: &Subject<'_>) -> Option<Expr> {
         let usable = |found: Option<Expr>| found.filter(|found| !self.coverage.ignores(found));
-        let own = usable(inputs.loose(&format!("{}_{CONVENTIONAL}", step.name)));
-        match (own, usable(inputs.in_element(CONVENTIONAL)), usable(inputs.in_request(CONVENTIONAL))) {
-            (None, Some(Expr::Each(in_element)), Some(Expr::Request(in_request))) if in_element.ty == in_request.ty => {
+        match (usable(subject.inputs.in_element(CONVENTIONAL)), usable(subject.inputs.in_request(CONVENTIONAL))) {
+            (Some(Expr::Each(in_element)), Some(Expr::Request(in_request))) if in_element.ty == in_request.ty => {
                 self.coverage.consume(&in_request);
                 step.hoisted.push(Hoisted { in_element: in_element.clone(), in_request, is_tested: false });
                 Some(Expr::Each(in_element))
             }
-            (own, in_element, in_request) => own.or(in_element).or(in_request),
+            (in_element, in_request) => in_element.or(in_request),
         }
     }
 

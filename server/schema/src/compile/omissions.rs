@@ -7,14 +7,14 @@ use crate::expr::Expr;
 use crate::problem::Issue;
 use crate::source::Site;
 use crate::types::{Field, ScopeSet};
-use crate::{EntityId, Method, Operation, Schema, etag};
+use crate::{EntityId, Mask, Method, Operation, Schema, etag};
 
 /// Where a response has the item's etag, that says which fields were omitted. Where it has none, or the write takes
 /// none, the write keeps them.
 pub(super) fn protect(schema: &mut Schema) {
     let steps = schema.methods.iter().flat_map(|method| method.operation.steps()).filter(|step| step.may_replace());
     let replaced = BTreeSet::from_iter(steps.flat_map(|step| step.values.iter().map(|it| (step.entity.0, it.field))));
-    let compared = entities_whose_etags_expressions_read(schema);
+    let compared = entities_whose_etags_are_compared(schema);
     let (mut omitted, mut unmarked) = (BTreeSet::new(), BTreeSet::new());
     for at in 0..schema.methods.len() {
         let method = &schema.methods[at];
@@ -50,18 +50,18 @@ pub(super) fn protect(schema: &mut Schema) {
 }
 
 impl Compiler {
-    /// Keeping an unpopulated field would make it impossible to store `false` or 0 in it.
+    /// Keeping an unpopulated field would make it impossible to store `false` or 0 in it, where no mask can name it.
     pub(super) fn check_kept_fields(&mut self) {
         let mut found = Vec::new();
         for method in &self.schema.methods {
-            let steps = method.operation.steps().iter();
+            let steps = method.operation.steps().iter().filter(|step| step.mask == Mask::All);
             let mut kept =
                 steps.flat_map(|step| step.omitted_unseen.iter().map(|at| &self.schema[step.entity].fields[*at]));
             if let Some(Field { name, .. }) = kept.find(|field| field.stored_default().is_some()) {
                 let message =
                     format!("this write cannot tell a `{name}` that is false or 0 from one that a read has omitted");
                 let hint = format!(
-                    "make `{name}` `optional`, or have the read return, and the write take, a field with the role ETAG"
+                    "make `{name}` `optional`, or have the read return, and the write take, a field with the role ETAG that no condition compares"
                 );
                 let site = Site { file: method.descriptor.parent_file(), path: method.descriptor.path().to_vec() };
                 found.push((site, Issue::new(message, hint)));
@@ -77,8 +77,8 @@ fn always_shows_etag(schema: &Schema, method: &Method, entity: EntityId) -> bool
     })
 }
 
-/// An expression compares the stored etag with a caller's as plain text, so theirs can carry no suffix.
-fn entities_whose_etags_expressions_read(schema: &Schema) -> BTreeSet<usize> {
+/// A condition or filter compares the stored etag with a caller's as plain text, so theirs can carry no suffix.
+fn entities_whose_etags_are_compared(schema: &Schema) -> BTreeSet<usize> {
     let mut found = BTreeSet::new();
     for operation in schema.methods.iter().map(|method| &method.operation) {
         let mut note = |own: EntityId, leaf: &Expr| {
@@ -91,7 +91,7 @@ fn entities_whose_etags_expressions_read(schema: &Schema) -> BTreeSet<usize> {
                 found.insert(entity.0);
             }
         };
-        operation.steps().iter().for_each(|step| step.leaves(&mut |leaf| note(step.entity, leaf)));
+        operation.steps().iter().for_each(|step| step.condition.leaves(&mut |leaf| note(step.entity, leaf)));
         operation.selections().iter().for_each(|it| it.filter.leaves(&mut |leaf| note(it.entity, leaf)));
     }
     found

@@ -113,6 +113,7 @@ impl<'a> MethodCompiler<'a> {
         let condition = self.recover(namespace.predicate(&write.condition)).unwrap_or(Predicate::TRUE);
         let mut apply = self.part(near_apply, |_| namespace.clauses(&write.apply));
         let near_where = |issue: Issue| issue.near(if write.r#where.is_empty() { "entity" } else { &write.r#where });
+        let mut written_key = Vec::new();
         let key = self.part(near_where, |method| {
             let mut terms = method.terms(namespace, entity, &[], &write.r#where)?;
             if compiler.has_lost_key(entity, None) {
@@ -122,6 +123,7 @@ impl<'a> MethodCompiler<'a> {
                 let apply = apply.as_mut().ok_or_else(already_reported)?;
                 terms.extend(computed_key(entity, apply).map_err(near_apply)?);
             }
+            written_key.extend(terms.iter().map(|term| term.field));
             method.address(&inputs, terms, entity, verb)
         });
         // Without its key, a create's clauses cannot be told from those that compute the key.
@@ -158,7 +160,7 @@ impl<'a> MethodCompiler<'a> {
         };
         step.leaves(&mut |leaf| self.note(leaf));
         self.part(near_apply, |method| method.check_changes(&step, entity, namespace));
-        Ok((step, Subject::new(inputs, write)))
+        Ok((step, Subject::new(inputs, write, written_key)))
     }
 
     fn check_options(&mut self, verb: Verb, write: &options::Write, read: &options::Read) {

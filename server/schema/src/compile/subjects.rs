@@ -11,6 +11,8 @@ use crate::{Binding, Step, options};
 pub(super) struct Subject<'a> {
     pub inputs: Inputs<'a>,
     pub declared: options::Write,
+    /// The key fields that `where` gives.
+    pub written_key: Vec<usize>,
     /// Where each field of its key comes from.
     pub key: BTreeMap<usize, Expr>,
     /// Whether its item is the one whose key comes with the request's values. A key field that every step on the entity
@@ -19,8 +21,8 @@ pub(super) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(inputs: Inputs<'a>, declared: options::Write) -> Self {
-        Self { inputs, declared, key: BTreeMap::new(), is_on_own_item: false }
+    pub fn new(inputs: Inputs<'a>, declared: options::Write, written_key: Vec<usize>) -> Self {
+        Self { inputs, declared, written_key, key: BTreeMap::new(), is_on_own_item: false }
     }
 
     /// Fills in `key` and `is_on_own_item`, once all the steps are known.

@@ -24,6 +24,7 @@ struct Offers<'m, 'a> {
     steps: &'m [Step],
     subjects: &'m [Subject<'a>],
     offers: Vec<Vec<Offer>>,
+    require: &'m Predicate,
     /// Which steps are on the entity that the request itself is.
     is_the_request: Vec<bool>,
 }
@@ -35,15 +36,15 @@ impl<'a> MethodCompiler<'a> {
             is_the_request: subjects.iter().map(|subject| self.is_the_request(subject)).collect(),
             steps,
             subjects,
+            require: &self.access.require,
         };
         all.leave_to_owners();
-        let creates = steps.iter().any(|step| step.verb.may_create());
+        let is_discarded = Vec::from_iter((0..steps.len()).map(|at| all.discards_entity(at)));
         let checks = Vec::from_iter((0..steps.len()).map(|at| all.check_one_reading(at)));
         for (at, (offers, check)) in all.offers.into_iter().zip(checks).enumerate() {
             self.part(in_step(at), |method| {
                 check?;
-                // A delete needs only the key of its entity, unless the rest may be meant for an item that is created.
-                if steps[at].verb == Verb::Delete && !creates {
+                if is_discarded[at] {
                     method.consume_entity(&subjects[at]);
                 }
                 method.store(&mut steps[at], &subjects[at], offers)
@@ -140,6 +141,24 @@ impl Offers<'_, '_> {
         (0..self.steps.len()).filter(move |other| *other != at).filter(is_owner)
     }
 
+    /// A delete needs only the key of its entity. The other fields are no mistake, unless a step that creates an item
+    /// lacks one of their names, as an archive might.
+    fn discards_entity(&self, at: usize) -> bool {
+        let deleted = &self.subjects[at].inputs.entity.fields;
+        let lacks_one = |other: usize| {
+            let (step, entity) = (&self.steps[other], self.subjects[other].inputs.entity);
+            let is_given = |field: usize| {
+                entity.key.fields.contains(&field)
+                    || self.offers[other].iter().any(|(offered, _)| *offered == field)
+                    || step.apply.iter().any(|clause| clause.target.field == field)
+            };
+            let mut open =
+                entity.fields.iter().enumerate().filter(|(at, it)| it.role == Role::Unspecified && !is_given(*at));
+            step.verb.may_create() && open.any(|(_, field)| deleted.iter().any(|its| its.name == field.name))
+        };
+        self.steps[at].verb == Verb::Delete && !(0..self.steps.len()).any(lacks_one)
+    }
+
     fn is_offered(&self, at: usize, value: &Expr) -> bool {
         self.offers[at].iter().any(|(_, offered)| offered == value)
     }
@@ -170,10 +189,16 @@ impl Offers<'_, '_> {
             inputs.entity.name,
             value.as_path()
         );
-        let hint = format!(
+        let mut hint = format!(
             "add `from: \"{}\"` to store the request's values here, or `from: \"none\"` to change only what `apply` sets",
             inputs.as_option()
         );
+        if self.offers[at].len() > 1
+            && inputs.holder.is_none()
+            && let Some(place) = value.place()
+        {
+            hint += &format!("; or `ignore: \"{}\"` to the pattern, so that no step stores it by name", place.name);
+        }
         Err(Issue::new(message, hint).near("update"))
     }
 
@@ -208,11 +233,10 @@ impl Offers<'_, '_> {
         if is_loose && has_apply && self.is_operand(at, value) {
             return Some("which its `apply` or `condition` uses".into());
         }
-        let is_tested = |other: usize| {
-            let mut found = false;
-            self.steps[other].condition.leaves(&mut |leaf| found |= leaf == value);
-            found
-        };
+        if is_loose && has_apply && !self.is_the_request[at] && tests(self.require, value) {
+            return Some("which `require` uses".into());
+        }
+        let is_tested = |other: usize| tests(&self.steps[other].condition, value);
         let user = other(&|other| is_loose && (is_tested(other) || (has_apply && self.is_operand(other, value))))?;
         Some(format!("which {user} uses"))
     }
@@ -242,6 +266,12 @@ fn equates(condition: &Predicate, field: usize, value: &Expr) -> bool {
         matches!(part, Predicate::Compare(Expr::Field(place), Comparison::Equal, other)
             if place.field == field && place.path.nested.is_empty() && other.source() == Some(value))
     })
+}
+
+fn tests(condition: &Predicate, value: &Expr) -> bool {
+    let mut found = false;
+    condition.leaves(&mut |leaf| found |= leaf == value);
+    found
 }
 
 fn uses(expression: &Expr, value: &Expr) -> bool {
