@@ -10,7 +10,7 @@ watch    method request [timeout_ms]: answers once it is live;  next -> response
          Python and Java also take idle_ms, for which the caller is too busy to attend to the watch
 burst    request count: PlaceOrder, all at once; TypeScript also takes a method
 outcome  code info: a batch's google.rpc.Status with that ErrorInfo
-dev      schema [scopes claim] -> address token;  stop: ends it
+dev      arguments [scopes claim] -> address token, where the arguments are a line each;  stop: ends it
 race     address token method request count [fresh] -> stock_ns ours_ns, the median times of a call
 
 A LeadkeyError is answered with code reason message field budget retry_after_ms key, and any other with `thrown`.

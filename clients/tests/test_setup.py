@@ -1,8 +1,14 @@
 """Installing, connecting, and the test fixture."""
 
+import json
+import os
+import subprocess
+import urllib.request
+
 import jwt
 import pytest
 from driver import PROJECTS, Driver
+from shop.v1 import shop_pb2
 from shop_calls import GET, RESTOCK
 from sidecar import SCHEMA, Sidecar, dial, token, write_certificate
 
@@ -52,7 +58,7 @@ def test_tls_checks_the_server(client, tmp_path_factory, transport):
 
 
 def test_the_fixture_serves_signs_and_stops(client):
-    dev = client.must("dev", schema=SCHEMA, scopes="", claim="plan")
+    dev = client.must("dev", arguments=SCHEMA, scopes="", claim="plan")
     claims = jwt.decode(dev.token, options={"verify_signature": False})
     assert (claims["sub"], claims["plan"]) == ("ada", "gold")
     client.must("connect", address=dev.address)
@@ -66,4 +72,38 @@ def test_the_fixture_serves_signs_and_stops(client):
 
 def test_the_fixture_says_what_is_wrong_with_a_schema(client, tmp_path):
     (tmp_path / "bad.proto").write_text('syntax = "proto3";\nmessage A { Missing a = 1; }\n')
-    assert "bad.proto:2" in client.ask("dev", schema=tmp_path / "bad.proto", scopes="", claim="plan").thrown
+    assert "bad.proto:2" in client.ask("dev", arguments=tmp_path / "bad.proto", scopes="", claim="plan").thrown
+
+
+@pytest.fixture
+def emulator():
+    with subprocess.Popen(
+        os.environ["LEADKEY_TEST_EMULATOR"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        yield process.stdout.readline().decode().strip()
+
+
+def ask_dynamodb(endpoint, operation, **request):
+    headers = {
+        "content-type": "application/x-amz-json-1.0",
+        "x-amz-target": f"DynamoDB_20120810.{operation}",
+        "x-amz-date": "20270101T000000Z",
+        "authorization": "AWS4-HMAC-SHA256 Credential=dummy/20270101/us-east-1/dynamodb/aws4_request, "
+        "SignedHeaders=host, Signature=0",
+    }
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(urllib.request.Request(endpoint, json.dumps(request).encode(), headers)) as response:
+        return json.load(response)
+
+
+def test_the_fixture_shares_an_emulator_with_other_code(client, emulator):
+    dev = client.must("dev", arguments=f"{SCHEMA}\n--endpoint\n{emulator}", scopes="catalog.write", claim="plan")
+    key = {"PK": {"S": "T#acme#PRODUCT#A1"}, "SK": {"S": "PRODUCT"}}
+    ask_dynamodb(
+        emulator, "PutItem", TableName="shop", Item=key | {"entityType": {"S": "Product"}, "stock": {"N": "2"}}
+    )
+    client.must("connect", address=dev.address)
+    client.must("caller", token=dev.token)
+    assert client.call(RESTOCK).parse(shop_pb2.Product).stock == 7
+    client.must("stop")
+    assert ask_dynamodb(emulator, "GetItem", TableName="shop", Key=key)["Item"]["stock"] == {"N": "7"}

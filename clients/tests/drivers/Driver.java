@@ -125,7 +125,7 @@ final class Driver {
         }
       }
       case "dev" -> {
-        dev = DevServer.start(command.get("schema"));
+        dev = DevServer.start(command.get("arguments").split("\n"));
         var scopes = Stream.of(command.get("scopes").split(" ")).filter(scope -> !scope.isEmpty()).toList();
         return Map.of("address", dev.address(), "token", dev.token("acme", "ada", scopes, Map.of(command.get("claim"), "gold")));
       }

@@ -239,7 +239,7 @@ func (c command) obey(ctx context.Context) (_ answer, err error) {
 		info := &anypb.Any{TypeUrl: "type.googleapis.com/google.rpc.ErrorInfo", Value: must(hex.DecodeString(c.Get("info")))}
 		err = leadkey.FromStatus(&statuspb.Status{Code: int32(c.number("code")), Details: []*anypb.Any{info}})
 	case "dev":
-		if dev, err = leadkeytest.Start(c.Get("schema")); err != nil {
+		if dev, err = leadkeytest.Start(strings.Split(c.Get("arguments"), "\n")...); err != nil {
 			return nil, err
 		}
 		who := leadkeytest.Identity{Subject: "ada", Scopes: strings.Fields(c.Get("scopes")), Claims: map[string]string{c.Get("claim"): "gold"}}

@@ -99,8 +99,8 @@ class Driver:
             assert error.reason == type(error).REASON
             raise error
 
-    async def dev(self, schema, scopes, claim):
-        self.server = DevServer(schema)
+    async def dev(self, arguments, scopes, claim):
+        self.server = DevServer(*arguments.splitlines())
         token = self.server.token("acme", subject="ada", scopes=scopes.split(), claims={claim: "gold"})
         return {"address": self.server.address, "token": token}
 

@@ -129,7 +129,7 @@ async function obey(it: Command): Promise<Answer | undefined> {
       return error && describe(error);
     }
     case "dev": {
-      dev = await DevServer.start(it.schema ?? "");
+      dev = await DevServer.start(...(it.arguments ?? "").split("\n"));
       const scopes = it.scopes ? it.scopes.split(" ") : [];
       const token = await dev.token({ subject: "ada", scopes, claims: { [it.claim ?? ""]: "gold" } });
       return { address: dev.address, token };

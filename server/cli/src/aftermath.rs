@@ -69,9 +69,11 @@ pub fn remaining_copies(config: &Config) -> Result<String> {
                  compacted, which has no set time. Backups taken before {until} hold them until you delete those."
             )
         }
-        config::Backend::DynamoDb(_) => "Streams hold the erased items for 24 hours, point-in-time recovery for up to \
-                                         35 days, and backups and exports until you delete them."
-            .into(),
+        config::Backend::DynamoDb(_) | config::Backend::Emulator(_) => {
+            "Streams hold the erased items for 24 hours, point-in-time recovery for up to 35 days, and backups and \
+             exports until you delete them."
+                .into()
+        }
     })
 }
 

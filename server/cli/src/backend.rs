@@ -44,18 +44,23 @@ impl Backend {
                     remote: None,
                 }
             }
-            config::Backend::DynamoDb(settings) => {
-                let dynamodb = Arc::new(DynamoDb::connect(settings.clone()).await?);
-                Self {
-                    store: dynamodb.clone(),
-                    admin: dynamodb.clone(),
-                    dynamodb: Some(dynamodb),
-                    engine: None,
-                    is_offline: false,
-                    remote: None,
-                }
+            config::Backend::DynamoDb(settings) => Self::of_dynamodb(DynamoDb::connect(settings.clone()).await?),
+            config::Backend::Emulator(emulator) => {
+                Self::of_dynamodb(DynamoDb::local_emulator(&emulator.endpoint, &emulator.region))
             }
         })
+    }
+
+    fn of_dynamodb(dynamodb: DynamoDb) -> Self {
+        let dynamodb = Arc::new(dynamodb);
+        Self {
+            store: dynamodb.clone(),
+            admin: dynamodb.clone(),
+            dynamodb: Some(dynamodb),
+            engine: None,
+            is_offline: false,
+            remote: None,
+        }
     }
 
     /// For a command: where a server has the embedded engine open, works through that server.

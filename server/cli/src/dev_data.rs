@@ -20,7 +20,15 @@ pub async fn follow(old: &Gateway, new: &Project, wiring: &Wiring) -> Result<()>
     for finding in findings.iter().filter(|finding| finding.level == Level::Error) {
         note(format!("this save would not be safe to roll out: {}", finding.problem.message));
     }
-    if findings.iter().any(needs_backfill) { backfill(new, wiring).await } else { Ok(()) }
+    if !findings.iter().any(needs_backfill) {
+        return Ok(());
+    }
+    // An emulator's items may be other code's, and a half-edited schema would write wrong keys onto them.
+    if wiring.backend.engine.is_none() {
+        note("the emulator's items were not backfilled: older ones lack the new index keys or unique markers");
+        return Ok(());
+    }
+    backfill(new, wiring).await
 }
 
 pub async fn backfill(project: &Project, wiring: &Wiring) -> Result<()> {

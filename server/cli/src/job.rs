@@ -94,6 +94,7 @@ impl JobArguments {
     fn checkpoint(&self, project: &Project, backend: &Backend, command: Value) -> Result<Option<Checkpoint>> {
         let place = match project.config.backend()? {
             config::Backend::Embedded(path, _) => json!(std::path::absolute(path)?.to_string_lossy()),
+            config::Backend::Emulator(emulator) => json!([emulator.endpoint, emulator.region]),
             // The environment can point one configuration at another Region or account.
             config::Backend::DynamoDb(settings) => json!([
                 settings.endpoint.clone().or_else(|| std::env::var("AWS_ENDPOINT_URL").ok()),

@@ -14,13 +14,15 @@ use leadkey_schema::Schema;
 use leadkey_store::Text;
 
 use crate::backend::Backend;
-use crate::config::{self, Config};
+use crate::config::{self, Config, Emulator};
 use crate::project::Project;
 
 /// How long DynamoDB keeps a table's stream.
 const STREAM_RETENTION: Duration = Duration::from_hours(24);
 /// A bucket that does not answer must not keep the other methods from being served.
 const OWNER_CHECK_TIME: Duration = Duration::from_secs(5);
+/// Apart from the engine's: on a shared folder, each backend would collect the other's objects as orphans.
+const EMULATOR_OBJECTS: &str = "emulator-objects";
 
 /// The `[large]` section, and the backend that it goes with.
 pub struct Place {
@@ -44,12 +46,19 @@ impl Place {
                 bail!("large.{key} is for DynamoDB: the embedded engine keeps objects in its data directory")
             }
             (config::Backend::Embedded(_, engine), None) => Some(engine.history),
-            (config::Backend::DynamoDb(_), _) => None,
+            (config::Backend::DynamoDb(_) | config::Backend::Emulator(_), _) => None,
         };
         Bucket::prefix(&self.settings)?;
-        if let (None, None, Some(field)) = (history, &self.settings.bucket, schema.entities.iter().find_map(offloaded))
-        {
-            bail!("{field} has `offload_above`, and the configuration has no large.bucket to keep its objects in");
+        match (&self.backend, schema.entities.iter().find_map(offloaded)) {
+            (config::Backend::DynamoDb(_), Some(field)) if self.settings.bucket.is_none() => {
+                bail!("{field} has `offload_above`, and the configuration has no large.bucket to keep its objects in")
+            }
+            (config::Backend::Emulator(Emulator { data: None, .. }), Some(field)) => {
+                bail!(
+                    "{field} has `offload_above`, and its objects must last as long as the emulator's items: give --data"
+                )
+            }
+            _ => {}
         }
         self.settings.timing(history).map_err(Error::msg)
     }
@@ -59,6 +68,9 @@ impl Place {
         let (mut timing, tables) = (self.check(&project.schema)?, project.schema.tables_with_large_fields());
         timing.only_marks = backend.is_offline;
         let bucket = match &self.backend {
+            config::Backend::Emulator(Emulator { data, .. }) => {
+                data.as_ref().map(|path| Bucket::directory(path.join(EMULATOR_OBJECTS))).transpose()?
+            }
             config::Backend::Embedded(path, _) if tables.is_empty() && !path.join(OBJECTS).exists() => None,
             config::Backend::Embedded(path, _) => Some(Bucket::directory(path.join(OBJECTS))?),
             config::Backend::DynamoDb(dynamodb) => Bucket::s3(&self.settings, dynamodb.region.as_deref()).await?,
@@ -67,7 +79,7 @@ impl Place {
             all: project.schema.tables.iter().map(|table| table.definition.name.clone()).collect(),
             with_large_fields: tables,
             names: project.names.clone(),
-            dynamodb: backend.dynamodb.clone(),
+            dynamodb: if let config::Backend::DynamoDb(_) = self.backend { backend.dynamodb.clone() } else { None },
         };
         let objects = bucket.map(|bucket| Arc::new(Objects::new(bucket, timing, deployed)));
         Ok(objects.map(|objects| Collector { objects, store: backend.store.clone() }))
@@ -137,7 +149,7 @@ impl Tables for Deployed {
 
     async fn identify(&self, deployed: &str) -> leadkey_store::Result<Identity> {
         let Some(dynamodb) = &self.dynamodb else {
-            // The engine's objects are in its directory, and are copied with it.
+            // The objects are in a directory that goes with the tables, so no copy of a table shares them.
             return Ok(Identity { name: deployed.into(), id: format!("embedded:{deployed}"), replicas: Vec::new() });
         };
         let leadkey_dynamodb::Identity { arn, id, replicas } = dynamodb.identify(deployed).await?;

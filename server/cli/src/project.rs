@@ -62,9 +62,10 @@ impl Project {
             };
             let mut provision = self.config.provision.of_table(&table.name);
             provision.stream = streamed.contains(&table.name).then_some(true).or(provision.stream);
+            let is_own = self.schema.tables.iter().all(|declared| declared.definition.name != table.name);
             for tenant in owners {
                 let definition = TableDefinition { name: self.deployed(&table.name, tenant)?, ..table.clone() };
-                deployed.push(Wanted { definition, provision: provision.clone() });
+                deployed.push(Wanted { definition, provision: provision.clone(), is_own });
             }
         }
         Ok(deployed)
@@ -82,11 +83,7 @@ impl Project {
 
     /// The deployed name of a table, given the schema's name for it or the deployed one.
     pub fn deployed_table(&self, table: &str, tenant: Option<&str>) -> Result<Text> {
-        let logical = Vec::from_iter(self.schema.table_definitions().into_iter().map(|table| table.name));
-        let deployed_as = |name: &&Text| self.deployed(name, tenant).is_ok_and(|deployed| deployed == table);
-        let Some(name) = logical.iter().find(|name| *name == table).or_else(|| logical.iter().find(deployed_as)) else {
-            bail!("the schema has no table `{table}`; it has: {}", logical.join(", "));
-        };
+        let name = &self.logical_table(table, tenant)?;
         match (self.names.is_per_tenant(name), tenant) {
             (true, None) => bail!("each tenant has its own `{name}` table: name one with --tenant"),
             (false, Some(_)) => bail!("all tenants share the `{name}` table: leave out --tenant"),
@@ -95,13 +92,25 @@ impl Project {
         self.deployed(name, tenant)
     }
 
+    /// The schema's name for a table, given that or the deployed one.
+    pub fn logical_table(&self, table: &str, tenant: Option<&str>) -> Result<Text> {
+        let logical = Vec::from_iter(self.schema.table_definitions().into_iter().map(|table| table.name));
+        let deployed_as = |name: &&Text| self.deployed(name, tenant).is_ok_and(|deployed| deployed == table);
+        match logical.iter().find(|name| *name == table).or_else(|| logical.iter().find(deployed_as)) {
+            Some(name) => Ok(name.clone()),
+            None => bail!("the schema has no table `{table}`; it has: {}", logical.join(", ")),
+        }
+    }
+
     /// Loads a file of items, or an export, into a table, with no limit and no checkpoint.
     pub async fn load_items(&self, backend: &Backend, table: &str, tenant: Option<&str>, file: &Path) -> Result<u64> {
         let mut report = crate::progress::reporter();
         let job = Job::new(&*backend.store)
             .with_objects(offloaded(self, backend).await?)
             .reporting(move |progress| report(progress));
-        Ok(leadkey_ops::load(&job, &self.describe(backend, table, tenant).await?, file).await?)
+        let loaded = leadkey_ops::load(&job, &self.describe(backend, table, tenant).await?, file).await?;
+        loaded.warnings.iter().for_each(crate::progress::note);
+        Ok(loaded.items)
     }
 
     /// A table as it is deployed, given either of its names.

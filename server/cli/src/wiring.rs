@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, anyhow};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use leadkey_auth::{DevIssuer, Identity, Sealer};
 use leadkey_blobs::Collector;
@@ -17,7 +17,7 @@ use leadkey_fleet::{Fleet, SharedFeed};
 use leadkey_gateway::memory::{MemoryLimiter, ResponseMemory};
 use leadkey_gateway::{Gateway, LargeValues, Parts};
 use leadkey_grpc::Tls;
-use leadkey_ops::CheckedIndexes;
+use leadkey_ops::{CheckedIndexes, EmulatorTables};
 use tokio_util::task::TaskTracker;
 
 use crate::backend::Backend;
@@ -42,6 +42,7 @@ pub struct Wiring {
     feed_link: Option<Arc<dyn FeedLink>>,
     /// Set under `leadkey dev`, which has no `[auth]` and creates its own tables.
     pub dev_sealer: Option<Arc<Sealer>>,
+    emulator_tables: EmulatorTables,
 }
 
 impl Wiring {
@@ -69,6 +70,7 @@ impl Wiring {
             collector: ArcSwapOption::empty(),
             notices: Arc::default(),
             dev_sealer: dev.map(|_| Arc::new(Sealer::random())),
+            emulator_tables: EmulatorTables::default(),
         };
         if let Some(engine) = &wiring.backend.engine {
             let cache = wiring.cache.clone();
@@ -93,7 +95,7 @@ impl Wiring {
             }
             None => {
                 let sealer = Sealer::new(&config.auth, &config.base).map_err(Error::msg)?;
-                for warning in leadkey_ops::check(&*self.backend.admin, &project.tables(&[])?).await? {
+                for warning in leadkey_ops::check(&*self.backend.admin, &project.wanted(&[])?).await? {
                     tracing::warn!("{warning}");
                     is_checked = false;
                 }
@@ -145,9 +147,16 @@ impl Wiring {
         Ok((Gateway::new(parts), tls))
     }
 
-    /// For `dev` and `explain`, whose tables are their own.
+    /// For `dev` and `explain`. The engine's tables are their own, and an emulator's may be other code's.
     pub async fn create_tables(&self, project: &Project, tenants: &[String]) -> Result<()> {
-        leadkey_ops::apply(&*self.backend.admin, &project.tables(tenants)?, |_| {}).await?;
+        let admin = &*self.backend.admin;
+        let crate::config::Backend::Emulator(emulator) = project.config.backend()? else {
+            leadkey_ops::apply(admin, &project.tables(tenants)?, |_| {}).await?;
+            return Ok(());
+        };
+        let notes = self.emulator_tables.prepare(admin, project.wanted(tenants)?).await;
+        let notes = notes.map_err(|error| anyhow!("the emulator at {}: {error}", emulator.endpoint))?;
+        notes.iter().for_each(crate::progress::note);
         Ok(())
     }
 

@@ -52,9 +52,14 @@ impl DynamoDb {
 
     /// As [`Self::emulator`], with the timeouts of `settings`.
     pub fn emulator_with(endpoint: &str, settings: &Settings) -> Self {
-        let credentials = SharedCredentialsProvider::new(Credentials::new("dummy", "dummy", None, None, "emulator"));
-        let environment = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).endpoint_url(endpoint);
-        Self::new(&environment.credentials_provider(credentials).build(), settings)
+        Self::new(&emulator_environment(endpoint), settings)
+    }
+
+    /// For an emulator on this machine: plain HTTP, and never through the proxy that the environment may name.
+    pub fn local_emulator(endpoint: &str, region: &str) -> Self {
+        let environment = (emulator_environment(endpoint).into_builder().region(Region::new(region.to_owned())))
+            .http_client(aws_smithy_http_client::Builder::new().build_http());
+        Self::new(&environment.build(), &Settings::default())
     }
 
     fn new(environment: &SdkConfig, settings: &Settings) -> Self {
@@ -98,6 +103,12 @@ impl DynamoDb {
     pub(crate) fn client(&self) -> &Client {
         &self.client
     }
+}
+
+fn emulator_environment(endpoint: &str) -> SdkConfig {
+    let credentials = SharedCredentialsProvider::new(Credentials::new("dummy", "dummy", None, None, "emulator"));
+    let environment = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).endpoint_url(endpoint);
+    environment.credentials_provider(credentials).build()
 }
 
 fn is_aws(endpoint: &str) -> bool {

@@ -27,6 +27,8 @@ pub enum Error {
         "table `{0}` has an attribute with `{{{{resolve:` in its name, which CloudFormation would replace with a parameter or a secret"
     )]
     DynamicReference(leadkey_store::Text),
+    #[error("table `{table}` cannot be printed so that it stays as it is: {problem}")]
+    WouldHarm { table: leadkey_store::Text, problem: String },
     #[error("cannot resume from {}: {problem}", path.display())]
     BadCheckpoint { path: PathBuf, problem: &'static str },
 }
@@ -34,6 +36,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn store(action: impl Display) -> impl FnOnce(leadkey_store::Error) -> Self {
         move |cause| Self::Store { action: action.to_string(), cause }
+    }
+
+    pub(crate) fn would_harm(table: &str, problem: impl Into<String>) -> Self {
+        Self::WouldHarm { table: table.into(), problem: problem.into() }
     }
 
     pub(crate) fn unwritable(path: &Path) -> impl FnOnce(std::io::Error) -> Self {

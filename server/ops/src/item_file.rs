@@ -1,148 +1,207 @@
-//! Reads a file of DynamoDB JSON an item at a time: an array, or items one after another.
+//! Reads a file of DynamoDB JSON an item at a time.
+//!
+//! Items come one after another, in an array, or in an envelope: the output of `aws dynamodb scan` or `query`, or the
+//! input of `batch-write-item`.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use flate2::read::MultiGzDecoder;
-use leadkey_store::Item;
+use leadkey_store::{Item, Text};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
+use crate::json_stream::JsonStream;
 use crate::{Error, Result};
 
-/// Far above the text of the largest item, however it is escaped and indented.
-const ITEM_TEXT_BYTES: usize = 64 << 20;
-const READ_BYTES: usize = 1 << 18;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// The members of an envelope that say nothing of its items.
+const METADATA: [&str; 7] = [
+    "Count",
+    "ScannedCount",
+    "ConsumedCapacity",
+    "ResponseMetadata",
+    "$metadata",
+    "ReturnConsumedCapacity",
+    "ReturnItemCollectionMetrics",
+];
 
 pub struct ItemFile {
-    path: PathBuf,
-    source: Box<dyn Read + Send>,
-    /// Parsing a slice is several times quicker than parsing a reader.
-    buffer: Vec<u8>,
-    /// How much of the buffer has been parsed.
-    parsed: usize,
-    line: usize,
-    place: Place,
+    json: JsonStream,
+    /// The arrays and envelopes that are open, outermost first.
+    open: Vec<Container>,
+    /// An element or a member has just ended, so a comma comes before the next.
+    needs_comma: bool,
+    has_more_pages: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Outside,
-    ArrayWantsItem,
-    ArrayAfterItem,
+/// What a file has next.
+pub struct Entry {
+    /// Where it starts.
+    pub line: usize,
+    /// The table that a `batch-write-item` file gives it to.
+    pub table: Option<Text>,
+    /// `None` is a `DeleteRequest`.
+    pub item: Option<Item>,
 }
 
-/// A line of DynamoDB's export to S3.
+#[derive(PartialEq)]
+enum Container {
+    Array { table: Option<Text> },
+    Envelope,
+}
+
+/// A line of DynamoDB's export to S3, or the body of a `PutRequest`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Exported {
+struct Wrapped {
     #[serde(rename = "Item")]
     item: Item,
 }
 
+#[derive(Deserialize)]
+enum WriteRequest {
+    PutRequest(Wrapped),
+    DeleteRequest(IgnoredAny),
+}
+
 impl ItemFile {
-    /// A name that ends in `.gz` is decompressed.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|cause| Error::Unreadable { path: path.into(), cause })?;
-        let compressed = path.extension().is_some_and(|extension| extension == "gz");
-        let source: Box<dyn Read + Send> =
-            if compressed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-        let mut file =
-            Self { path: path.into(), source, buffer: Vec::new(), parsed: 0, line: 1, place: Place::Outside };
-        if file.read_more()? && file.buffer.starts_with(BYTE_ORDER_MARK) {
-            file.parsed = BYTE_ORDER_MARK.len();
-        }
-        Ok(file)
+        Ok(Self { json: JsonStream::open(path)?, open: Vec::new(), needs_comma: false, has_more_pages: false })
     }
 
-    /// The next item, and the line on which it starts.
-    pub fn next_item(&mut self) -> Result<Option<(usize, Item)>> {
-        loop {
-            let next = self.skip_space()?;
-            let expected = |what| Err(self.problem(self.line, format!("expected {what}")));
-            self.place = match (self.place, next) {
-                (Place::Outside, None) => return Ok(None),
-                (Place::Outside | Place::ArrayWantsItem, Some(b'{')) => return self.item().map(Some),
-                (Place::Outside, Some(b'[')) | (Place::ArrayAfterItem, Some(b',')) => Place::ArrayWantsItem,
-                (Place::ArrayWantsItem | Place::ArrayAfterItem, Some(b']')) => Place::Outside,
-                (_, None) => return expected("`]`, but the file ends"),
-                (Place::ArrayAfterItem, _) => return expected("`,` or `]`"),
-                _ => return expected(r#"an item in DynamoDB JSON, such as {"id": {"S": "1"}}, in UTF-8"#),
-            };
-            self.parsed += 1;
-        }
-    }
-
-    /// The problem may quote the file, whose control characters must not reach a terminal.
-    pub fn problem(&self, line: usize, problem: String) -> Error {
-        let shown = |it: char| if it.is_control() { it.escape_debug().to_string() } else { it.to_string() };
-        let problem = problem.chars().map(shown).collect();
-        Error::BadItem { path: self.path.clone(), line, problem }
-    }
-
-    /// At least doubles what is left to parse, so that parsing a long item again takes linear time. False at the end.
-    fn read_more(&mut self) -> Result<bool> {
-        self.buffer.drain(..std::mem::take(&mut self.parsed));
-        let wanted = READ_BYTES.max(self.buffer.len()) as u64;
-        let read = self.source.by_ref().take(wanted).read_to_end(&mut self.buffer);
-        Ok(read.map_err(|cause| Error::Unreadable { path: self.path.clone(), cause })? > 0)
-    }
-
-    fn skip_space(&mut self) -> Result<Option<u8>> {
-        while self.parsed < self.buffer.len() || self.read_more()? {
-            match self.buffer[self.parsed] {
-                space if space.is_ascii_whitespace() => self.line += usize::from(space == b'\n'),
-                other => return Ok(Some(other)),
+    pub fn next_entry(&mut self) -> Result<Option<Entry>> {
+        while self.find_element()? {
+            if self.open.last() == Some(&Container::Envelope) {
+                self.read_member()?;
+            } else if self.open.is_empty() && self.json.take(b'[')? {
+                self.enter(Container::Array { table: None });
+            } else if let Some(entry) = self.read_object()? {
+                return Ok(Some(entry));
             }
-            self.parsed += 1;
         }
         Ok(None)
     }
 
-    fn item(&mut self) -> Result<(usize, Item)> {
-        let (item, bytes, newlines) = loop {
-            let rest = &self.buffer[self.parsed..];
-            let error = match <&RawValue>::deserialize(&mut serde_json::Deserializer::from_slice(rest)) {
-                Ok(text) => break (parse(text.get()), text.get().len(), text.get().matches('\n').count()),
-                Err(error) => error,
-            };
-            if error.is_eof() && rest.len() >= ITEM_TEXT_BYTES {
-                return Err(self.problem(self.line, format!("this item's text is over {} MB", ITEM_TEXT_BYTES >> 20)));
-            }
-            if !(error.is_eof() && self.read_more()?) {
-                return Err(self.located(error));
-            }
-        };
-        let (start, item) = (self.line, item.map_err(|error| self.located(error))?);
-        self.parsed += bytes;
-        self.line += newlines;
-        if self.place == Place::ArrayWantsItem {
-            self.place = Place::ArrayAfterItem;
-        }
-        Ok((start, item))
+    /// Whether the last page of a scan that was read says where the next one starts.
+    pub fn has_more_pages(&self) -> bool {
+        self.has_more_pages
     }
 
-    /// The parser counts lines from the start of the item.
-    fn located(&self, error: serde_json::Error) -> Error {
-        let message = error.to_string();
-        let problem = message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem);
-        let problem = if problem == "invalid unicode code point" { "the text is not UTF-8" } else { problem };
-        match error.line() {
-            0 | 1 => self.problem(self.line, problem.into()),
-            within => self
-                .problem(self.line + within - 1, format!("{problem}, in the item that starts on line {}", self.line)),
+    pub fn problem(&self, line: usize, problem: String) -> Error {
+        self.json.problem(line, problem)
+    }
+
+    /// Passes commas and closing brackets. False at the end of the file.
+    fn find_element(&mut self) -> Result<bool> {
+        while let Some(container) = self.open.last() {
+            let close = if *container == Container::Envelope { '}' } else { ']' };
+            if self.json.peek()?.is_none() {
+                return Err(self.json.expected(&format!("`{close}`, but the file ends")));
+            } else if self.json.take(close as u8)? {
+                self.open.pop();
+                self.needs_comma = true;
+            } else if !self.needs_comma {
+                return Ok(true);
+            } else if self.json.take(b',')? {
+                self.needs_comma = false;
+            } else {
+                return Err(self.json.expected(&format!("`,` or `{close}`")));
+            }
         }
+        Ok(self.json.peek()?.is_some())
+    }
+
+    fn enter(&mut self, container: Container) {
+        self.open.push(container);
+        self.needs_comma = false;
+    }
+
+    /// Reads an entry, or enters an envelope.
+    fn read_object(&mut self) -> Result<Option<Entry>> {
+        if self.json.peek()? != Some(b'{') {
+            return Err(self.json.expected(r#"an item in DynamoDB JSON, such as {"id": {"S": "1"}}, in UTF-8"#));
+        }
+        let line = self.json.line();
+        let item = match self.json.buffered_value(parse) {
+            Ok(item) => item,
+            Err(_) if !self.open.contains(&Container::Envelope) && self.is_at_envelope() => {
+                self.json.take(b'{')?;
+                self.enter(Container::Envelope);
+                self.has_more_pages = false;
+                return Ok(None);
+            }
+            // The item is wrong, or goes on past what has been read.
+            Err(_) => self.json.value(parse)?,
+        };
+        self.needs_comma = true;
+        let table = match self.open.last() {
+            Some(Container::Array { table }) => table.clone(),
+            _ => None,
+        };
+        Ok(Some(Entry { line, table, item }))
+    }
+
+    /// A mistake in the text is left for the reading of an item to report.
+    fn is_at_envelope(&mut self) -> bool {
+        self.json.look_ahead(|json| has_list_of_items(json, true)).unwrap_or(false)
+    }
+
+    fn read_member(&mut self) -> Result<()> {
+        let name = self.json.member_name()?;
+        if self.json.take(b'[')? {
+            self.enter(Container::Array { table: (name != "Items").then(|| name.into()) });
+            return Ok(());
+        }
+        match name.as_str() {
+            "RequestItems" if self.open.len() <= 2 && self.json.take(b'{')? => {
+                self.enter(Container::Envelope);
+                return Ok(());
+            }
+            "NextToken" | "LastEvaluatedKey" => self.has_more_pages |= self.json.value(|text| Ok(text != "null"))?,
+            name if METADATA.contains(&name) => self.json.value(|_| Ok(()))?,
+            _ => {
+                let problem = format!("`{name}` is no part of a scan's output, nor a list of requests for a table");
+                return Err(self.problem(self.json.line(), problem));
+            }
+        }
+        self.needs_comma = true;
+        Ok(())
     }
 }
 
-/// An item may itself have an attribute named `Item`, so both readings are tried. The error is that of the one that
-/// got further.
-fn parse(text: &str) -> serde_json::Result<Item> {
-    serde_json::from_str(text).or_else(|bare| match serde_json::from_str::<Exported>(text) {
-        Ok(exported) => Ok(exported.item),
-        Err(wrapped) if (wrapped.line(), wrapped.column()) > (bare.line(), bare.column()) => Err(wrapped),
-        Err(_) => Err(bare),
-    })
+/// Whether the next object has `Items` or a table's requests. No item does, since its attributes are all objects.
+fn has_list_of_items(json: &mut JsonStream, is_outermost: bool) -> Result<bool> {
+    let mut has_member = json.take(b'{')?;
+    while has_member {
+        let name = json.member_name()?;
+        if json.take(b'[')? {
+            let is_request = |name: String| name == "PutRequest" || name == "DeleteRequest";
+            return Ok(name == "Items" || json.take(b']')? || json.take(b'{')? && is_request(json.member_name()?));
+        }
+        if is_outermost && name == "RequestItems" {
+            return has_list_of_items(json, false);
+        }
+        json.value(|_| Ok(()))?;
+        has_member = json.take(b',')?;
+    }
+    Ok(false)
+}
+
+/// An item may itself have an attribute named `Item` or `PutRequest`, so each reading is tried in turn. The error is
+/// that of the one that got furthest.
+fn parse(text: &str) -> serde_json::Result<Option<Item>> {
+    let further = |first: serde_json::Error, second: serde_json::Error| {
+        if (second.line(), second.column()) > (first.line(), first.column()) { second } else { first }
+    };
+    let error = match serde_json::from_str(text) {
+        Ok(item) => return Ok(Some(item)),
+        Err(error) => error,
+    };
+    let error = match serde_json::from_str(text) {
+        Ok(Wrapped { item }) => return Ok(Some(item)),
+        Err(wrapped) => further(error, wrapped),
+    };
+    match serde_json::from_str(text) {
+        Ok(WriteRequest::PutRequest(Wrapped { item })) => Ok(Some(item)),
+        Ok(WriteRequest::DeleteRequest(_)) => Ok(None),
+        Err(request) => Err(further(error, request)),
+    }
 }

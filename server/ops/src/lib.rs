@@ -5,6 +5,7 @@ mod export;
 mod iam;
 mod item_file;
 mod job;
+mod json_stream;
 mod load;
 mod maintenance;
 mod manifest;
@@ -18,10 +19,12 @@ pub use error::{Error, Result};
 pub use export::{Exported, export};
 pub use iam::{Iam, Role};
 pub use job::{Checkpoint, Job, Limits, Rate, Round, Sweep, TableLimits, Usage};
-pub use load::load;
+pub use load::{Loaded, load};
 pub use maintenance::{Finding, Located, Maintenance, Problem, Repaired, Report, Tally};
 pub use objects::Offloaded;
 pub use progress::Progress;
 pub use sample::sample;
-pub use tables::{CheckedIndexes, Plan, Provision, Step, Wanted, apply, check, cloudformation, terraform};
+pub use tables::{
+    Blueprint, CheckedIndexes, EmulatorTables, Plan, Provision, Step, Wanted, apply, check, cloudformation, terraform,
+};
 pub use tenant::{Census, Erased, TableCensus, Tenant};

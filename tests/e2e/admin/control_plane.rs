@@ -1,6 +1,6 @@
 //! What no emulator has: replicas, a change of key, and changes that take time. Each script is what DynamoDB answers.
 
-use leadkey_ops::{Plan, Wanted};
+use leadkey_ops::{Blueprint, Plan, Wanted};
 use leadkey_schema::Schema;
 
 use super::settings::KEY;
@@ -48,14 +48,17 @@ fn replicas(replicas: &[(&str, &str)]) -> Value {
     replicas.iter().map(|(region, status)| json!({"RegionName": region, "ReplicaStatus": status})).collect()
 }
 
+fn notes(provision: &str) -> Wanted {
+    let definition = Schema::from_sources(&[("notes.proto", PLAIN)]).unwrap().table_definitions().remove(0);
+    Wanted { provision: toml::from_str(provision).unwrap(), ..definition.into() }
+}
+
 /// Gives the outcome, and each request that changes something, with its Region. The whole script must be used.
 async fn apply<const N: usize>(provision: &str, script: [Vec<Answer>; N]) -> (Result<Plan, String>, Vec<Value>) {
     let script = Vec::from_iter(script.into_iter().flatten());
     let (answers, endpoint) = (script.len(), Scripted::answering(script));
-    let definition = Schema::from_sources(&[("notes.proto", PLAIN)]).unwrap().table_definitions().remove(0);
     let outcome = async {
-        let plan =
-            Plan::new(&endpoint.store, &[Wanted { definition, provision: toml::from_str(provision).unwrap() }]).await?;
+        let plan = Plan::new(&endpoint.store, &[notes(provision)]).await?;
         plan.apply(&endpoint.store, |_| ()).await.map(|()| plan)
     };
     let (outcome, requests) = (outcome.await.map_err(|error| error.to_string()), endpoint.requests());
@@ -219,4 +222,47 @@ async fn what_only_dropping_something_would_change_is_refused_or_kept() {
         (plan.unwrap().kept, changes),
         (vec!["table `notes` keeps its replica in eu-west-1, which `regions` does not list".into()], vec![])
     );
+}
+
+/// The Terraform of a deployed table, then of its replica where there is one, that have these differences.
+async fn printed(provision: &str, regions: &[&Value]) -> Result<String, String> {
+    let script = planned(regions[0]).into_iter().chain(regions[1..].iter().flat_map(|replica| seen(replica)));
+    let endpoint = Scripted::answering(script);
+    let blueprint = Blueprint::of_deployed(&endpoint.store, &notes(provision)).await.map_err(|error| error.to_string());
+    Ok(leadkey_ops::terraform(&[blueprint?.unwrap()]).unwrap())
+}
+
+#[tokio::test]
+async fn a_printed_table_keeps_its_key_class_and_maximum_and_never_lowers_its_warm_throughput() {
+    let table = json!({
+        "SSEDescription": {"Status": "ENABLED", "KMSMasterKeyArn": KEY},
+        "TableClassSummary": {"TableClass": "STANDARD_INFREQUENT_ACCESS"},
+        "OnDemandThroughput": {"MaxReadRequestUnits": 777},
+        "WarmThroughput": {"ReadUnitsPerSecond": 30000, "WriteUnitsPerSecond": 9000},
+    });
+    let resource = printed("warm_read_units = 20000", &[&table]).await.unwrap();
+    for kept in [KEY, "STANDARD_INFREQUENT_ACCESS", "max_read_request_units = 777", "read_units_per_second = 30000"] {
+        assert!(resource.contains(kept), "{resource}");
+    }
+    assert!(!resource.contains("write_units_per_second"), "{resource}");
+}
+
+#[tokio::test]
+async fn a_table_with_a_replica_is_printed_only_where_the_replica_would_stay_as_it_is() {
+    let regions = "regions = ['us-east-1', 'eu-west-1']";
+    let plain = json!({"Replicas": replicas(&[("eu-west-1", "ACTIVE")])});
+    let with = |name: &str, value: Value| json!({"Replicas": plain["Replicas"], name: value});
+    let keyed = with("SSEDescription", json!({"Status": "ENABLED", "KMSMasterKeyArn": KEY}));
+    let colder = with("TableClassSummary", json!({"TableClass": "STANDARD_INFREQUENT_ACCESS"}));
+    let provisioned = with("BillingModeSummary", json!({"BillingMode": "PROVISIONED"}));
+    assert!(printed(regions, &[&plain, &plain]).await.unwrap().contains(r#"= "eu-west-1""#));
+    for (provision, tables, cause) in [
+        ("", [&plain, &plain], "replica in eu-west-1; list it in `regions`"),
+        (regions, [&keyed, &keyed], "`kms_keys`"),
+        (regions, [&plain, &colder], "its replica in eu-west-1 has another class"),
+        (regions, [&provisioned, &provisioned], "auto scaling"),
+    ] {
+        let refusal = printed(provision, &tables).await.unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
 }

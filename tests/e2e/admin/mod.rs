@@ -4,6 +4,8 @@ mod audit;
 mod backfill;
 mod control_plane;
 mod docs;
+mod emulator;
+mod foreign;
 mod iam;
 mod jobs;
 mod settings;

@@ -49,8 +49,9 @@ fn deployments() -> [Arc<Deployment>; 4] {
 #[test]
 fn the_template_has_the_tables_that_apply_creates() {
     for schema in [odd_schema(), with_vectors()] {
-        let club = regional(Backend::Proxied, &schema).deploy();
+        let club = regional(Backend::Proxied, &schema).write();
         let template: Value = serde_json::from_str(&club.run(&["table", "cloudformation"]).ok()).unwrap();
+        club.run(&["table", "apply"]).ok();
         let resources = template["Resources"].as_object().unwrap();
         assert_eq!(resources.len(), club.proxy().count("CreateTable"));
         for resource in resources.values() {
@@ -113,7 +114,7 @@ fn cfn_lint_accepts_the_templates_but_for_the_attributes_of_a_vector_index() {
 }
 
 /// OpenTofu, with the AWS provider of `LEADKEY_TEST_TERRAFORM_PLUGINS`, pointed at `endpoint`.
-fn tofu(folder: &Path, endpoint: &str, arguments: &[&str]) -> String {
+pub fn tofu(folder: &Path, endpoint: &str, arguments: &[&str]) -> String {
     let tofu = |arguments: &[&str]| {
         run(Command::new("tofu")
             .current_dir(folder)
@@ -132,7 +133,8 @@ fn tofu(folder: &Path, endpoint: &str, arguments: &[&str]) -> String {
     tofu(arguments)
 }
 
-const PROVIDER: &str = r#"terraform {
+pub const OFFLINE: &str = "provider \"aws\" {\n  skip_credentials_validation = true\n  skip_requesting_account_id = true\n  skip_metadata_api_check = true\n}\n";
+pub const PROVIDER: &str = r#"terraform {
   required_providers {
     aws = { source = "registry.terraform.io/hashicorp/aws" }
   }
@@ -163,8 +165,7 @@ fn the_tables_that_opentofu_creates_leave_nothing_to_apply() {
         club = { capacity = 'provisioned', read_units = 5, write_units = 2, indexes.by-team.read_units = 9 }
         leadkey_receipts = { recovery_days = 7, stream = true, warm_read_units = 20000, warm_write_units = 9000 }";
     let club = Setup::new(Backend::Moto).schema(&odd_schema()).config(provision).write();
-    let offline = "provider \"aws\" {\n  skip_credentials_validation = true\n  skip_requesting_account_id = true\n  skip_metadata_api_check = true\n}\n";
-    club.write("tofu/main.tf", [PROVIDER, offline, &club.run(&["table", "terraform"]).ok()].concat());
+    club.write("tofu/main.tf", [PROVIDER, OFFLINE, &club.run(&["table", "terraform"]).ok()].concat());
     tofu(&club.path("tofu"), club.url().unwrap(), &["apply", "-auto-approve"]);
     assert_eq!(club.run(&["table", "plan"]).ok(), "Nothing to change.\n");
 }

@@ -38,3 +38,19 @@ async fn a_table_for_each_tenant_is_created_and_loaded_by_name() {
     assert_eq!(shop.items("shop-globex").await[0]["sku"]["S"], "G1");
     assert_eq!(shop.items("shop-acme").await.len(), 1);
 }
+
+#[test]
+fn a_load_says_what_its_file_lacks_and_what_it_left_out() {
+    let shop = Setup::shop(Backend::Dynoxide).deploy();
+    let (put, more) =
+        (format!(r#"{{"PutRequest": {{"Item": {ITEM}}}}}"#), format!(r#"{{"Items": [{ITEM}], "NextToken": "x"}}"#));
+    for (file, warning) in [
+        (format!(r#"{{"users": [{put}, {put}], "shop": [{put}]}}"#), Some(r#"2 requests for the table "users""#)),
+        (more.clone(), Some("its scan was not finished")),
+        (more + r#"{"Items": [], "NextToken": null}"#, None),
+    ] {
+        let loaded = shop.run(&["load", "--table", "shop", shop.write("items.json", file).to_str().unwrap()]);
+        assert!(warning.map_or(loaded.stderr.is_empty(), |warning| loaded.stderr.contains(warning)), "{loaded:?}");
+        assert!(loaded.ok().contains("Loaded 1 "));
+    }
+}

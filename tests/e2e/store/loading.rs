@@ -11,7 +11,11 @@ const B: &str = r#"{"pk": {"S": "p"}, "sk": {"S": "b"}}"#;
 async fn load(store: &dyn Store, folder: &TempDir, contents: impl AsRef<[u8]>) -> leadkey_ops::Result<u64> {
     let path = folder.path().join("items.json");
     std::fs::write(&path, contents).unwrap();
-    leadkey_ops::load(&leadkey_ops::Job::new(store), &things(), &path).await
+    leadkey_ops::load(&leadkey_ops::Job::new(store), &things(), &path).await.map(|loaded| loaded.items)
+}
+
+fn put(item: &str) -> String {
+    format!(r#"{{"PutRequest": {{"Item": {item}}}}}"#)
 }
 
 on_each_store! {
@@ -29,7 +33,25 @@ on_each_store! {
 async fn every_layout_of_a_file_gives_the_same_items() {
     let db = Db::start(Backend::Dynoxide).await;
     let expected: Vec<Item> = serde_json::from_str(&format!("[{A}, {B}]")).unwrap();
+    let (put_a, put_b) = (put(A), put(B));
     let layouts = [
+        // Versions 2 and 1 of AWS's CLI, and its SDK for JavaScript.
+        format!(r#"{{"Items": [{A}, {B}], "Count": 2, "ScannedCount": 2, "ConsumedCapacity": null}}"#),
+        format!(
+            r#"{{"ConsumedCapacity": {{"CapacityUnits": 0.5}}, "Count": 2, "Items": [{A}, {B}], "ScannedCount": 2}}"#
+        ),
+        format!(r#"{{"$metadata": {{"httpStatusCode": 200}}, "Count": 2, "Items": [{A}, {B}]}}"#),
+        // Pages, appended to one file and gathered by `jq --slurp`.
+        format!(r#"{{"Items": [{A}], "NextToken": "x"}} {{"Items": [], "LastEvaluatedKey": {B}}} {{"Items": [{B}]}}"#),
+        format!(r#"[{{"Items": [{A}], "NextToken": "x"}}, {{"Items": [{B}]}}]"#),
+        format!(r#"{{"{TABLE}": [{put_a}, {put_b}]}}"#),
+        format!(r#"{{"another-name": [{put_a}]}} {{"another-name": [{put_b}]}}"#),
+        format!(r#"{{"ReturnConsumedCapacity": "NONE", "RequestItems": {{"{TABLE}": [{put_a}, {put_b}]}}}}"#),
+        format!(
+            r#"{{"other": [{{"DeleteRequest": {{"Key": {B}}}}}], "{TABLE}": [{put_a}, {put_b}], "last": [{}]}}"#,
+            put("{}")
+        ),
+        format!("[{put_a}, {put_b}]"),
         format!("{A}\n{B}"),
         format!("\u{feff}\r\n{A}\r\n\r\n  {B}\r\n\r\n"),
         format!("[{A},{B}]"),
@@ -37,10 +59,14 @@ async fn every_layout_of_a_file_gives_the_same_items() {
         format!("{{\"Item\":{A}}}\n{{\"Item\":{B}}}\n"),
     ];
     for layout in layouts {
-        assert_eq!(load(&*db, &db.folder, &layout).await.unwrap(), 2, "{layout}");
-        assert_eq!(db.all_pages(partition()).await, expected, "{layout}");
-        for sort in ["a", "b"] {
-            db.change(write(sort, Change::Delete)).await.unwrap();
+        // As PowerShell's `>` saves it.
+        let marked = format!("\u{feff}{}", layout.trim_start_matches('\u{feff}'));
+        for bytes in [layout.as_bytes().to_vec(), marked.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+            assert_eq!(load(&*db, &db.folder, bytes).await.unwrap(), 2, "{layout}");
+            assert_eq!(db.all_pages(partition()).await, expected, "{layout}");
+            for sort in ["a", "b"] {
+                db.change(write(sort, Change::Delete)).await.unwrap();
+            }
         }
     }
     assert_eq!(load(&*db, &db.folder, "[]").await.unwrap(), 0);
@@ -51,8 +77,25 @@ async fn items_longer_than_one_read_of_the_file_load_whole() {
     let db = Db::start(Backend::Dynoxide).await;
     let body = Value::S("é\"".repeat(110_000).into());
     let items = ["a", "b", "c"].map(|sort| thing(sort, [("body", body.clone())]));
-    assert_eq!(load(&*db, &db.folder, json!(items).to_string()).await.unwrap(), 3);
-    assert!(db.all_pages(partition()).await == items);
+    let requests = items.each_ref().map(|item| json!({"PutRequest": {"Item": item}}));
+    for file in [json!(items), json!({"Count": 3, "Items": items}), json!({"RequestItems": {TABLE: requests}})] {
+        assert_eq!(load(&*db, &db.folder, file.to_string()).await.unwrap(), 3);
+        assert!(db.all_pages(partition()).await == items);
+    }
+}
+
+#[tokio::test]
+async fn an_item_whose_attributes_are_named_like_an_envelopes_members_is_an_item() {
+    let db = Db::start(Backend::Dynoxide).await;
+    for name in ["Items", "RequestItems", "PutRequest", "Count"] {
+        // The longer one is not all in the first read of the file.
+        for length in [1, 300_000] {
+            let request: Item = serde_json::from_value(json!({"PutRequest": {"S": "x".repeat(length)}})).unwrap();
+            let item = thing("a", [(name, Value::L(vec![Value::M(request)].into()))]);
+            assert_eq!(load(&*db, &db.folder, json!(item).to_string()).await.unwrap(), 1);
+            assert!(db.stored("a").await == Some(item), "{name}");
+        }
+    }
 }
 
 #[tokio::test]
@@ -68,14 +111,21 @@ async fn a_bad_file_is_named_with_its_line_and_loads_nothing() {
         (format!("[{A}\n{B}]"), "items.json:2: expected `,` or `]`"),
         (format!("[{A},\n{B}"), "items.json:2: expected `]`, but the file ends"),
         (format!("{A}\n{}", &B[..20]), "items.json:2: EOF while parsing"),
+        (format!("{{\"Items\": [\n{A},\n{{\"pk\": \"p\"}}]}}"), "items.json:3: invalid type: string \"p\""),
+        (format!("{{\"Items\": [{A}],\n\"Count\": 1"), "items.json:2: expected `}`, but the file ends"),
+        (format!("{{\"Items\": [{A}], \"More\": {B}}}"), "items.json:1: `More` is no part of a scan's output"),
+        (format!("{{\"t\": [{},\n{{\"DeleteRequest\": {{}}}}]}}", put(A)), "items.json:2: this is a DeleteRequest"),
+        (format!("{{\"t\": [{}], \"u\": [{}]}}", put(A), put(B)), "requests for both `t` and `u`"),
         ("pk,sk\np,a".into(), "items.json:1: expected an item in DynamoDB JSON"),
     ];
     for (contents, expected) in cases {
         let error = load(&*db, &db.folder, contents).await.unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
-    let utf16 = Vec::from_iter(format!("\u{feff}{A}").encode_utf16().flat_map(u16::to_le_bytes));
-    assert!(load(&*db, &db.folder, utf16).await.unwrap_err().to_string().contains("UTF-8"));
+    for mark in [&b""[..], "\u{feff}".as_bytes()] {
+        let latin = [mark, b"{\"pk\": {\"S\": \"caf\xe9\"}, \"sk\": {\"S\": \"a\"}}"].concat();
+        assert!(load(&*db, &db.folder, latin).await.unwrap_err().to_string().contains("UTF-8"));
+    }
     assert_eq!(db.all_pages(partition()).await, []);
 }
 

@@ -63,7 +63,7 @@ async fn a_refused_connection_means_not_applied() {
     let store = DynamoDb::emulator(&format!("http://{}", socket.local_addr().unwrap()));
     let error = store.write(increment("a").into()).await.unwrap_err();
     assert!(matches!(&error, Error::Unavailable(cause) if cause.contains("refused")), "{error:?}");
-    let warnings = leadkey_ops::check(&store, &[things()]).await.unwrap();
+    let warnings = leadkey_ops::check(&store, &[things().into()]).await.unwrap();
     assert!(warnings[0].starts_with("the tables were not checked"), "{warnings:?}");
 }
 

@@ -1,11 +1,15 @@
 //! Creating tables, and bringing them up to a schema.
 
-use leadkey_ops::{apply, check};
+use leadkey_ops::{Wanted, apply};
 
 use super::*;
 
 fn expiring() -> TableDefinition {
     TableDefinition { ttl_attribute: Some("expires".into()), ..things() }
+}
+
+async fn check(admin: &dyn TableAdmin, tables: &[TableDefinition]) -> leadkey_ops::Result<Vec<String>> {
+    leadkey_ops::check(admin, &Vec::from_iter(tables.iter().cloned().map(Wanted::from))).await
 }
 
 impl Db {

@@ -62,7 +62,7 @@ fn load(stage: &Stage, path: &Path) -> Option<u64> {
         Err(error @ leadkey_ops::Error::Store { .. }) => {
             panic!("the store refused what the check had passed: {error}")
         }
-        loaded => loaded.ok(),
+        loaded => loaded.ok().map(|loaded| loaded.items),
     }
 }
 

@@ -9,7 +9,7 @@ use leadkey_grpc::dev::{Signer, is_loopback};
 use leadkey_schema::check_tenant;
 use tokio::signal::unix::SignalKind;
 
-use crate::config::{Backend, Config, DEFAULT_ADMIN, DEFAULT_GRPC};
+use crate::config::{Backend, Config, DEFAULT_ADMIN, DEFAULT_GRPC, Emulator};
 use crate::project::Project;
 use crate::reload::Reloader;
 use crate::sidecar::Sidecar;
@@ -35,7 +35,13 @@ pub struct Arguments {
     /// The address of the console, /healthz, /readyz and /metrics [default: 127.0.0.1:7071, or a free port when --listen is given]
     #[arg(long, value_name = "ADDRESS", value_parser = parse_loopback)]
     admin: Option<Address>,
-    /// Keep the data in this folder [default: discard it on exit]
+    /// Serve from the DynamoDB emulator at this URL, on loopback, in place of the embedded engine
+    #[arg(long, value_name = "URL", value_parser = parse_endpoint, requires = "files", conflicts_with_all = ["loads", "simulate"])]
+    endpoint: Option<String>,
+    /// The Region of the emulator's tables [default: AWS_REGION, else AWS_DEFAULT_REGION, else us-east-1]
+    #[arg(long, requires = "endpoint")]
+    region: Option<String>,
+    /// Keep the data in this folder; with --endpoint, only the objects of large values [default: discard it on exit]
     #[arg(long, value_name = "FOLDER", requires = "files")]
     data: Option<PathBuf>,
     /// Load items, in DynamoDB JSON, before serving
@@ -51,6 +57,14 @@ fn parse_loopback(text: &str) -> Result<Address> {
     let is_local = matches!(address, Address::Unix(_)) || is_loopback(text);
     ensure!(is_local, "`dev` signs a token for anyone who asks, so it listens only on loopback");
     Ok(address)
+}
+
+fn parse_endpoint(text: &str) -> Result<String> {
+    let url = reqwest::Url::parse(text).ok().filter(|url| url.scheme() == "http");
+    let url = url.context("write a URL such as http://127.0.0.1:8000")?;
+    let is_local = url.host_str().is_some_and(is_loopback);
+    ensure!(is_local, "`dev` lets anyone who asks act as any tenant, so it uses only an emulator on loopback");
+    Ok(url.as_str().trim_end_matches('/').into())
 }
 
 pub fn parse_load(text: &str) -> Result<(String, PathBuf)> {
@@ -70,14 +84,17 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             project.load_items(&wiring.backend, table, None, file).await?;
         }
         // An unchanged schema is no reason to skip it: `load`, `restore` or `serve` may have written the data since.
-        if arguments.data.is_some() || !arguments.loads.is_empty() {
+        if arguments.endpoint.is_none() && (arguments.data.is_some() || !arguments.loads.is_empty()) {
             crate::dev_data::backfill(project, wiring).await?;
         }
         Ok(())
     };
     let sidecar = Sidecar::start(project, Some(DevIssuer::random()), prepare).await?;
     let calls = if arguments.files.is_empty() { Tour::bundled()?.begin(&sidecar).await? } else { tour::hint(&sidecar) };
-    let data = arguments.data.as_ref().map_or("discarded on exit".into(), |folder| folder.display().to_string());
+    let data = match arguments.emulator() {
+        Some(emulator) => format!("the emulator at {}, in {}", emulator.endpoint, emulator.region),
+        None => arguments.data.as_ref().map_or("discarded on exit".into(), |folder| folder.display().to_string()),
+    };
     super::print(format_args!("grpc:  {}\nadmin: {}\ndata:  {data}\n{calls}", sidecar.grpc, sidecar.http.admin))?;
     if let Some(seed) = arguments.simulate {
         let data = arguments.data(scratch.path());
@@ -95,11 +112,23 @@ impl Arguments {
         self.data.clone().unwrap_or_else(|| scratch.join("data"))
     }
 
+    /// Some emulators keep each Region's tables apart, so the default is the Region that other code here would use.
+    fn emulator(&self) -> Option<Emulator> {
+        let from_environment = ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().flat_map(std::env::var);
+        let region = self.region.clone().into_iter().chain(from_environment).find(|region| !region.is_empty());
+        let region = region.unwrap_or_else(|| "us-east-1".into());
+        Some(Emulator { endpoint: self.endpoint.clone()?, region, data: self.data.clone() })
+    }
+
     fn project(&self, scratch: PathBuf, stamps: &mut Stamps) -> Result<Project> {
         let mut config = Config::default();
         let simulation = self.simulate.map(|seed| Simulation { seed, ..Simulation::default() });
-        config.store =
-            Some(Backend::Embedded(self.data(&scratch), leadkey_engine::Settings { simulation, ..Default::default() }));
+        config.store = Some(match self.emulator() {
+            Some(emulator) => Backend::Emulator(emulator),
+            None => {
+                Backend::Embedded(self.data(&scratch), leadkey_engine::Settings { simulation, ..Default::default() })
+            }
+        });
         config.base = scratch;
         let admin = if self.listen == config.listen.grpc { DEFAULT_ADMIN } else { "127.0.0.1:0" };
         config.listen.admin = self.admin.clone().unwrap_or(Address::Tcp(admin.into()));

@@ -10,7 +10,7 @@ use crate::job::{JobArguments, Writes};
 pub struct Arguments {
     #[command(flatten)]
     table: TableArguments,
-    /// DynamoDB JSON, as an array or one item a line; or the folder of an export
+    /// Items in DynamoDB JSON, the output of `aws dynamodb scan`, a `batch-write-item` file, or the folder of an export
     #[arg(value_name = "FILE")]
     items: PathBuf,
     #[command(flatten)]
@@ -34,7 +34,8 @@ pub async fn run(Arguments { table: TableArguments { table, tenant }, items, wri
     let definition = project.describe(&backend, &table, tenant.as_deref()).await?;
     let command = json!(["load", definition.name, std::path::absolute(&items)?.to_string_lossy()]);
     let load = async |job: &Job<'_>| leadkey_ops::load(job, &definition, &items).await;
-    let (count, usage) =
+    let (loaded, usage) =
         job.run((&project, &backend), command, Limits { read: None, write: writes.write }, load).await?;
-    job.print(json!({"items": count}), &usage, format_args!("Loaded {count} items into `{table}`."))
+    loaded.warnings.iter().for_each(crate::progress::note);
+    job.print(&loaded, &usage, format_args!("Loaded {} items into `{table}`.", loaded.items))
 }

@@ -28,7 +28,7 @@ use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Serve a schema on the embedded engine with development tokens, and reload it on save
+    /// Serve a schema with development tokens, on the embedded engine or an emulator, and reload it on save
     Dev(dev::Arguments),
     /// Serve a configuration until SIGTERM
     Serve(serve::Arguments),

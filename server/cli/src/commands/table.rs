@@ -1,12 +1,15 @@
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use leadkey_blobs::Bucket;
-use leadkey_ops::{Iam, Plan, Role, Step, Wanted};
+use leadkey_ops::{Blueprint, Iam, Plan, Role, Step, Wanted};
 use serde_json::json;
 
 use super::print;
 use crate::backend::Backend;
 use crate::config::{self, ConfigFile};
+use crate::progress::note;
 use crate::project::Project;
+
+const IF_NEW: &str = "If none of the tables exists yet, --new prints them without reading any.";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -30,9 +33,9 @@ pub enum Command {
         json: bool,
     },
     /// Print the tables as Terraform resources
-    Terraform(Tables),
+    Terraform(Printing),
     /// Print the tables as a CloudFormation template
-    Cloudformation(Tables),
+    Cloudformation(Printing),
     /// Print an IAM policy that allows what Leadkey sends, and no more
     Iam {
         #[command(flatten)]
@@ -68,6 +71,24 @@ pub struct Tables {
     /// A tenant whose tables to include, where [tables] gives each its own; repeat it for more
     #[arg(long = "tenant", value_name = "TENANT")]
     tenants: Vec<String>,
+    /// Only Leadkey's own tables, of receipts and unique markers, and any that --table names
+    #[arg(long)]
+    own: bool,
+    /// Only this table, by its name in the schema or its deployed name; repeat it for more
+    #[arg(long = "table", value_name = "TABLE")]
+    chosen: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Printing {
+    #[command(flatten)]
+    tables: Tables,
+    /// Do not read the deployed tables, since none exists yet. The result could harm one that does
+    #[arg(long)]
+    new: bool,
+    /// Print the tables even where that removes a protection, lowers a capacity, or lets existing items expire
+    #[arg(long, conflicts_with = "new")]
+    allow_weakening: bool,
 }
 
 pub async fn run(command: Command) -> Result<()> {
@@ -82,26 +103,19 @@ pub async fn run(command: Command) -> Result<()> {
         }
         Command::Apply { tables, allow_weakening, json } => {
             let (backend, plan) = tables.plan().await?;
-            let weakening = Vec::from_iter(plan.steps.iter().filter(|step| step.weakens).map(Step::to_string));
-            ensure!(
-                allow_weakening || weakening.is_empty(),
-                "nothing was changed, as these steps need --allow-weakening:\n  {}",
-                weakening.join("\n  ")
-            );
-            let announce = |step: &Step| if json { crate::progress::note(step) } else { drop(print(explained(step))) };
+            if !allow_weakening {
+                refuse_weakening(&plan, "changed")?;
+            }
+            let announce = |step: &Step| if json { note(step) } else { drop(print(explained(step))) };
             tokio::select! {
                 applied = plan.apply(&*backend.admin, announce) => applied?,
                 never = crate::progress::heartbeat() => match never {},
             }
             if json { print_json(&plan) } else { finish(&plan, "Done.") }
         }
-        Command::Terraform(tables) => {
-            let (project, wanted) = tables.read_for_printing()?;
-            print(leadkey_ops::terraform(&wanted, project.config.region())?.trim_end())
-        }
-        Command::Cloudformation(tables) => {
-            let (project, wanted) = tables.read_for_printing()?;
-            print(format_args!("{:#}", leadkey_ops::cloudformation(&wanted, project.config.region())?))
+        Command::Terraform(printing) => print(leadkey_ops::terraform(&printing.blueprints().await?)?.trim_end()),
+        Command::Cloudformation(printing) => {
+            print(format_args!("{:#}", leadkey_ops::cloudformation(&printing.blueprints().await?)?))
         }
         Command::Iam { file, holder, account } => {
             print_policy(&Project::read(&file, &mut Default::default())?, holder, account)
@@ -141,31 +155,76 @@ impl Tables {
             project.schema.table_definitions().into_iter().find(|it| project.names.is_per_tenant(&it.name));
         match (per_tenant, self.tenants.is_empty()) {
             (Some(table), true) => {
-                crate::progress::note(format_args!("Each tenant has its own `{}`: --tenant includes it.", table.name));
+                note(format_args!("Each tenant has its own `{}`: --tenant includes it.", table.name));
             }
             (None, false) => bail!("no name in [tables] holds {{tenant}}: leave out --tenant"),
             _ => {}
         }
-        let wanted = project.wanted(&self.tenants)?;
-        Ok((project, wanted))
-    }
-
-    fn read_for_printing(&self) -> Result<(Project, Vec<Wanted>)> {
-        let (project, wanted) = self.read()?;
-        ensure!(!wanted.is_empty(), "there is no table to print: name a tenant with --tenant");
+        let chosen = self.chosen.iter().map(|table| project.logical_table(table, None)).collect::<Result<Vec<_>>>()?;
+        let mut wanted = project.wanted(&self.tenants)?;
+        if self.own || !chosen.is_empty() {
+            let is_chosen = |deployed: &str| chosen.iter().any(|name| name == project.names.logical(deployed));
+            wanted.retain(|table| self.own && table.is_own || is_chosen(&table.definition.name));
+        }
         Ok((project, wanted))
     }
 
     async fn plan(&self) -> Result<(Backend, Plan)> {
         let (project, wanted) = self.read()?;
         let backend = Backend::attach(&project.config).await?;
-        let mut plan = Plan::new(&*backend.admin, &wanted).await?;
-        // Only Leadkey reads the engine, and it hides expired items in any case.
-        if backend.dynamodb.is_some() {
-            plan.weigh_expiry(&*backend.store).await?;
-        }
+        let plan = plan(&backend, &wanted).await?;
         Ok((backend, plan))
     }
+}
+
+impl Printing {
+    async fn blueprints(&self) -> Result<Vec<Blueprint>> {
+        let (Project { config, .. }, wanted) = self.tables.read()?;
+        if wanted.is_empty() {
+            let why = if self.tables.own { "the schema has no writes" } else { "name a tenant with --tenant" };
+            bail!("there is no table to print: {why}");
+        }
+        if self.new {
+            return Ok(wanted.iter().map(|table| Blueprint::of_new(table, config.region())).collect());
+        }
+        let is_dynamodb = matches!(config.store, Some(config::Backend::DynamoDb(_)));
+        ensure!(is_dynamodb, "the backend is not DynamoDB, so the deployed tables cannot be read. {IF_NEW}");
+        let backend = Backend::attach(&config).await.map_err(|error| anyhow!("{error:#}\n{IF_NEW}"))?;
+        let plan = plan(&backend, &wanted).await.map_err(|error| match error {
+            leadkey_ops::Error::Store { .. } => anyhow!("{error}\n{IF_NEW}"),
+            _ => error.into(),
+        })?;
+        if !self.allow_weakening {
+            refuse_weakening(&plan, "printed")?;
+        }
+        let mut blueprints = Vec::new();
+        for table in &wanted {
+            let deployed = Blueprint::of_deployed(&*backend.admin, table).await?;
+            blueprints.push(deployed.unwrap_or_else(|| Blueprint::of_new(table, config.region())));
+        }
+        plan.steps.iter().for_each(|step| note(format_args!("Deploying this would {step}")));
+        plan.kept.iter().for_each(note);
+        Ok(blueprints)
+    }
+}
+
+async fn plan(backend: &Backend, wanted: &[Wanted]) -> leadkey_ops::Result<Plan> {
+    let mut plan = Plan::new(&*backend.admin, wanted).await?;
+    // Only Leadkey reads the engine, and it hides expired items in any case.
+    if backend.dynamodb.is_some() {
+        plan.weigh_expiry(&*backend.store).await?;
+    }
+    Ok(plan)
+}
+
+fn refuse_weakening(plan: &Plan, done: &str) -> Result<()> {
+    let weakening = Vec::from_iter(plan.steps.iter().filter(|step| step.weakens).map(Step::to_string));
+    ensure!(
+        weakening.is_empty(),
+        "nothing was {done}, as these steps need --allow-weakening:\n  {}",
+        weakening.join("\n  ")
+    );
+    Ok(())
 }
 
 fn explained(step: &Step) -> String {

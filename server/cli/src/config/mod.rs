@@ -16,7 +16,7 @@ use leadkey_cache as cache;
 use leadkey_feed as feed;
 use leadkey_grpc::{Address, Limits};
 use leadkey_schema::Schema;
-pub use sections::{Backend, DEFAULT_ADMIN, DEFAULT_GRPC, Listen};
+pub use sections::{Backend, DEFAULT_ADMIN, DEFAULT_GRPC, Emulator, Listen};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use toml::Spanned;

@@ -63,6 +63,16 @@ impl Default for Shutdown {
 pub enum Backend {
     Embedded(PathBuf, leadkey_engine::Settings),
     DynamoDb(leadkey_dynamodb::Settings),
+    /// Only `leadkey dev --endpoint` has one.
+    Emulator(Emulator),
+}
+
+#[derive(Clone)]
+pub struct Emulator {
+    pub endpoint: String,
+    pub region: String,
+    /// Where the objects of large values are kept, in place of S3.
+    pub data: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]

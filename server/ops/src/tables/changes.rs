@@ -23,7 +23,7 @@ impl<'a> Changes<'a> {
     }
 
     /// What a new table is created with.
-    pub fn of_new_table(Wanted { definition, provision }: &'a Wanted, home: Option<&str>) -> Self {
+    pub fn of_new_table(Wanted { definition, provision, .. }: &'a Wanted, home: Option<&str>) -> Self {
         let indexes = global_indexes(definition).map(|index| (index.clone(), Throughput::default())).collect();
         let mut new = Self::from(TableSettings { indexes, recovery_days: Some(0), ..Default::default() }, provision);
         new.change_shared(definition);
@@ -117,7 +117,7 @@ fn provisioned(provision: &Provision) -> Option<Units> {
 }
 
 /// DynamoDB refuses to create anything with less warm throughput than it would have anyway.
-fn drop_needless_warmth(Throughput { provisioned, warm, .. }: &mut Throughput) {
+pub fn drop_needless_warmth(Throughput { provisioned, warm, .. }: &mut Throughput) {
     let least = provisioned.unwrap_or(FIRST_WARM);
     let above = |units: u32, least| if units > least { units } else { 0 };
     *warm = Units { read: above(warm.read, least.read), write: above(warm.write, least.write) };

@@ -2,6 +2,7 @@
 
 mod changes;
 mod checked;
+mod emulator;
 mod plan;
 mod print;
 mod provision;
@@ -12,8 +13,9 @@ mod strong;
 use leadkey_store::{TableAdmin, TableDefinition};
 
 pub use self::checked::CheckedIndexes;
+pub use self::emulator::EmulatorTables;
 pub use self::plan::Plan;
-pub use self::print::{cloudformation, terraform};
+pub use self::print::{Blueprint, cloudformation, terraform};
 pub use self::provision::Provision;
 use self::step::Action;
 pub use self::step::Step;
@@ -24,6 +26,14 @@ use crate::{Error, Result};
 pub struct Wanted {
     pub definition: TableDefinition,
     pub provision: Provision,
+    /// It holds Leadkey's receipts or unique markers, and none of the schema's entities.
+    pub is_own: bool,
+}
+
+impl From<TableDefinition> for Wanted {
+    fn from(definition: TableDefinition) -> Self {
+        Self { definition, provision: Provision::default(), is_own: false }
+    }
 }
 
 /// Plans and applies with the default settings, announcing each step first, and counts the steps.
@@ -40,15 +50,21 @@ pub async fn apply(
 ///
 /// Tables that cannot be described are only a warning: an outage, or a role without `DescribeTable`, must not keep a
 /// sidecar from starting.
-pub async fn check(admin: &dyn TableAdmin, tables: &[TableDefinition]) -> Result<Vec<String>> {
-    let plan = match Plan::with(admin, None, &with_defaults(tables)).await {
+pub async fn check(admin: &dyn TableAdmin, tables: &[Wanted]) -> Result<Vec<String>> {
+    let shapes = with_defaults(tables.iter().map(|table| &table.definition));
+    let plan = match Plan::with(admin, None, &shapes).await {
         Err(error @ Error::Store { .. }) => return Ok(vec![format!("the tables were not checked: {error}")]),
         plan => plan?,
     };
     // Expired items are hidden whether or not the backend deletes them.
     let (optional, needed): (Vec<_>, Vec<_>) =
         plan.steps.iter().partition(|step| matches!(step.action, Action::EnableTtl { .. }));
-    let advice = |steps: Vec<&Step>| steps.iter().map(|step| format!("run `leadkey table apply` to {step}")).collect();
+    // Another tool may manage the schema's tables, and a plain `apply` would change their settings.
+    let advise = |step: &Step| {
+        let is_own = tables.iter().any(|table| table.is_own && table.definition.name == step.table);
+        format!("run `leadkey table apply{}` to {step}", if is_own { " --own" } else { "" })
+    };
+    let advice = |steps: Vec<&Step>| steps.into_iter().map(advise).collect();
     if needed.is_empty() { Ok(advice(optional)) } else { Err(Error::Mismatch(advice(needed))) }
 }
 
@@ -58,6 +74,6 @@ pub(crate) fn check_key(wanted: &TableDefinition, deployed: &TableDefinition) ->
     difference.map_or(Ok(()), |it| Err(Error::Mismatch(vec![format!("table `{}`: {it}", deployed.name)])))
 }
 
-fn with_defaults(tables: &[TableDefinition]) -> Vec<Wanted> {
-    tables.iter().map(|table| Wanted { definition: table.clone(), provision: Provision::default() }).collect()
+fn with_defaults<'a>(tables: impl IntoIterator<Item = &'a TableDefinition>) -> Vec<Wanted> {
+    tables.into_iter().cloned().map(Wanted::from).collect()
 }

@@ -64,32 +64,38 @@ impl Plan {
     pub async fn apply(&self, admin: &dyn TableAdmin, mut on_step: impl FnMut(&Step) + Send) -> Result<()> {
         for step in &self.steps {
             on_step(step);
-            let table = &step.table;
-            match (&step.action, admin.provisioner()) {
-                (Action::CreateTable { definition, settings: Some(settings), .. }, Some(provisioner)) => {
-                    provisioner.create_table_with(definition, settings).await
-                }
-                (Action::CreateTable { definition, .. }, _) => admin.create_table(definition).await,
-                (Action::AddIndex { index, throughput: Some(throughput) }, Some(provisioner)) => {
-                    provisioner.add_index_with(table, index, throughput).await
-                }
-                (Action::AddIndex { index, .. }, _) => admin.add_index(table, index).await,
-                (Action::EnableTtl { attribute }, _) => admin.enable_ttl(table, attribute).await,
-                (Action::Wait { .. }, Some(provisioner)) => provisioner.settle(table).await,
-                (Action::Change { change }, Some(provisioner)) => {
-                    provisioner.change(table, step.region.as_deref(), change).await
-                }
-                (_, None) => Err(StoreError::Invalid("this backend's tables have no settings".into())),
-            }
-            .map_err(|cause| Error::Store { action: step.to_string(), cause })?;
+            step.take(admin).await?;
         }
         Ok(())
     }
 }
 
+impl Step {
+    pub(super) async fn take(&self, admin: &dyn TableAdmin) -> Result<()> {
+        let table = &self.table;
+        match (&self.action, admin.provisioner()) {
+            (Action::CreateTable { definition, settings: Some(settings), .. }, Some(provisioner)) => {
+                provisioner.create_table_with(definition, settings).await
+            }
+            (Action::CreateTable { definition, .. }, _) => admin.create_table(definition).await,
+            (Action::AddIndex { index, throughput: Some(throughput) }, Some(provisioner)) => {
+                provisioner.add_index_with(table, index, throughput).await
+            }
+            (Action::AddIndex { index, .. }, _) => admin.add_index(table, index).await,
+            (Action::EnableTtl { attribute }, _) => admin.enable_ttl(table, attribute).await,
+            (Action::Wait { .. }, Some(provisioner)) => provisioner.settle(table).await,
+            (Action::Change { change }, Some(provisioner)) => {
+                provisioner.change(table, self.region.as_deref(), change).await
+            }
+            (_, None) => Err(StoreError::Invalid("this backend's tables have no settings".into())),
+        }
+        .map_err(|cause| Error::Store { action: self.to_string(), cause })
+    }
+}
+
 impl<'a> Planner<'a> {
     async fn plan(mut self, admin: &dyn TableAdmin) -> leadkey_store::Result<()> {
-        let Wanted { definition, provision } = self.wanted;
+        let Wanted { definition, provision, .. } = self.wanted;
         let home = self.provisioner.and_then(Provisioner::region);
         if let Err(problem) = provision.check_regions(home) {
             self.conflict(problem);
@@ -116,7 +122,7 @@ impl<'a> Planner<'a> {
 
     async fn change_settings(&mut self, home: Option<&str>) -> leadkey_store::Result<Option<Changes<'a>>> {
         let Some(provisioner) = self.provisioner else { return Ok(None) };
-        let Wanted { definition, provision } = self.wanted;
+        let Wanted { definition, provision, .. } = self.wanted;
         let mut deployed = provisioner.settings(self.name, None).await?;
         setting_conflicts(provision, &deployed, home).into_iter().for_each(|problem| self.conflict(problem));
         if let Some(reason) = deployed.busy.take() {

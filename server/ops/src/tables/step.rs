@@ -52,6 +52,10 @@ fn by_name<S: serde::Serializer>(index: &IndexDefinition, out: S) -> Result<S::O
 }
 
 impl Step {
+    pub(super) fn adds_stream(&self) -> bool {
+        matches!(self.action, Action::Change { change: SettingChange::Stream })
+    }
+
     /// What a new table comes with, a line each.
     pub fn details(&self) -> Vec<String> {
         let Action::CreateTable { definition, with, .. } = &self.action else { return Vec::new() };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Census, Ownership, Table, Tenant};
 use crate::export::Writer;
-use crate::item_file::ItemFile;
+use crate::item_file::{Entry, ItemFile};
 use crate::{Error, Exported, Job, Result, manifest};
 
 impl Tenant<'_> {
@@ -37,8 +37,8 @@ impl Tenant<'_> {
         let mut read = 0;
         for path in manifest::data_files(&export.folder)? {
             let mut file = ItemFile::open(&path)?;
-            while let Some((line, item)) = file.next_item()? {
-                if !matches!(self.ownership(table, &item), Ownership::Theirs(_)) {
+            while let Some(Entry { line, item, .. }) = file.next_entry()? {
+                if !item.is_some_and(|item| matches!(self.ownership(table, &item), Ownership::Theirs(_))) {
                     return Err(file.problem(line, "this item is not the tenant's".into()));
                 }
                 read += 1;

@@ -5,22 +5,17 @@ use leadkey_store::{IndexDefinition, KeySchema, Vector};
 use serde_json::{Map, Value, json};
 
 use super::{Blueprint, key_roles, projection_parts};
-use crate::{Error, Result, Wanted};
+use crate::{Error, Result};
 
-/// `region` is that of the stack, where it is known.
-pub fn cloudformation(tables: &[Wanted], region: Option<&str>) -> Result<Value> {
-    template(tables.iter().map(|table| Blueprint::new(table, region)))
-}
-
-pub(super) fn template<'a>(tables: impl IntoIterator<Item = Blueprint<'a>>) -> Result<Value> {
-    let resources = tables.into_iter().map(|table| {
+pub fn cloudformation(tables: &[Blueprint]) -> Result<Value> {
+    let resources = tables.iter().map(|table| {
         let (kind, own) =
-            if table.is_replicated() { ("GlobalTable", replicated(&table)) } else { ("Table", regional(&table)) };
+            if table.is_replicated() { ("GlobalTable", replicated(table)) } else { ("Table", regional(table)) };
         let resource = json!({
             "Type": format!("AWS::DynamoDB::{kind}"),
             "DeletionPolicy": "Retain",
             "UpdateReplacePolicy": "Retain",
-            "Properties": merged([shape(&table), own]),
+            "Properties": merged([shape(table), own]),
         });
         // CloudFormation has no way to escape it.
         if resource.to_string().contains("{{resolve:") {
@@ -36,7 +31,7 @@ pub(super) fn template<'a>(tables: impl IntoIterator<Item = Blueprint<'a>>) -> R
 }
 
 /// What the two kinds of resource spell alike.
-fn shape(table: &Blueprint<'_>) -> Value {
+fn shape(table: &Blueprint) -> Value {
     let Blueprint { definition, settings, .. } = table;
     let attributes =
         table.attributes().into_iter().map(|(name, kind)| json!({"AttributeName": name, "AttributeType": kind}));
@@ -53,7 +48,7 @@ fn shape(table: &Blueprint<'_>) -> Value {
     })
 }
 
-fn regional(table: &Blueprint<'_>) -> Value {
+fn regional(table: &Blueprint) -> Value {
     let throughput = |Throughput { provisioned, maximum, warm: units }| {
         json!({
             "ProvisionedThroughput": provisioned.map(|it| json!({"ReadCapacityUnits": it.read, "WriteCapacityUnits": it.write})),
@@ -67,13 +62,13 @@ fn regional(table: &Blueprint<'_>) -> Value {
     merged([throughput(table.settings.throughput), in_each_region(table), rest])
 }
 
-fn replicated(table: &Blueprint<'_>) -> Value {
+fn replicated(table: &Blueprint) -> Value {
     let Blueprint { settings, home, replication, .. } = table;
     let writes = |it: Throughput| json!({"WriteOnDemandThroughputSettings": {"MaxWriteRequestUnits": if_set(it.maximum.write)}, "WarmThroughput": warm(it.warm)});
     let reads =
         |it: Throughput| json!({"ReadOnDemandThroughputSettings": {"MaxReadRequestUnits": if_set(it.maximum.read)}});
     let others = replication.replicas.iter().map(|(region, key)| (Some(region.as_str()), key));
-    let replicas = [(*home, &settings.kms_key)].into_iter().chain(others).map(|(region, key)| {
+    let replicas = [(home.as_deref(), &settings.kms_key)].into_iter().chain(others).map(|(region, key)| {
         let indexes = global_indexes(table, |index| json!({"IndexName": index.name}), reads);
         let own =
             json!({"Region": region, "SSESpecification": {"KMSMasterKeyId": key}, "GlobalSecondaryIndexes": indexes});
@@ -89,7 +84,7 @@ fn replicated(table: &Blueprint<'_>) -> Value {
     merged([writes(settings.throughput), rest])
 }
 
-fn in_each_region(table: &Blueprint<'_>) -> Value {
+fn in_each_region(table: &Blueprint) -> Value {
     let days = table.recovery_days();
     json!({
         "TableClass": table.settings.class.name(),
@@ -99,7 +94,7 @@ fn in_each_region(table: &Blueprint<'_>) -> Value {
 }
 
 fn global_indexes(
-    table: &Blueprint<'_>,
+    table: &Blueprint,
     shape: fn(&IndexDefinition) -> Value,
     throughput: impl Fn(Throughput) -> Value,
 ) -> Value {

@@ -3,39 +3,47 @@
 use leadkey_store::IndexDefinition;
 use leadkey_store::settings::{Throughput, Units};
 
+use super::blueprint::{Existing, has_vector_index};
 use super::hcl::{Block, literal, quoted};
 use super::{Blueprint, cloudformation, key_roles, projection_parts};
-use crate::{Result, Wanted};
+use crate::{Error, Result};
 
 const HEADING: &str =
     "# The tables of a Leadkey schema, from `leadkey table terraform`. For the AWS provider 6.46 or later.\n";
 const WHY_A_STACK: &str = "# `aws_dynamodb_table` has no vector indexes, so CloudFormation holds this table.\n";
+const VECTORS_DIFFER: &str = "only one of it and the schema has a vector index, and Terraform holds a table that has one \
+                              as another kind of resource; leave it out with --table or --own";
 
-pub fn terraform(tables: &[Wanted], region: Option<&str>) -> Result<String> {
-    let resources = tables.iter().map(|table| Blueprint::new(table, region)).map(|table| {
-        Ok(match table.definition.indexes.iter().any(|index| index.vector.is_some()) {
+pub fn terraform(tables: &[Blueprint]) -> Result<String> {
+    let mut text = HEADING.to_owned();
+    for table in tables {
+        // The other kind of resource would destroy the one that Terraform holds now.
+        if table.existing.as_ref().is_some_and(|existing| existing.differs_in_vectors) {
+            return Err(Error::would_harm(&table.definition.name, VECTORS_DIFFER));
+        }
+        text += &match has_vector_index(&table.definition) {
             true => format!("\n{WHY_A_STACK}{}", stack(table)?),
-            false => format!("\n{}", dynamodb_table(&table)),
-        })
-    });
-    [Ok(HEADING.to_owned())].into_iter().chain(resources).collect()
+            false => format!("\n{}", dynamodb_table(table)),
+        };
+    }
+    Ok(text)
 }
 
-fn resource(kind: &str, table: &Blueprint<'_>, name: &str) -> Block {
+fn resource(kind: &str, table: &Blueprint, name: &str) -> Block {
     let deployed = table.definition.name.as_str();
     let is_label = !deployed.contains('.') && deployed.starts_with(|first: char| first.is_ascii_alphabetic());
     let label = if is_label { deployed.into() } else { table.identifier() };
     let block = Block::new(format!("resource \"{kind}\" \"{label}\"")).text("name", name);
-    block.text("region", if table.is_replicated() { table.home } else { None })
+    block.text("region", if table.is_replicated() { table.home.as_deref() } else { None })
 }
 
-fn stack(table: Blueprint<'_>) -> Result<Block> {
-    let resource = resource("aws_cloudformation_stack", &table, &table.identifier());
-    let template = literal(&format!("{:#}", cloudformation::template([table])?)).replace('\n', "\n    ");
+fn stack(table: &Blueprint) -> Result<Block> {
+    let resource = resource("aws_cloudformation_stack", table, &table.identifier());
+    let template = literal(&format!("{:#}", cloudformation(std::slice::from_ref(table))?)).replace('\n', "\n    ");
     Ok(resource.set("template_body", Some(format!("<<-TEMPLATE\n    {template}\n  TEMPLATE"))))
 }
 
-fn dynamodb_table(table: &Blueprint<'_>) -> Block {
+fn dynamodb_table(table: &Blueprint) -> Block {
     let Blueprint { definition, settings, replication, .. } = table;
     let attribute = |(name, kind): (&leadkey_store::Text, &str)| {
         Block::new("attribute").text("name", name.as_str()).text("type", kind)
@@ -63,9 +71,16 @@ fn dynamodb_table(table: &Blueprint<'_>) -> Block {
         .with([enabled("point_in_time_recovery", days.is_some()).set("recovery_period_in_days", days)])
         .with(key.into_iter().chain(replicas))
         .with([Block::new("global_table_witness").text("region_name", replication.witness.as_deref())])
+        .with(table.existing.as_ref().map(lifecycle))
 }
 
-fn index(table: &Blueprint<'_>, index: &IndexDefinition) -> Block {
+/// Terraform removes the tags that a resource does not list, and would undo what auto scaling does.
+fn lifecycle(existing: &Existing) -> Block {
+    let ignored = if existing.has_unmanaged_units { "[tags, read_capacity, write_capacity]" } else { "[tags]" };
+    Block::new("lifecycle").set("ignore_changes", Some(ignored))
+}
+
+fn index(table: &Blueprint, index: &IndexDefinition) -> Block {
     let (kind, names) = projection_parts(&index.projection);
     let names = names.map(|names| format!("[{}]", Vec::from_iter(names.iter().map(|name| quoted(name))).join(", ")));
     let block = Block::new(if index.local { "local_secondary_index" } else { "global_secondary_index" });

@@ -1,14 +1,16 @@
 //! Putting a file of items, or an export, into a table.
 
+mod source;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use leadkey_store::limits::BATCH_PUT_ITEMS;
-use leadkey_store::{Item, TableDefinition, capacity, validate_item};
+use leadkey_store::{TableDefinition, capacity};
 use serde::{Deserialize, Serialize};
 
-use crate::item_file::ItemFile;
+use self::source::Source;
 use crate::job::each_at_once;
 use crate::objects::{Copied, Direction};
 use crate::{Error, Job, Result, manifest};
@@ -28,12 +30,20 @@ struct Loading {
     copied: Copied,
 }
 
+#[derive(Debug, Serialize)]
+pub struct Loaded {
+    pub items: u64,
+    /// What the file shows to be missing from it, or has for other tables.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
 /// Puts every item of a file, or of an export in DynamoDB's S3 layout, replacing any with the same key, and counts
 /// them. Of two with one key the later stays.
 ///
 /// A bad item anywhere in a regular file stops the load before its first write. A pipe can be read only once, so there
 /// the items before the bad one may have been written.
-pub async fn load(job: &Job<'_>, table: &TableDefinition, path: &Path) -> Result<u64> {
+pub async fn load(job: &Job<'_>, table: &TableDefinition, path: &Path) -> Result<Loaded> {
     let paths = if manifest::is_export(path) { manifest::data_files(path)? } else { vec![path.into()] };
     let stamp = |path: &PathBuf| {
         let file = path.metadata().ok().filter(|file| file.is_file())?;
@@ -56,19 +66,20 @@ pub async fn load(job: &Job<'_>, table: &TableDefinition, path: &Path) -> Result
             (format!("loading `{}`", table.name), loading.done, loading.total);
     });
     let export = manifest::is_export(path).then(|| manifest::locate(path)).transpose()?;
+    let mut warnings = Vec::new();
     while let Some(path) = paths.get(loading.file) {
-        load_file(job, table, path, export.as_deref(), &mut loading).await?;
+        warnings.extend(load_file(job, table, path, export.as_deref(), &mut loading).await?);
         (loading.file, loading.done_in_file) = (loading.file + 1, 0);
     }
-    loading.copied.check_whole().map(|()| loading.done)
+    loading.copied.check_whole().map(|()| Loaded { items: loading.done, warnings })
 }
 
 fn check(job: &Job<'_>, table: &TableDefinition, paths: &[PathBuf]) -> Result<u64> {
     job.advance(|progress| progress.doing = "checking".into());
     let mut checked = 0;
     for path in paths {
-        let mut file = ItemFile::open(path)?;
-        while next_valid(&mut file, table)?.is_some() {
+        let mut file = Source::open(path, table)?;
+        while file.next_item()?.is_some() {
             checked += 1;
             job.advance(|progress| progress.items = checked);
         }
@@ -76,14 +87,15 @@ fn check(job: &Job<'_>, table: &TableDefinition, paths: &[PathBuf]) -> Result<u6
     Ok(checked)
 }
 
+/// Gives the warnings about the file.
 async fn load_file(
     job: &Job<'_>,
     table: &TableDefinition,
     path: &Path,
     export: Option<&Path>,
     loading: &mut Loading,
-) -> Result<()> {
-    let mut file = ItemFile::open(path)?;
+) -> Result<Vec<String>> {
+    let mut file = Source::open(path, table)?;
     (0..loading.done_in_file).try_for_each(|_| file.next_item().map(drop))?;
     let units_per_second = job.write_rate(&table.name).await;
     let units_per_second = units_per_second.map_err(Error::store(format_args!("describe table `{}`", table.name)))?;
@@ -92,7 +104,7 @@ async fn load_file(
         while round.len() < ROUND_ITEMS
             && bytes < ROUND_BYTES
             && units < units_per_second
-            && let Some((line, item)) = next_valid(&mut file, table)?
+            && let Some((line, item)) = file.next_item()?
         {
             count += 1;
             bytes += item.size();
@@ -100,7 +112,7 @@ async fn load_file(
             lines = Some((lines.map_or(line, |(first, _)| first), line));
             round.insert(table.key.of(&item), item);
         }
-        let Some((first, last)) = lines else { return Ok(()) };
+        let Some((first, last)) = lines else { return Ok(file.warnings()) };
         let (items, units_each) = (Vec::from_iter(round.into_values()), units / count as f64);
         if let Some(export) = export {
             loading.copied.copy(job, Direction::Load, (&table.name, export), items.iter()).await?;
@@ -116,12 +128,4 @@ async fn load_file(
             job.save_if_due(loading)?;
         }
     }
-}
-
-fn next_valid(file: &mut ItemFile, table: &TableDefinition) -> Result<Option<(usize, Item)>> {
-    let next = file.next_item()?;
-    if let Some((line, item)) = &next {
-        validate_item(table, item).map_err(|error| file.problem(*line, error.to_string()))?;
-    }
-    Ok(next)
 }
