@@ -53,4 +53,6 @@ fn a_load_says_what_its_file_lacks_and_what_it_left_out() {
         assert!(warning.map_or(loaded.stderr.is_empty(), |warning| loaded.stderr.contains(warning)), "{loaded:?}");
         assert!(loaded.ok().contains("Loaded 1 "));
     }
+    let empty = shop.run(&["load", "--table", "shop", shop.write("items.json", "").to_str().unwrap()]);
+    assert!(empty.stderr.contains("items.json has no items"), "{empty:?}");
 }

@@ -91,7 +91,7 @@ async fn an_item_whose_attributes_are_named_like_an_envelopes_members_is_an_item
         // The longer one is not all in the first read of the file.
         for length in [1, 300_000] {
             let request: Item = serde_json::from_value(json!({"PutRequest": {"S": "x".repeat(length)}})).unwrap();
-            let item = thing("a", [(name, Value::L(vec![Value::M(request)].into()))]);
+            let item = thing("a", [(name, Value::L(vec![Value::M(request)]))]);
             assert_eq!(load(&*db, &db.folder, json!(item).to_string()).await.unwrap(), 1);
             assert!(db.stored("a").await == Some(item), "{name}");
         }

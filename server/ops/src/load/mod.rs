@@ -71,6 +71,10 @@ pub async fn load(job: &Job<'_>, table: &TableDefinition, path: &Path) -> Result
         warnings.extend(load_file(job, table, path, export.as_deref(), &mut loading).await?);
         (loading.file, loading.done_in_file) = (loading.file + 1, 0);
     }
+    // A command that fails leaves an empty file where its output was sent.
+    if loading.done == 0 {
+        warnings.push(format!("{} has no items", path.display()));
+    }
     loading.copied.check_whole().map(|()| Loaded { items: loading.done, warnings })
 }
 
