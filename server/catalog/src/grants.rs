@@ -1,7 +1,7 @@
 //! What the schema lets one tenant reach, for a backend that enforces the boundary a second time.
 
 use leadkey_schema::template::Template;
-use leadkey_schema::{Method, Operation, Schema, Tenancy};
+use leadkey_schema::{Entity, Method, Operation, Schema, Tenancy};
 use leadkey_store::{Grant, Text};
 
 use crate::{Access, AccessKind, TableNames, accesses};
@@ -44,7 +44,7 @@ pub fn grants(schema: &Schema, tables: &TableNames, tenant: &str) -> Vec<Grant> 
                     let keys = [(index, entity.key_in(method.operation.index())), (None, Some(&entity.key))];
                     for (index, key) in keys {
                         let template = key.and_then(|key| key.partition.first());
-                        if let Some(partition) = template.and_then(|it| literals(it, entity.tenancy, tenant)) {
+                        if let Some(partition) = template.and_then(|it| literals(it, entity, tenant)) {
                             grant(table, index.cloned(), writable, partition);
                         }
                     }
@@ -57,14 +57,15 @@ pub fn grants(schema: &Schema, tables: &TableNames, tenant: &str) -> Vec<Grant> 
 
 /// The text of a key that is known once the tenant is, split where other fields stand. `None` where the tenant
 /// can be in no such key.
-fn literals(template: &Template, tenancy: Tenancy, tenant: &str) -> Option<Vec<String>> {
+fn literals(template: &Template, entity: &Entity, tenant: &str) -> Option<Vec<String>> {
     let (mut literals, mut known) = (Vec::new(), template.prefix.to_string());
     for slot in &template.slots {
-        let is_tenant = slot.field.is_some_and(|field| tenancy == Tenancy::Owned(field));
-        if !is_tenant {
-            literals.push(std::mem::take(&mut known));
-        } else if slot.write_stored(Some(&tenant.into()), &mut known).is_err() {
-            return None;
+        match slot.field.filter(|field| entity.tenancy == Tenancy::Owned(*field)) {
+            None => literals.push(std::mem::take(&mut known)),
+            Some(_) if template.whole().is_some() => known.push_str(tenant),
+            Some(field) => {
+                slot.write_stored(Some(&entity.fields[field].stored_tenant(tenant).ok()?), &mut known).ok()?
+            }
         }
         known.push_str(&slot.suffix);
     }

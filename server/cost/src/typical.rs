@@ -80,7 +80,7 @@ impl Typical {
     /// The stored item at a key, in a state that meets a condition.
     pub fn at(&self, schema: &Schema, entity: &Entity, key: &Item, condition: &Predicate) -> Option<Item> {
         let mut in_key = key.clone();
-        entity.hydrate(&mut in_key, &entity.match_key(key)?).ok()?;
+        entity.hydrate(schema, &mut in_key, &entity.match_key(key)?).ok()?;
         let mut record = self.old.clone();
         satisfy(condition, &mut record);
         let record = record.into_iter().chain(in_key).collect();

@@ -11,6 +11,7 @@ use leadkey_planner::{
     Commit, Generator, Instance, Invocation, Items, Next, Reads, Returned, Transaction, Unpacked, digest, respond,
 };
 use leadkey_schema::expr::{Expr, Predicate};
+use leadkey_schema::types::IdFormat;
 use leadkey_schema::types::{ScopeSet, Type};
 use leadkey_schema::{Method, Operation, Schema, Step, Verb};
 use leadkey_store::{Error as StoreError, Item, Kind, Segment, TableDefinition, Text, Value, clock};
@@ -231,8 +232,9 @@ fn merge(held: &mut Value, more: Value) {
 struct Counter(u32);
 
 impl Generator for Counter {
-    fn unique_id(&mut self) -> Text {
-        format!("{:Z>26}", self.random()).into()
+    fn unique_id(&mut self, format: IdFormat) -> Text {
+        let length = if format == IdFormat::Ulid { 26 } else { 36 };
+        format!("{:Z>length$}", self.random()).into()
     }
 
     fn random(&mut self) -> u32 {

@@ -11,8 +11,6 @@ use crate::format::Cause;
 use crate::format::key::{self, Key};
 use crate::write::{Commit, GROUP_BYTES, Replacement, Stored, Turn};
 
-/// DynamoDB ignores times further back than five years, which are more likely mistakes than deadlines.
-const OLDEST_SECONDS: u64 = 5 * 365 * 24 * 3600;
 const ITEMS_A_STEP: usize = 256;
 
 /// The first whole second at which the item has expired.
@@ -27,7 +25,7 @@ impl Core {
         for table in catalog.tables() {
             let Some((_, expiry)) = table.expiry() else { continue };
             let edge = |seconds| key::expiry_row(expiry.space, seconds, &[]);
-            let mut due = edge(now.saturating_sub(OLDEST_SECONDS))..edge(now + 1);
+            let mut due = edge(now.saturating_sub(leadkey_store::limits::TTL_AGE_SECONDS))..edge(now + 1);
             loop {
                 let (view, keys) = (self.view()?, due.clone());
                 let step = move || view.rows(keys).take(ITEMS_A_STEP).map(|row| Ok(row?.0.to_vec())).collect();

@@ -1,7 +1,7 @@
 //! An item in a change, with its entity and owner.
 
 use leadkey_error::{Error, Result};
-use leadkey_schema::{EntityId, Schema};
+use leadkey_schema::{EntityId, Fit, Schema};
 use leadkey_store::{Item, Text};
 
 /// An item as it was before or after a change.
@@ -18,7 +18,10 @@ impl Image {
     pub fn new(schema: &Schema, table: usize, mut item: Item) -> Option<Self> {
         let mut entities = schema.entities.iter().filter(|entity| entity.table == table);
         let (entity, recognized) = entities.find_map(|entity| Some((entity, schema.recognize(entity, &item)?)))?;
-        let fault = entity.hydrate(&mut item, &recognized).err().map(Error::from);
+        let fault = match entity.hydrate(schema, &mut item, &recognized) {
+            Ok(Fit::Misfiled) => return None,
+            fit => fit.err().map(Error::from),
+        };
         Some(Self { entity: entity.id, owner: recognized.owner, record: item, fault })
     }
 

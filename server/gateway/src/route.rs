@@ -128,6 +128,7 @@ impl Route {
             Standing::Dead => "expired_or_deleted",
             Standing::OtherTenant => "other_tenant",
             Standing::OtherEntity => "other_entity",
+            Standing::Misfiled => "misfiled",
         };
         self.record_skipped(why);
         false

@@ -164,7 +164,7 @@ fn reads_all(schema: &Schema, drafted: &Entity<'_>) -> Result<(), String> {
         let recognized = schema.recognize(entity, item).ok_or_else(|| failure(&"has a key that does not fit"))?;
         let mut record = (*item).clone();
         encoded.clear();
-        let read = entity.hydrate(&mut record, &recognized);
+        let read = entity.hydrate(schema, &mut record, &recognized).map(drop);
         read.and_then(|()| schema.messages.encode(entity.message, &record, ScopeSet::ALL, &mut encoded))
             .map_err(|fault| failure(&fault))
     })

@@ -120,7 +120,7 @@ impl Offloaded<'_> {
     fn home(&self, deployed: &str, item: &Item) -> Option<Home> {
         let name = self.names.logical(deployed);
         let table = self.schema.tables.iter().position(|table| table.definition.name == name)?;
-        let stored = Stored::identify(self.schema, table, item)?;
+        let stored = Stored::resembled(self.schema, table, item)?;
         Some(Home {
             table: name.into(),
             tenant: stored.owner().or(self.names.tenant_of(deployed)).map(Text::from),

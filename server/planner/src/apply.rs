@@ -16,12 +16,12 @@ impl Editor<'_, '_> {
         let (at, target) = (clause.target.field, &clause.target);
         let field = &self.draft.entity.fields[at];
         // What the schema itself sets needs no scope.
-        let scopes = if clause.is_the_callers() { self.input.call.scopes } else { ScopeSet::ALL };
+        let scopes = if clause.is_the_callers { self.input.call.scopes } else { ScopeSet::ALL };
         let overlaid = clause.overlays().then_some(at);
         clause.reads().into_iter().chain(overlaid).try_for_each(|field| self.draft.use_before(field))?;
         if field.large.is_some() {
             let value = self.large_outcome(clause)?;
-            return self.set(at, value.filter(|value| !field.is_unset(value)), true, scopes);
+            return self.set(at, self.unless_left_out(clause, value), true, scopes);
         }
 
         let is_element = matches!(target.path.nested.last(), Some(Segment::Index(_)));
@@ -34,7 +34,12 @@ impl Editor<'_, '_> {
         }
         let sets = outcome.is_some();
         if target.path.nested.is_empty() {
-            return self.set(at, outcome, sets, scopes);
+            let emptied = || self.draft.emptied_set(field).filter(|_| clause.edit != Edit::Remove);
+            self.set(at, self.unless_left_out(clause, outcome).or_else(emptied), sets, scopes)?;
+            if overlaid.is_none() && !clause.reads().contains(&at) {
+                self.draft.note_replaced(at);
+            }
+            return Ok(());
         }
         let mut value = self.draft.after.get(&field.attribute).cloned();
         clause.place(outcome, &mut value)?;
@@ -42,8 +47,16 @@ impl Editor<'_, '_> {
             let displaced = self.overlay(scopes).displace_along(&field.ty, &target.path.nested, value);
             displaced.map_err(|fault| fault.within(&field.name))?;
         }
-        let held = self.draft.after.get(&field.attribute);
-        self.set(at, value.filter(|value| Some(value) == held || !field.is_unset(value)), sets, scopes)
+        self.set(at, value, sets, scopes)
+    }
+
+    /// In a new item, a value that the caller left empty is as one that they did not give.
+    fn unless_left_out(&self, clause: &Clause, outcome: Option<Value>) -> Option<Value> {
+        let field = &self.draft.entity.fields[clause.target.field];
+        match outcome {
+            _ if !self.draft.is_new() || !clause.is_the_callers => outcome,
+            _ => outcome.filter(|value| !field.is_unset(value)).or_else(|| field.when_new()),
+        }
     }
 
     /// The target's new stored value. `None` removes it.
@@ -54,7 +67,7 @@ impl Editor<'_, '_> {
         }
         // An unset expiry means never. Adding to it as if it were 1970 would expire the item.
         if self.draft.entity.expire_time == Some(target.field) && clause.counts_from_no_time(bindings, before) {
-            return Ok(None);
+            return Ok(before.at(&target.path).cloned());
         }
         let Some(mut value) = clause.outcome(bindings, before)? else { return Ok(None) };
         if clause.overlays() {
@@ -62,7 +75,7 @@ impl Editor<'_, '_> {
                 self.overlay(scopes).at(target).value(&target.ty, &value, target.get(before), Unpopulated::Clear);
             value = laid.map_err(|fault| fault.within(&target.name))?;
         }
-        Ok(if target.ty.is_unset(&value, target.presence) { None } else { Some(value) })
+        Ok(if target.ty.is_unspecified(&value, target.presence) { None } else { Some(value) })
     }
 
     /// A packed value that is copied is not opened here: the packer is told where it is.

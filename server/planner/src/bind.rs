@@ -1,10 +1,12 @@
 //! From a request to the items that it names.
 
+use std::borrow::Cow;
+
 use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::expr::{Bindings, EACH, Expr, Predicate};
-use leadkey_schema::template::lower;
+use leadkey_schema::template::fold;
 use leadkey_schema::types::Type;
-use leadkey_schema::{Binding, Entity, Hoisted, Step, Tenancy, check_tenant};
+use leadkey_schema::{Binding, Entity, Hoisted, Step, Tenancy, check_tenant, tenant_of};
 use leadkey_store::{IndexDefinition, Item, Segment, Value};
 
 use crate::Invocation;
@@ -43,12 +45,12 @@ pub fn named_tenant<'a>(
     entity: &Entity,
     key_fields: &'a Item,
     conditions: &[&'a Predicate],
-) -> Result<Option<&'a str>> {
+) -> Result<Option<Cow<'a, str>>> {
     let (true, Tenancy::Owned(field)) = (call.method.access.cross_tenant, entity.tenancy) else { return Ok(None) };
-    let compared = || conditions.iter().find_map(|it| it.bounds(field).equal?.as_text());
+    let compared = || conditions.iter().find_map(|it| tenant_of(it.bounds(field).equal?));
     let named = entity.owner(key_fields).or_else(compared);
     let refusal = |why| Error::bad_request(&entity.fields[field].name, format_args!("is not a tenant: {why}"));
-    named.map_or(Ok(()), check_tenant).map(|()| named).map_err(refusal)
+    named.as_deref().map_or(Ok(()), check_tenant).map(|()| named).map_err(refusal)
 }
 
 /// What `$each` is for each of the step's items: a step without `for_each` has one.
@@ -98,7 +100,7 @@ pub fn check_repeated_key(step: &Step, entity: &Entity, key_record: &Item, bindi
         let field = &entity.fields[repeated.field];
         let Some(given) = repeated.given(field, bindings)? else { continue };
         let agrees = match (&*given, key_record.get(&field.attribute)) {
-            (Value::S(given), Some(Value::S(used))) if entity.key.folds(repeated.field) => lower(given) == lower(used),
+            (Value::S(given), Some(Value::S(used))) if entity.key.folds(repeated.field) => fold(given) == fold(used),
             // The key itself is refused for that.
             (_, Some(used)) if used.size() == 0 => true,
             (given, used) => Some(given) == used,

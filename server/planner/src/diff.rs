@@ -32,6 +32,8 @@ pub(crate) fn diff(
     is_alone: bool,
 ) -> Planning<PlannedStep> {
     let (step, entity) = (input.instance.step, input.instance.entity);
+    let is_absent = draft.is_new() && !step.verb.stores();
+    let spelt = if step.leaves_item() && !is_absent { draft.spell(&input.call.schema.messages)? } else { Vec::new() };
     let unique = unique::changes(&mut draft, input)?;
     step.exports.iter().try_for_each(|field| draft.use_after(*field))?;
     let mut conditions = delegated.conditions;
@@ -39,7 +41,6 @@ pub(crate) fn diff(
 
     let changes_item = step.removes_item || !draft.written.is_empty() || !delegated.updates.is_empty();
     let store_returns_it = is_alone && unique.is_empty() && !draft.is_new() && changes_item;
-    let is_absent = draft.is_new() && !step.verb.writes();
     let mut unchanged = Vec::new();
     let returned = if !step.returned || is_absent {
         Returned::Nothing
@@ -51,11 +52,14 @@ pub(crate) fn diff(
     };
     let exported = if step.exports.is_empty() || is_absent { None } else { Some(draft.after.clone()) };
 
-    let address = input.address.found_to_be(entity.owner(&draft.after));
+    let address = input.address.found_to_be(entity.owner(&draft.after).as_deref());
+    for (attribute, value) in spelt {
+        draft.put(attribute, value);
+    }
     let change = match draft.base {
+        _ if is_absent || !step.verb.writes() => Change::Check,
         _ if step.removes_item => Change::Delete,
-        _ if !step.verb.writes() => Change::Check,
-        Base::Vacant(_) => draft.into_put(&address.key().key),
+        Base::Vacant(_) => Change::Put(draft.into_item(&address.key().key)),
         Base::Stored(_) | Base::Unread => draft.into_update(delegated.updates),
     };
     Ok(PlannedStep { action: Action { address, change, conditions, unchanged }, returned, exported, unique })
@@ -105,12 +109,12 @@ impl Draft<'_> {
     }
 
     /// The whole of a new item.
-    fn into_put(self, key: &Item) -> Change {
+    pub fn into_item(self, key: &Item) -> Item {
         let mut item = self.after;
         for field in self.entity.fields.iter().filter(|field| field.key_only) {
             item.remove(&field.attribute);
         }
-        Change::Put(item.into_iter().chain(self.entity.marker.iter().cloned()).chain(key.clone()).collect())
+        item.into_iter().chain(self.entity.marker.iter().cloned()).chain(key.clone()).collect()
     }
 
     /// Only what was written, so that attributes which the schema does not name stay.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use leadkey_error::Error;
-use leadkey_schema::{Entity, Tenancy};
+use leadkey_schema::{Entity, Schema, Tenancy};
 use leadkey_store::{Item, TableDefinition, Value};
 
 /// Why a step has no outcome.
@@ -35,6 +35,8 @@ pub(crate) enum Base<'a> {
 enum Touch {
     None,
     Assigned,
+    /// Assigned a value that owes nothing to the old one.
+    Replaced,
     /// Changed by the store, to a value that is not known here.
     InPlace,
 }
@@ -98,7 +100,28 @@ impl<'a> Draft<'a> {
     }
 
     pub fn use_after(&mut self, field: usize) -> Planning<()> {
-        if self.touched[field] == Touch::Assigned { Ok(()) } else { self.use_before(field) }
+        if self.is_assigned(field) { Ok(()) } else { self.use_before(field) }
+    }
+
+    pub fn is_assigned(&self, field: usize) -> bool {
+        matches!(self.touched[field], Touch::Assigned | Touch::Replaced)
+    }
+
+    pub fn is_replaced(&self, field: usize) -> bool {
+        self.touched[field] == Touch::Replaced
+    }
+
+    pub fn note_replaced(&mut self, field: usize) {
+        self.touched[field] = Touch::Replaced;
+    }
+
+    /// As [`Self::use_standing`], with the rivals that matter and the attributes that must agree with the key.
+    pub fn use_identity(&mut self, schema: &'a Schema) {
+        let entity = self.entity;
+        let rivals = if entity.yields_to_a_marker { &entity.rivals[..] } else { &[] };
+        self.use_standing(rivals.iter().map(|rival| &schema[*rival]));
+        let fields = entity.key.fields.iter().map(|field| &entity.fields[*field]).filter(|field| !field.key_only);
+        self.used.extend(fields.map(|field| field.attribute.as_str()));
     }
 
     /// Uses all that decides whose the item is, which entity it is of, and whether it is live.
@@ -115,8 +138,9 @@ impl<'a> Draft<'a> {
         let field = &self.entity.fields[at];
         let mut index_keys = self.table.indexes.iter().flat_map(|index| index.typed_attributes());
         // An item without an index's key is not in it. That is right for an empty value, but zero is a value.
-        if index_keys.any(|key| key.name == field.attribute) {
-            value = value.or_else(|| field.stored_default()).filter(|value| value.size() > 0);
+        if field.key_only || index_keys.any(|key| key.name == field.attribute) {
+            let default = || field.stored_default().filter(|_| !field.key_only);
+            value = value.or_else(default).filter(|value| !value.is_empty() && *value != Value::Null);
         }
         self.touched[at] = Touch::Assigned;
         self.put(&field.attribute, value);
@@ -134,7 +158,7 @@ impl<'a> Draft<'a> {
         self.touched[field] = Touch::InPlace;
     }
 
-    fn put(&mut self, attribute: &str, value: Option<Value>) {
+    pub fn put(&mut self, attribute: &str, value: Option<Value>) {
         match value {
             Some(value) => self.after.insert(attribute, value),
             None => drop(self.after.remove(attribute)),

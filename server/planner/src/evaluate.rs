@@ -28,19 +28,23 @@ pub(crate) fn evaluate<'a>(
             input.draft(Base::Stored(item), record)
         }
         (_, Verb::Check { .. }) => input.draft(Base::Vacant(stored), key_record),
+        (_, Verb::Delete) if allows_missing(input) => {
+            let mut draft = input.draft(Base::Vacant(stored), key_record);
+            draft.use_identity(input.call.schema);
+            return Ok(draft);
+        }
         (_, verb) if !verb.may_create() => return Err(not_found(entity).into()),
         (_, verb) if is_taken && verb != Verb::Create => return Err(already_exists(entity).into()),
-        _ => new_item(input, key_record, if is_taken { None } else { stored })?,
+        _ => new_item(input, key_record, stored.filter(|_| !is_taken), &record)?,
     };
-    let rivals = if entity.yields_to_a_marker { &entity.rivals[..] } else { &[] };
-    draft.use_standing(rivals.iter().map(|rival| &input.call.schema[*rival]));
+    draft.use_identity(input.call.schema);
 
     check_expected(input, &mut draft)?;
     check_condition(input, &mut draft)?;
     if step.leaves_item() {
         let mut editor = Editor { input, draft: &mut draft, packer };
         editor.take_values()?;
-        step.apply.iter().try_for_each(|clause| editor.apply(clause))?;
+        input.apply.iter().try_for_each(|clause| editor.apply(clause))?;
         editor.finish()?;
     }
     // This comes last, so that a create's other refusals are the same whether or not its address has been read.
@@ -57,8 +61,19 @@ impl<'a> Input<'a> {
     }
 }
 
-fn new_item<'a>(input: &Input<'a>, key_record: Item, dead: Option<&'a Item>) -> Planning<Draft<'a>> {
+/// A flag that the request leaves unset is false.
+fn allows_missing(input: &Input<'_>) -> bool {
+    let flag = input.instance.step.allow_missing.as_ref();
+    flag.and_then(|flag| flag.evaluate(&input.bindings, NO_ITEM).ok()).as_deref() == Some(&Value::Bool(true))
+}
+
+/// `old` is the record of the `dead` item that it replaces.
+fn new_item<'a>(input: &Input<'a>, key_record: Item, dead: Option<&'a Item>, old: &Item) -> Planning<Draft<'a>> {
     let entity = input.instance.entity;
+    if input.address.is_ambiguous() {
+        // This refuses it, and names the field.
+        entity.key.render(entity, &key_record, entity.key.stored_shard(&input.address.key().key))?;
+    }
     // An item outside the declared shards can be read by its address, but no list would find a new one there.
     if let (Some(field), Some(shards)) = (entity.shard, &entity.key.shards)
         && entity.key.shard(entity, &key_record).is_some_and(|shard| !shards.all().contains(&shard))
@@ -70,7 +85,7 @@ fn new_item<'a>(input: &Input<'a>, key_record: Item, dead: Option<&'a Item>) -> 
     // The version goes on from the dead item's, so that a writer who saw that item is refused.
     if let Some(version) = entity.version.map(|field| &entity.fields[field].attribute) {
         draft.used.insert(version);
-        if let Some(value) = dead.and_then(|item| item.get(version)) {
+        if let Some(value) = dead.and(old.get(version)) {
             draft.before.insert(version.clone(), value.clone());
         }
     }
@@ -90,7 +105,8 @@ fn check_expected(input: &Input<'_>, draft: &mut Draft<'_>) -> Planning<()> {
             Value::Null if entity.etag == Some(*at) => etag::NONE.into(),
             held => field.ty.load(held).map_err(|fault| fault.within(&field.name))?.into_owned(),
         };
-        if held != *field.ty.load(given)? {
+        let still_has_none = entity.version == Some(*at) && held == 0.into() && entity.is_no_version(given);
+        if held != *field.ty.load(given)? && !still_has_none {
             let message = format!("the {} has changed since its `{}` was read; read it again", entity.name, field.name);
             return Err(Error::new(Reason::StaleEtag, message).with_metadata("entity", entity.name.as_str()).into());
         }

@@ -6,7 +6,7 @@ use leadkey_schema::expr::Bindings;
 use leadkey_schema::template::Template;
 
 use crate::bind;
-use crate::draft::{Draft, Planning};
+use crate::draft::{Base, Draft, Planning};
 use crate::input::{Input, random_shard};
 use crate::mask::Selection;
 
@@ -44,7 +44,12 @@ impl<'a> Draft<'a> {
             }
             (hashed, _) => hashed,
         };
-        let mut rendered = key.render(self.entity, &self.after, shard)?;
+        // A part that another writer stored with its delimiter in it may stay.
+        let is_unchanged = |field: usize| {
+            let attribute = &self.entity.fields[field].attribute;
+            matches!(self.base, Base::Stored(_)) && self.before.get(attribute) == self.after.get(attribute)
+        };
+        let (mut rendered, _) = key.render_stored(self.entity, &self.after, shard, is_unchanged)?;
         for template in key.templates().filter(|template| !self.table.key.has(&template.attribute)) {
             self.assign_index_key(&template.attribute, rendered.remove(&template.attribute));
         }

@@ -1,19 +1,21 @@
 //! What a request says about one item, before any item is looked at.
 
+use std::borrow::Cow;
+
 use leadkey_error::Result;
-use leadkey_schema::expr::{Bindings, Expr, Predicate, Unset};
-use leadkey_schema::types::Role;
+use leadkey_schema::expr::{Bindings, Clause, Expr, Predicate, Unset};
+use leadkey_schema::types::{Field, IdFormat, Role};
 use leadkey_schema::{Entity, Key, Step, Verb, etag};
 use leadkey_store::{Item, Text, Value};
 
 use crate::guard::Address;
 use crate::mask::Selection;
-use crate::{Invocation, bind};
+use crate::{Candidates, Invocation, Items, bind};
 
 /// Makes the values that differ on each call.
 pub trait Generator {
     /// For an id or an etag. It never repeats.
-    fn unique_id(&mut self) -> Text;
+    fn unique_id(&mut self, format: IdFormat) -> Text;
 
     fn random(&mut self) -> u32;
 }
@@ -27,8 +29,8 @@ pub struct Instance<'a> {
     /// Its position in the step's `for_each`, and the value there.
     pub(crate) element: usize,
     pub(crate) each: Item,
-    /// Any id that the item is given.
-    pub(crate) id: Text,
+    /// Any ids that the item is given: one of each format.
+    ids: Vec<(IdFormat, Text)>,
     /// The etag that the write leaves; empty where it leaves none.
     pub etag: Text,
     /// Picks a shard where nothing else does.
@@ -41,6 +43,9 @@ pub(crate) struct Input<'a> {
     pub instance: &'a Instance<'a>,
     pub bindings: Bindings<'a>,
     pub address: Address,
+    /// Other spellings of the key, which must be read before the address is certain.
+    pub unread: Vec<Address>,
+    pub apply: Cow<'a, [Clause]>,
     pub selection: Selection<'a>,
     /// Each etag or version that the caller gave: its field, and its stored form.
     pub expected: Vec<(usize, Value)>,
@@ -55,21 +60,26 @@ impl<'a> Instance<'a> {
         let mut instances = Vec::new();
         for (at, step) in call.method.operation.steps().iter().enumerate() {
             let entity = &call.schema[step.entity];
-            let has_id = step.verb.may_create() && entity.fields.iter().any(|field| field.role == Role::GeneratedId);
+            let generated =
+                entity.fields.iter().filter(|field| field.role == Role::GeneratedId && step.verb.may_create());
             let has_etag = entity.etag.is_some() && step.leaves_item();
             for (element, each) in bind::elements(call, step)?.into_iter().enumerate() {
-                let [id, etag] =
-                    [has_id, has_etag].map(|is_needed| if is_needed { generator.unique_id() } else { Text::default() });
-                instances.push(Self { at, element, step, entity, each, id, etag, random: generator.random() });
+                let ids = generated.clone().map(|it| (it.id_format, generator.unique_id(it.id_format))).collect();
+                let etag = if has_etag { generator.unique_id(IdFormat::Ulid) } else { Text::default() };
+                instances.push(Self { at, element, step, entity, each, ids, etag, random: generator.random() });
             }
         }
         Ok(instances)
     }
 
     /// For a step that refers to no other.
-    pub fn address(&self, call: &Invocation<'_>) -> Result<Address> {
-        let (address, _) = self.locate(call, &Bindings { each: &self.each, ..call.bindings() })?;
-        Ok(address)
+    pub fn candidates(&self, call: &Invocation<'_>) -> Result<Candidates> {
+        let (candidates, _) = self.locate(call, &Bindings { each: &self.each, ..call.bindings() })?;
+        Ok(candidates)
+    }
+
+    pub(crate) fn id(&self, field: &Field) -> Option<Value> {
+        self.ids.iter().find(|(format, _)| *format == field.id_format).map(|(_, id)| Value::S(id.clone()))
     }
 
     /// Whether it refers to an earlier step for which `test` holds.
@@ -79,21 +89,23 @@ impl<'a> Instance<'a> {
         depends
     }
 
-    /// The item's address, and the record of its key fields.
-    fn locate(&self, call: &Invocation<'_>, bindings: &Bindings<'_>) -> Result<(Address, Item)> {
+    /// Where the item may be, and the record of its key fields.
+    fn locate(&self, call: &Invocation<'_>, bindings: &Bindings<'_>) -> Result<(Candidates, Item)> {
         let entity = self.entity;
         let mut record = bind::record(entity, &self.step.key, bindings)?;
         bind::check_repeated_key(self.step, entity, &record, bindings)?;
+        let mut is_fresh = false;
         for (at, field) in entity.key.fields.iter().map(|at| (*at, &entity.fields[*at])) {
             let filled = match field.role {
                 Role::GeneratedId if self.step.verb.may_create() && entity.key_value(at, &record).is_none() => {
-                    Some(Value::S(self.id.clone()))
+                    self.id(field)
                 }
                 Role::CreateTime if self.step.verb == Verb::Create => field.ty.store(Value::N(call.now))?,
                 _ => None,
             };
             if let Some(value) = filled {
                 record.insert(field.attribute.clone(), value);
+                is_fresh = true;
             }
         }
         let shard = match (entity.key.shard(entity, &record), self.step.verb) {
@@ -103,16 +115,29 @@ impl<'a> Instance<'a> {
         if let Some((field, shard)) = entity.shard.zip(shard) {
             record.insert(entity.fields[field].attribute.clone(), i64::from(shard).into());
         }
-        Ok((Address::of(call, entity, &record, shard)?, record))
+        // A create makes the rounded key, whatever finer ones there are.
+        let exact = if self.step.verb == Verb::Create { &[][..] } else { &self.step.key };
+        let candidates = match is_fresh {
+            true => Candidates::only(Address::of(call, entity, &entity.key, &record, shard)?),
+            false => Candidates::of(call, entity, &record, shard, (exact, bindings))?,
+        };
+        Ok((candidates, record))
     }
 }
 
 impl<'a> Input<'a> {
     /// `steps` has the records of earlier steps. Also gives the record of the item's key fields.
-    pub fn bind(call: &'a Invocation<'a>, instance: &'a Instance<'a>, steps: &'a [Item]) -> Result<(Self, Item)> {
+    pub fn bind(
+        call: &'a Invocation<'a>,
+        instance: &'a Instance<'a>,
+        steps: &'a [Item],
+        items: &Items,
+    ) -> Result<(Self, Item)> {
         let Instance { step, entity, .. } = *instance;
         let bindings = Bindings { each: &instance.each, steps, ..call.bindings() };
-        let (address, key_record) = instance.locate(call, &bindings)?;
+        let (candidates, key_record) = instance.locate(call, &bindings)?;
+        let (address, unread) = candidates.choose(call, entity, items, step.verb == Verb::Create);
+        let apply = Clause::resolve_all(&step.apply, &bindings)?;
         let selection = Selection::of(step, entity, &bindings)?;
         let (mut expected, mut omitted) = (Vec::new(), Vec::new());
         for binding in &step.expected {
@@ -131,7 +156,10 @@ impl<'a> Input<'a> {
             Verb::Get => call.filter(&step.condition, &bindings)?,
             _ => step.condition.bind(&bindings, Unset::Refuses)?,
         };
-        Ok((Self { call, instance, bindings, address, selection, expected, omitted, condition }, key_record))
+        Ok((
+            Self { call, instance, bindings, address, unread, apply, selection, expected, omitted, condition },
+            key_record,
+        ))
     }
 }
 

@@ -11,6 +11,7 @@
 mod apply;
 pub mod bind;
 mod blind;
+mod candidates;
 mod commit;
 mod diff;
 pub mod digest;
@@ -26,11 +27,13 @@ mod mask;
 mod overlay;
 pub mod receipt;
 pub mod respond;
+mod spell;
 pub mod stored;
 mod transaction;
 mod unique;
 mod values;
 
+pub use candidates::Candidates;
 pub use commit::{Action, Commit, Returned};
 pub use input::{Generator, Instance};
 pub use invocation::{Invocation, Tables, check_field_scopes, lacks_scope};

@@ -135,7 +135,7 @@ impl Reference<'_> {
         }
         let mut record = self.address.key().key.clone();
         if let Some(recognized) = entity.match_key(&record) {
-            entity.hydrate(&mut record, &recognized)?;
+            entity.hydrate(call.schema, &mut record, &recognized)?;
         }
         Ok(record)
     }

@@ -1,6 +1,7 @@
 //! A record as a response shows it.
 
 use leadkey_schema::codec::wire::{write_bytes, write_nested};
+use leadkey_schema::types::Field;
 use leadkey_schema::{Fault, Output, etag};
 use leadkey_store::{Item, Value};
 
@@ -39,8 +40,22 @@ pub fn encode(
     let (entity, response) = (&call.schema[output.entity], &call.method.response);
     let suffix = response.etag_suffixes.iter().find(|(id, _)| *id == entity.id).map(|(_, suffix)| suffix);
     let marked = entity.etag.zip(suffix);
-    let is_wanted = |at| !response.omits(entity.id, at) && !left_out(at) && marked.is_none_or(|(etag, _)| etag != at);
+    let is_shown = |at| !response.omits(entity.id, at) && !left_out(at);
+    let has_none = |field: &Field| {
+        field.ty.load(record.get(&field.attribute).unwrap_or(&Value::Null)).is_ok_and(|it| *it == 0.into())
+    };
+    let unversioned =
+        entity.version.zip(entity.no_version).filter(|(at, _)| is_shown(*at) && has_none(&entity.fields[*at]));
+    let is_wanted = |at| {
+        is_shown(at)
+            && marked.is_none_or(|(etag, _)| etag != at)
+            && unversioned.is_none_or(|(version, _)| version != at)
+    };
     call.schema.messages.encode_some(entity.message, record, call.scopes, is_wanted, out)?;
+    if let Some((at, none)) = unversioned {
+        let field = &entity.fields[at];
+        call.schema.messages.encode_field(field, field.ty.store(Value::N(none))?.as_ref(), call.scopes, out)?;
+    }
     if let Some((at, suffix)) = marked {
         let field = &entity.fields[at];
         let stored = record.get(&field.attribute).unwrap_or(&Value::Null);

@@ -2,7 +2,7 @@
 
 use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::Verb;
-use leadkey_store::{Item, limits};
+use leadkey_store::{Change, Item, limits};
 
 use crate::commit::{Action, Commit};
 use crate::diff::{Delegated, PlannedStep, diff};
@@ -81,7 +81,7 @@ impl Transaction<'_> {
             let planned = if is_dependent && instance.depends_on(|step| halted.contains(&step)) {
                 Err(Halt::NeedsRead)
             } else {
-                let bound = Input::bind(call, instance, &exported).and_then(|(input, key_record)| {
+                let bound = Input::bind(call, instance, &exported, items).and_then(|(input, key_record)| {
                     if instance.step.verb.writes() && instances.len() > 1 {
                         note_written(&mut written, &input)?;
                     }
@@ -90,6 +90,7 @@ impl Transaction<'_> {
                 match bound {
                     Ok((input, key_record)) => {
                         let planned = pass.step(&input, key_record, packer, is_alone);
+                        pass.needs.extend(input.unread);
                         address = Some(input.address);
                         planned
                     }
@@ -143,6 +144,14 @@ impl Transaction<'_> {
             if !pass.needs.is_empty() {
                 return Ok(Next::Read(distinct(pass.needs.iter())?));
             }
+            // A call that changes nothing, and rests on one item, took effect when that was read.
+            if let [only] = &pass.actions[..]
+                && only.change == Change::Check
+                && pass.items.get(&only.address).is_some()
+                && !self.has_receipt
+            {
+                pass.actions.clear();
+            }
             pass.actions.iter_mut().for_each(Action::settle_conditions);
             return Ok(Next::Commit(Commit { actions: pass.actions, items }));
         }
@@ -193,6 +202,7 @@ impl<'a> Pass<'a> {
         is_alone: bool,
     ) -> Planning<PlannedStep> {
         let stored = match self.items.get(&input.address) {
+            _ if !input.unread.is_empty() => return Err(Halt::NeedsRead),
             Some(stored) => stored,
             None if self.reads == Reads::All => return Err(Halt::NeedsRead),
             // A create is evaluated as if there were no item, which is then its condition.

@@ -2,7 +2,7 @@
 
 use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::{Entity, EntityId, Schema, Verb};
-use leadkey_store::{Change, Condition, Item, Path, Text, Value};
+use leadkey_store::{Change, Condition, Item, Number, Path, Text, Value};
 
 use crate::commit::Action;
 use crate::digest;
@@ -30,7 +30,7 @@ pub(crate) fn changes(draft: &mut Draft<'_>, input: &Input<'_>) -> Planning<Vec<
         return Ok(changes);
     }
     let deletes = verb == Verb::Delete;
-    let renews = !deletes && moves_expiry(draft)?;
+    let renews = !deletes && moves_expiry(draft, input.call.now)?;
     for field in entity.unique.iter().copied() {
         if !deletes && !renews && !draft.is_touched(field) {
             continue;
@@ -57,13 +57,15 @@ pub(crate) fn changes(draft: &mut Draft<'_>, input: &Input<'_>) -> Planning<Vec<
 }
 
 /// Such a write may land after the old expiry, when another item has taken the values, so it claims them again.
-fn moves_expiry(draft: &mut Draft<'_>) -> Planning<bool> {
+fn moves_expiry(draft: &mut Draft<'_>, now: Number) -> Planning<bool> {
     let entity = draft.entity;
     let Some(field) = entity.expire_time.filter(|field| !draft.is_new() && draft.is_touched(*field)) else {
         return Ok(false);
     };
     draft.use_before(field)?;
-    Ok(entity.expiry(&draft.before).is_some_and(|old| entity.expiry(&draft.after).is_none_or(|new| new > old)))
+    Ok(entity
+        .expiry(&draft.before, now)
+        .is_some_and(|old| entity.expiry(&draft.after, now).is_none_or(|new| new > old)))
 }
 
 pub(crate) fn held(entity: &Entity, field: usize, record: &Item) -> Result<Option<Value>> {

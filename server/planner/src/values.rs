@@ -98,9 +98,9 @@ impl<'a> Editor<'_, 'a> {
         for (at, field) in self.draft.entity.fields.iter().enumerate() {
             let value = match field.role {
                 _ if self.draft.after.get(&field.attribute).is_some() => continue,
-                Role::GeneratedId => Some(Value::S(self.input.instance.id.clone())),
+                Role::GeneratedId => self.input.instance.id(field),
                 Role::CreateTime => field.ty.store(Value::N(self.input.call.now))?,
-                _ => field.stored_default(),
+                _ => field.when_new(),
             };
             self.draft.assign(at, value);
         }
@@ -113,7 +113,7 @@ impl<'a> Editor<'_, 'a> {
         for field in &self.draft.entity.fields {
             if (is_create || matches!(field.role, Role::GeneratedId | Role::CreateTime))
                 && let Some(value) = self.draft.after.get(&field.attribute)
-                && Some(value) != field.stored_default().as_ref()
+                && Some(value) != field.when_new().as_ref()
             {
                 self.draft.before.insert(field.attribute.clone(), value.clone());
             }
@@ -134,12 +134,16 @@ impl<'a> Editor<'_, 'a> {
         let is_given = given.is_some();
         if self.draft.is_new() && is_whole {
             let value = self.overlay(scopes).fresh(field, given.as_deref())?;
-            return self.set(at, value.filter(|value| !field.is_unset(value)), is_given, scopes);
+            let value = value.filter(|value| !field.is_unset(value)).or_else(|| field.when_new());
+            return self.set(at, value, is_given, scopes);
         }
         // Nothing that is stored can matter to such a value. Any other is laid over the stored one, which keeps its
         // spelling and its guarded parts.
+        let is_stored = |value: &Value| !field.ty.is_unspecified(value, field.presence);
         if is_given && is_whole && taken != Taken::Replacing && field.is_unguarded() && field.ty.has_one_spelling() {
-            return self.set(at, given.filter(|value| !field.is_unset(value)).map(Cow::into_owned), true, scopes);
+            self.set(at, given.map(Cow::into_owned).filter(is_stored), true, scopes)?;
+            self.draft.note_replaced(at);
+            return Ok(());
         }
         if is_whole && field.is_unguarded() && (field.scalar().is_some() || field.ty.has_one_spelling()) {
             // It is written whole, so nothing that another writer does to it meanwhile can be half kept.
@@ -156,7 +160,8 @@ impl<'a> Editor<'_, 'a> {
             Taken::Replacing => overlay.field(field, given, held, Unpopulated::Clear)?,
             Taken::IfPopulated => overlay.field(field, given, held, Unpopulated::Keep)?,
         };
-        let value = value.filter(|value| Some(value) == held || !field.is_unset(value));
+        let value =
+            value.filter(|value| Some(value) == held || is_stored(value)).or_else(|| self.draft.emptied_set(field));
         self.set(at, value, is_given, scopes)
     }
 

@@ -5,14 +5,14 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use leadkey_store::{IndexDefinition, Item, Number, TableDefinition, Text, Value};
+use leadkey_store::{IndexDefinition, Item, Number, TableDefinition, Text, Value, limits};
 use prost_reflect::MessageDescriptor;
 use smallvec::SmallVec;
 
 use crate::fault::{Fault, Result};
-use crate::template::{Slot, Spans, Template};
+use crate::template::{Slot, Spans, Template, fold};
 use crate::types::{Field, Large, MessageId};
-use crate::{Key, Schema};
+use crate::{Key, Parts, Schema, tenant_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct EntityId(pub usize);
@@ -33,6 +33,8 @@ pub struct Entity {
     pub unique: Vec<usize>,
     pub etag: Option<usize>,
     pub version: Option<usize>,
+    /// What a read shows for an item that has no version yet, where some write can be given it back.
+    pub no_version: Option<Number>,
     pub expire_time: Option<usize>,
     pub delete_time: Option<usize>,
     pub shard: Option<usize>,
@@ -54,6 +56,38 @@ pub struct Recognized {
     spans: SmallVec<[Spans; 2]>,
     /// `None` for a shared item, and for one whose tenant attribute is missing.
     pub owner: Option<Text>,
+    /// Whether `owner` is lower-cased, so that an attribute may spell it otherwise.
+    is_folded: bool,
+}
+
+impl Recognized {
+    /// Whether the key allows that the item is this tenant's.
+    pub fn may_belong_to(&self, tenant: &str) -> bool {
+        self.owner.as_ref().is_none_or(|owner| owner == tenant || (self.is_folded && fold(owner) == fold(tenant)))
+    }
+
+    /// `None` where two parts of the key name different tenants.
+    fn note_owner(&mut self, tenant: Text, is_folded: bool) -> Option<()> {
+        match &self.owner {
+            Some(owner) if is_folded => return (fold(owner) == fold(&tenant)).then_some(()),
+            _ if !self.may_belong_to(&tenant) => return None,
+            _ => (self.owner, self.is_folded) = (Some(tenant), is_folded),
+        }
+        Some(())
+    }
+}
+
+/// Whether an item whose key fits an entity's templates is one of its items.
+#[derive(Debug, PartialEq)]
+pub enum Fit {
+    Own(Parts),
+    /// Its fields make another key. Shown, it would pass for the item that has that key.
+    Misfiled,
+}
+
+/// The earliest TTL that DynamoDB acts on.
+pub fn oldest_expiry(now: Number) -> Number {
+    now.checked_sub(limits::TTL_AGE_SECONDS.into()).unwrap_or_default()
 }
 
 impl Schema {
@@ -70,17 +104,19 @@ impl Schema {
             return None;
         }
         let attribute = entity.tenant().filter(|field| !field.key_only).and_then(|field| item.get(&field.attribute));
-        match (&own.owner, attribute.and_then(Value::as_text)) {
-            (Some(in_key), Some(in_attribute)) if in_key != in_attribute => return None,
-            (None, in_attribute) => own.owner = in_attribute.map(Text::from),
-            _ => {}
+        if let Some(in_attribute) = attribute.and_then(tenant_of) {
+            if !own.may_belong_to(&in_attribute) {
+                return None;
+            }
+            (own.owner, own.is_folded) = (Some(in_attribute.into()), false);
         }
         Some(own)
     }
 
-    /// The table key of a record, refused where it would be taken for another entity's or tenant's.
-    pub fn address(&self, entity: &Entity, record: &Item, shard: Option<u32>) -> Result<Item> {
-        let key = entity.key.render(entity, record, shard)?;
+    /// The table key of a record in one `spelling` of the entity's, refused where it would be taken for another entity's
+    /// or tenant's. Unless its parts are plain, only another writer can have stored it.
+    pub fn address(&self, entity: &Entity, spelling: &Key, record: &Item, shard: Option<u32>) -> Result<(Item, Parts)> {
+        let (key, parts) = spelling.render_stored(entity, record, shard, |_| true)?;
         if !entity.rivals.is_empty() {
             let marked = key.clone().into_iter().chain(entity.marker.iter().cloned()).collect();
             if self.recognize(entity, &marked).is_none() {
@@ -92,7 +128,7 @@ impl Schema {
                 return Err(Fault::request("makes a key that would read back as another entity's").within(name));
             }
         }
-        Ok(key)
+        Ok((key, parts))
     }
 }
 
@@ -107,8 +143,8 @@ impl Entity {
     }
 
     /// The tenant of a record.
-    pub fn owner<'a>(&self, record: &'a Item) -> Option<&'a str> {
-        record.get(&self.tenant()?.attribute)?.as_text()
+    pub fn owner<'a>(&self, record: &'a Item) -> Option<Cow<'a, str>> {
+        tenant_of(record.get(&self.tenant()?.attribute)?)
     }
 
     /// The table's own key, or this entity's in the table's index `index`.
@@ -128,32 +164,81 @@ impl Entity {
         }
     }
 
-    /// When the item expires, in epoch seconds. Zero is how existing tables say never.
-    pub fn expiry(&self, item: &Item) -> Option<Number> {
-        item.get(&self.fields[self.expire_time?].attribute)?.as_number().filter(|time| !time.is_zero())
+    /// What the record holds for a part of a key, if anything.
+    pub(crate) fn part_value<'a>(&self, slot: &Slot, record: &'a Item) -> Option<&'a Value> {
+        record.get(&self.fields[slot.field?].attribute).filter(|value| !is_nothing(value))
+    }
+
+    /// When the item expires, in epoch seconds. DynamoDB never expires an item whose TTL is years past.
+    pub fn expiry(&self, item: &Item, now: Number) -> Option<Number> {
+        let field = &self.fields[self.expire_time?];
+        let time = item.get(&field.attribute).filter(|stored| !field.is_no_time(stored))?.as_number()?;
+        (time >= oldest_expiry(now)).then_some(time)
     }
 
     /// False for an item that has expired or is soft-deleted.
     pub fn is_live(&self, item: &Item, now: Number) -> bool {
-        let deleted = self.delete_time.and_then(|field| item.get(&self.fields[field].attribute));
-        matches!(deleted, None | Some(Value::Null)) && self.expiry(item).is_none_or(|expiry| expiry > now)
+        let is_set = |field: &Field| item.get(&field.attribute).is_some_and(|stored| !field.is_no_time(stored));
+        !self.delete_time.is_some_and(|field| is_set(&self.fields[field]))
+            && self.expiry(item, now).is_none_or(|expiry| expiry > now)
+    }
+
+    /// Whether a caller's version means "still has none". Zero cannot, where it does not travel on the wire.
+    pub fn is_no_version(&self, given: &Value) -> bool {
+        let given = self.version.and_then(|field| self.fields[field].ty.load(given).ok()?.as_number());
+        given.is_some_and(|given| given.is_zero() || Some(given) == self.no_version)
     }
 
     /// Turns an item into a record. The table key stands in for any absent attribute, an index key only for fields
     /// that have no attribute.
-    pub fn hydrate(&self, item: &mut Item, recognized: &Recognized) -> Result<()> {
-        for (template, spans) in self.key.templates().zip(&recognized.spans) {
+    pub fn hydrate(&self, schema: &Schema, item: &mut Item, recognized: &Recognized) -> Result<Fit> {
+        for field in &self.fields {
+            if let Some(stored) = item.get_mut(&field.attribute)
+                && let Some(conformed) = schema.messages.conformed(field, stored)
+            {
+                *stored = conformed;
+            }
+        }
+        if let Some((field, owner)) = self.tenant().zip(recognized.owner.as_ref()).filter(|_| recognized.is_folded) {
+            item.insert(field.attribute.clone(), Value::S(owner.clone()));
+        }
+        let mut parts = Parts::default();
+        for (at, (template, spans)) in self.key.templates().zip(&recognized.spans).enumerate() {
+            let moved = self.resplit(template, spans, item);
+            let spans = moved.as_ref().unwrap_or(spans);
             self.read_back(template, spans, true, item)?;
+            let key = item.get(&template.attribute).unwrap_or(&Value::Null);
+            if !template.is_made_of(key, spans, |slot| self.part_value(slot, item)) {
+                return Ok(Fit::Misfiled);
+            }
+            parts.note(at, moved);
+        }
+        if !self.is_on_its_shard(item) {
+            return Ok(Fit::Misfiled);
         }
         for template in self.indexes.iter().flat_map(Key::templates) {
             let lacks = |field: &Field| field.key_only && item.get(&field.attribute).is_none();
             if template.slots.iter().any(|slot| slot.field.is_some_and(|field| lacks(&self.fields[field])))
                 && let Some(spans) = item.get(&template.attribute).and_then(|key| template.matches(key))
             {
-                self.read_back(template, &spans, false, item)?;
+                self.read_back(template, &self.resplit(template, &spans, item).unwrap_or(spans), false, item)?;
             }
         }
-        Ok(())
+        Ok(Fit::Own(parts))
+    }
+
+    fn resplit(&self, template: &Template, spans: &Spans, item: &Item) -> Option<Spans> {
+        template.slots.iter().any(|slot| slot.may_hold_delimiter).then_some(())?;
+        template.resplit(item.get(&template.attribute)?, spans, |slot| self.part_value(slot, item))
+    }
+
+    fn is_on_its_shard(&self, record: &Item) -> bool {
+        let Some(shards) = &self.key.shards else { return true };
+        // A time is hashed as it is spelt, and a field with no attribute may be unknown.
+        let is_known = |by: usize| self.key_value(by, record).is_some() && self.fields[by].ty.has_one_spelling();
+        let released = self.key.released_spelling(record.iter().map(|(_, value)| value));
+        let is_here = |key: &Key| key.shard(self, record).is_none_or(|own| Some(own) == key.stored_shard(record));
+        !shards.by.is_none_or(is_known) || is_here(&self.key) || released.is_some_and(is_here)
     }
 
     fn read_back(&self, template: &Template, spans: &Spans, is_table_key: bool, item: &mut Item) -> Result<()> {
@@ -161,7 +246,7 @@ impl Entity {
             let Some(field) = slot.field.or(self.shard.filter(|_| is_table_key)) else { continue };
             let field = &self.fields[field];
             if (is_table_key || field.key_only)
-                && matches!(item.get(&field.attribute), None | Some(Value::Null))
+                && item.get(&field.attribute).is_none_or(is_nothing)
                 && let Some(key) = item.get(&template.attribute)
                 && let Some(value) = template.read(key, spans, at)?
             {
@@ -212,20 +297,25 @@ impl Entity {
 
     /// Takes the table key apart if it fits the templates, whoever else it fits.
     pub fn match_key(&self, item: &Item) -> Option<Recognized> {
-        let mut recognized = Recognized { spans: SmallVec::new(), owner: None };
+        let mut recognized = Recognized { spans: SmallVec::new(), owner: None, is_folded: false };
         for template in self.key.templates() {
             let key = item.get(&template.attribute)?;
             let spans = template.matches(key)?;
             for (at, slot) in template.slots.iter().enumerate() {
                 if slot.field.is_some_and(|field| self.tenancy == Tenancy::Owned(field)) {
-                    let Ok(Some(Value::S(tenant))) = template.read(key, &spans, at) else { return None };
-                    if *recognized.owner.get_or_insert_with(|| tenant.clone()) != tenant {
-                        return None;
-                    }
+                    let tenant = match template.read(key, &spans, at).ok()?? {
+                        Value::S(tenant) => tenant,
+                        number => tenant_of(&number)?.into(),
+                    };
+                    recognized.note_owner(tenant, !slot.reads_back())?;
                 }
             }
             recognized.spans.push(spans);
         }
         Some(recognized)
     }
+}
+
+fn is_nothing(value: &Value) -> bool {
+    *value == Value::Null || value.is_empty()
 }

@@ -7,7 +7,8 @@ use leadkey_store::{Item, Value};
 use crate::Entity;
 use crate::expr::Predicate;
 use crate::fault::Result;
-use crate::template::{Slot, Template, lower};
+use crate::key_spellings::Spellings;
+use crate::template::{Slot, Spans, Template};
 
 #[derive(Debug, Clone)]
 pub struct Key {
@@ -19,6 +20,23 @@ pub struct Key {
     pub shards: Option<Shards>,
     /// The fields that the templates and the shard are made from.
     pub fields: Vec<usize>,
+    /// The same key as other writers spell it.
+    pub(crate) spellings: Spellings,
+}
+
+/// Where the parts of a key end, if one holds its delimiter. Two items with one key can differ only in this.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Parts(Vec<(usize, Spans)>);
+
+impl Parts {
+    /// Whether the key alone says where they end.
+    pub fn are_plain(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn note(&mut self, template: usize, spans: Option<Spans>) {
+        self.0.extend(spans.map(|spans| (template, spans)));
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -70,8 +88,9 @@ impl Key {
             let field = entity.shard.filter(|_| self.index.is_none())?;
             return record.get(&entity.fields[field].attribute)?.as_number()?.to_i128()?.try_into().ok();
         };
+        let folded = self.slots().find(|slot| slot.field == Some(by)).filter(|_| self.folds(by));
         let checksum = match entity.key_value(by, record).as_deref() {
-            Some(Value::S(text)) if self.folds(by) => crc32fast::hash(lower(text).as_bytes()),
+            Some(Value::S(text)) if let Some(slot) = folded => crc32fast::hash(slot.cased(text).as_bytes()),
             Some(Value::S(text)) => crc32fast::hash(text.as_bytes()),
             Some(Value::B(bytes)) => crc32fast::hash(bytes),
             Some(Value::N(number)) => crc32fast::hash(number.to_text().as_bytes()),
@@ -89,27 +108,50 @@ impl Key {
         })
     }
 
-    /// Every attribute of the key.
+    /// Every attribute of a new key.
     pub fn render(&self, entity: &Entity, record: &Item, shard: Option<u32>) -> Result<Item> {
-        render(self.templates(), entity, record, shard)
+        self.render_stored(entity, record, shard, |_| false).map(|(key, _)| key)
     }
 
-    /// Whether a record that an index has in the partition of these fields belongs there by its own. Other code may
-    /// have changed a field and left the key.
-    pub fn is_in_partition(&self, entity: &Entity, record: &Item, fields: &Item) -> bool {
-        let differs = |field: usize| {
-            let attribute = &entity.fields[field].attribute;
-            record.get(attribute) != fields.get(attribute)
-        };
-        if self.index.is_none() || !self.partition_slots().filter_map(|slot| slot.field).any(differs) {
-            return true;
-        }
-        let [own, asked] = [record, fields].map(|record| self.render_partition(entity, record, Some(0)).ok());
-        own == asked
+    /// Every attribute of a key in which the parts of the fields that are `excused` may hold their delimiters.
+    pub fn render_stored(
+        &self,
+        entity: &Entity,
+        record: &Item,
+        shard: Option<u32>,
+        excused: impl Fn(usize) -> bool,
+    ) -> Result<(Item, Parts)> {
+        render(self.templates(), entity, record, shard, excused)
     }
 
     pub fn render_partition(&self, entity: &Entity, record: &Item, shard: Option<u32>) -> Result<Item> {
-        render(self.partition.iter(), entity, record, shard)
+        render(self.partition.iter(), entity, record, shard, |_| true).map(|(key, _)| key)
+    }
+
+    /// Whether a record that is stored in the partition of these fields belongs there by its own. Other code may have
+    /// changed a field and left an index key, or have stored a part that holds the delimiter.
+    pub fn is_in_partition(&self, entity: &Entity, record: &Item, fields: &Item) -> bool {
+        let agrees = |slot: &Slot| {
+            let Some(field) = slot.field else { return true };
+            match [record, fields].map(|record| entity.key_value(field, record)) {
+                [Some(own), Some(asked)] => own == asked || slot.is_same_part(&own, &asked),
+                [None, _] if self.index.is_none() => true,
+                [own, asked] => own == asked,
+            }
+        };
+        let is_certain = self.index.is_none() && !self.partition_slots().any(|slot| slot.may_hold_delimiter);
+        is_certain || self.partition_slots().all(agrees)
+    }
+
+    /// Whether the index attributes of a record are not those that its fields make.
+    pub fn is_stale(&self, entity: &Entity, record: &Item) -> bool {
+        let value_of = |slot: &Slot| entity.part_value(slot, record);
+        let is_right = |template: &Template| {
+            let Some(key) = record.get(&template.attribute) else { return false };
+            let spans = template.matches(key).map(|spans| template.resplit(key, &spans, value_of).unwrap_or(spans));
+            spans.is_some_and(|spans| template.is_made_of(key, &spans, value_of))
+        };
+        self.index.is_some() && !(self.is_complete(entity, record) && self.templates().all(is_right))
     }
 }
 
@@ -118,10 +160,17 @@ fn render<'a>(
     entity: &Entity,
     record: &Item,
     shard: Option<u32>,
-) -> Result<Item> {
+    excused: impl Fn(usize) -> bool,
+) -> Result<(Item, Parts)> {
     let value_of = |slot: &Slot| match slot.field {
         Some(field) => entity.key_value(field, record),
         None => shard.map(|shard| Cow::Owned(i64::from(shard).into())),
     };
-    templates.map(|template| Ok((template.attribute.clone(), template.render(value_of)?))).collect()
+    let mut parts = Parts::default();
+    let attributes = templates.enumerate().map(|(at, template)| {
+        let (key, spans) = template.render_stored(value_of, |slot| slot.field.is_some_and(&excused))?;
+        parts.note(at, spans);
+        Ok((template.attribute.clone(), key))
+    });
+    Ok((attributes.collect::<Result<_>>()?, parts))
 }

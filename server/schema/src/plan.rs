@@ -256,6 +256,8 @@ pub struct Step {
     pub returned: bool,
     /// A delete that removes its item, where a soft delete would mark it.
     pub removes_item: bool,
+    /// Of a delete: whether it succeeds where there is no item. A constant, or a bool of the request.
+    pub allow_missing: Option<Expr>,
     /// Fields that replacing the item keeps where they are unpopulated: a read omits them, and no etag says so.
     pub omitted_unseen: Vec<usize>,
     /// Whether some calls can leave the step's checks to the store, and not read its item.
@@ -303,7 +305,8 @@ impl Step {
     /// Calls `visit` on every leaf of the step's key, `apply` and condition.
     pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
         self.key.iter().for_each(|binding| binding.value.leaves(visit));
-        self.apply.iter().filter_map(Clause::operand).for_each(|operand| operand.leaves(visit));
+        self.apply.iter().for_each(|clause| clause.leaves(visit));
+        self.allow_missing.iter().for_each(|flag| flag.leaves(visit));
         self.condition.leaves(visit);
     }
 }
@@ -360,6 +363,9 @@ impl Binding {
 
     /// As [`Self::given`], but an unpopulated field is its default, or refuses the call if it has none.
     pub fn required(&self, field: &Field, bindings: &Bindings<'_>) -> Result<Option<Value>> {
+        if let (Expr::Tenant, Some(tenant)) = (&self.value, bindings.tenant) {
+            return field.stored_tenant(tenant).map(Some);
+        }
         let logical = self.value.evaluate(bindings, crate::expr::NO_ITEM)?;
         field.ty.store(logical.into_owned()).map_err(|fault| fault.within(&field.name))
     }

@@ -16,6 +16,8 @@ pub const NAME_BYTES: usize = 65535;
 pub const EXPRESSION_BYTES: usize = 4096;
 /// Operators and functions, in each of an update and its condition.
 pub const EXPRESSION_OPERATORS: usize = 300;
+/// An item whose TTL is further in the past than this never expires.
+pub const TTL_AGE_SECONDS: u64 = 5 * 365 * 24 * 3600;
 pub const SCAN_SEGMENTS: u32 = 1_000_000;
 pub const GLOBAL_INDEXES: usize = 20;
 pub const LOCAL_INDEXES: usize = 5;

@@ -118,6 +118,18 @@ impl Value {
         }
     }
 
+    /// Whether it is text, bytes, a list or a map with nothing in it.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::S(text) => text.is_empty(),
+            Self::B(bytes) => bytes.is_empty(),
+            Self::L(list) => list.is_empty(),
+            Self::M(map) => map.is_empty(),
+            _ => false,
+        }
+    }
+
     /// What `size()` gives in an expression, for the types that have one.
     pub fn length(&self) -> Option<usize> {
         match self {

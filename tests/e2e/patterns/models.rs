@@ -53,7 +53,7 @@ impl Model {
             let mut item: Item = serde_json::from_value(item.clone()).unwrap();
             let recognized = schema.entities.iter().find_map(|entity| Some((entity, schema.recognize(entity, &item)?)));
             let ((entity, recognized), mut encoded) = (recognized.unwrap(), Vec::new());
-            entity.hydrate(&mut item, &recognized).unwrap();
+            entity.hydrate(&schema, &mut item, &recognized).unwrap();
             schema.messages.encode(entity.message, &item, ScopeSet::ALL, &mut encoded).unwrap();
             let descriptor = schema
                 .pool

@@ -21,7 +21,13 @@ pub(crate) struct Neighbourhood(Search);
 impl Range {
     /// `partition` is the record that the query's partition key was made from.
     pub fn query(context: &Context, entity: &Entity, partition: &Item, query: Query) -> Result<Self> {
-        check_owner(&context.invocation(), entity, entity.owner(partition)).map(|()| Self(RangeRequest::Query(query)))
+        // A partition of the table that does not name its tenant holds anyone's items, and each is checked as it is read.
+        let (call, named) = (context.invocation(), entity.owner(partition));
+        let is_of_the_table = query.index.as_ref().is_none_or(|name| {
+            context.schema().table_of(entity).indexes.iter().any(|index| index.name == name && index.local)
+        });
+        let owner = named.as_deref().or(call.tenant.filter(|_| is_of_the_table));
+        check_owner(&call, entity, owner).map(|()| Self(RangeRequest::Query(query)))
     }
 
     pub fn scan(context: &Context, entities: &[&Entity], scan: Scan) -> Result<Self> {
@@ -55,7 +61,7 @@ impl Range {
 impl Neighbourhood {
     /// `partition` is the record that the search's partition key was made from.
     pub fn new(context: &Context, entity: &Entity, partition: &Item, search: Search) -> Result<Self> {
-        check_owner(&context.invocation(), entity, entity.owner(partition)).map(|()| Self(search))
+        check_owner(&context.invocation(), entity, entity.owner(partition).as_deref()).map(|()| Self(search))
     }
 
     pub fn search(&self) -> &Search {

@@ -27,7 +27,7 @@ pub(crate) fn field_of(context: &Context, (entity, at): FieldId) -> &Field {
 pub(crate) fn home(context: &Context, entity: &Entity, record: &Item, key: Item) -> Home {
     let table = context.schema().table_of(entity).name.clone();
     let of_table = || if context.services.parts.tables.is_per_tenant(&table) { context.permit.tenant() } else { None };
-    Home { tenant: entity.owner(record).or_else(of_table).map(Into::into), table, key }
+    Home { tenant: entity.owner(record).as_deref().or_else(of_table).map(Into::into), table, key }
 }
 
 /// What the caller is told. The object store's own words go to the log.

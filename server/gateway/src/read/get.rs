@@ -2,14 +2,15 @@
 
 use leadkey_cache::{CacheTag, CacheTags};
 use leadkey_error::{Error, Reason, Result};
-use leadkey_planner::bind;
 use leadkey_planner::guard::Address;
-use leadkey_schema::Step;
+use leadkey_planner::{Candidates, bind};
 use leadkey_schema::expr::{Bindings, Predicate};
+use leadkey_schema::{Entity, Step};
 use leadkey_store::{Item, Text, limits};
 use smallvec::SmallVec;
 
 use super::Answer;
+use super::misfits::admits;
 use crate::context::Context;
 use crate::handle::Handle;
 
@@ -19,9 +20,12 @@ pub(super) struct Gets<'a> {
     together: bool,
 }
 
+/// A live record, or why its item cannot be read.
+type Found = Result<Option<Item>>;
+
 struct Get {
     step: usize,
-    address: Address,
+    candidates: Candidates,
     filter: Predicate,
 }
 
@@ -34,43 +38,46 @@ impl<'a> Gets<'a> {
                 let bindings = Bindings { each, ..context.permit.bindings() };
                 let record = bind::record(entity, &step.key, &bindings)?;
                 bind::check_repeated_key(step, entity, &record, &bindings)?;
-                let address = Address::of(&context.invocation(), entity, &record, entity.key.shard(entity, &record))?;
-                gets.push(Get { step: at, address, filter: context.invocation().filter(&step.condition, &bindings)? });
+                let (call, shard) = (context.invocation(), entity.key.shard(entity, &record));
+                let candidates = Candidates::of(&call, entity, &record, shard, (&step.key, &bindings))?;
+                gets.push(Get { step: at, candidates, filter: call.filter(&step.condition, &bindings)? });
             }
         }
         Ok(Self { steps, gets, together })
     }
 
     pub fn tags(&self) -> CacheTags {
-        self.gets.iter().map(|get| CacheTag::item(get.address.key())).collect()
+        self.gets.iter().flat_map(|get| get.candidates.iter()).map(|address| CacheTag::item(address.key())).collect()
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Text> {
-        self.gets.iter().map(|get| &get.address.key().table)
+        self.gets.iter().map(|get| &get.candidates.home.key().table)
     }
 
     pub async fn execute(self, handle: &Handle<'_>, consistent: bool, answer: &mut Answer) -> Result<()> {
         let context = handle.context;
         let consistent = consistent || self.steps.iter().any(|step| step.consistent);
         let is_single = !self.together && self.steps.iter().all(|step| step.for_each.is_none());
-        let items: SmallVec<[Option<Item>; 1]> = match &self.gets[..] {
+        let records: SmallVec<[Found; 1]> = match &self.gets[..] {
             [] => SmallVec::new(),
-            [get] if !self.together => [handle.get(&get.address, consistent).await?].into(),
-            _ => Box::pin(self.read_several(handle, consistent)).await?.into(),
+            [get] if !self.together && get.candidates.iter().nth(1).is_none() => {
+                let (address, entity) = (&get.candidates.home, self.entity(context, get));
+                [live_record(context, entity, address, handle.get(address, consistent).await?)].into()
+            }
+            _ => Box::pin(self.find_all(handle, consistent)).await?.into(),
         };
         // An item's size is known only once it is read, and paid for.
         handle.afford_reads(0.0)?;
         // Of several gets, those that find nothing are left out, unless one of them is the whole response.
         let outputs_of = |get: &Get| context.method().response.outputs_of(get.step);
         let is_needed = |get: &Get| is_single || outputs_of(get).any(|output| output.number.is_none());
-        for (get, item) in self.gets.iter().zip(items) {
-            let entity = &context.schema()[self.steps[get.step].entity];
+        for (get, record) in self.gets.iter().zip(records) {
+            let entity = self.entity(context, get);
             let mut found = false;
-            if let Some(mut record) = item {
-                found = context.route().admits(get.address.inspect(&context.invocation(), entity, &mut record)?)
-                    && get.filter.holds(&context.permit.bindings(), &record)?;
+            if let Some(record) = record? {
+                found = get.filter.holds(&context.permit.bindings(), &record)?;
                 if found {
-                    answer.depends_on(entity, &record);
+                    answer.depends_on(context, entity, &record);
                     answer.response.push_step(context, get.step, &record)?;
                 }
             }
@@ -82,10 +89,39 @@ impl<'a> Gets<'a> {
         Ok(())
     }
 
-    async fn read_several(&self, handle: &Handle<'_>, consistent: bool) -> Result<Vec<Option<Item>>> {
-        let addresses: Vec<&Address> = self.gets.iter().map(|get| &get.address).collect();
-        if !self.together {
-            return handle.get_many(&addresses, consistent, true).await;
+    fn entity<'c>(&self, context: &'c Context, get: &Get) -> &'c Entity {
+        &context.schema()[self.steps[get.step].entity]
+    }
+
+    /// A second round reads the other spellings of the keys that had no item. A transaction reads them all at once.
+    async fn find_all(&self, handle: &Handle<'_>, consistent: bool) -> Result<Vec<Found>> {
+        let mut found = Vec::from_iter(self.gets.iter().map(|_| Ok(None)));
+        for is_first in [true, false] {
+            let mut wanted = Vec::new();
+            for (at, get) in self.gets.iter().enumerate().filter(|(at, _)| matches!(found[*at], Ok(None))) {
+                wanted.extend(get.candidates.likely().filter(|_| is_first).map(|address| (at, address)));
+                wanted
+                    .extend(get.candidates.unlikely().iter().filter(|_| is_first == self.together).map(|it| (at, it)));
+            }
+            if wanted.is_empty() {
+                break;
+            }
+            let items =
+                self.read(handle, Vec::from_iter(wanted.iter().map(|(_, address)| *address)), consistent).await?;
+            for ((at, address), item) in wanted.into_iter().zip(items) {
+                if matches!(found[at], Ok(None)) {
+                    found[at] = live_record(handle.context, self.entity(handle.context, &self.gets[at]), address, item);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    async fn read(&self, handle: &Handle<'_>, addresses: Vec<&Address>, consistent: bool) -> Result<Vec<Option<Item>>> {
+        match addresses[..] {
+            _ if self.together => {}
+            [only] => return Ok(vec![handle.get(only, consistent).await?]),
+            _ => return handle.get_many(&addresses, consistent, true).await,
         }
         let mut distinct: Vec<&Address> = Vec::new();
         let mut positions = Vec::new();
@@ -102,4 +138,10 @@ impl<'a> Gets<'a> {
         let items = handle.get_together(&distinct).await?;
         Ok(positions.into_iter().map(|at| items.get(at).cloned().flatten()).collect())
     }
+}
+
+fn live_record(context: &Context, entity: &Entity, address: &Address, item: Option<Item>) -> Found {
+    let Some(mut record) = item else { return Ok(None) };
+    let standing = address.inspect(&context.invocation(), entity, &mut record)?;
+    Ok(admits(context, entity, standing, &record).then_some(record))
 }

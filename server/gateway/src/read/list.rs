@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use futures_util::future::join_all;
 use leadkey_cache::{CacheTag, CacheTags};
-use leadkey_error::{Reason, Result};
+use leadkey_error::{Error, Reason, Result};
 use leadkey_planner::bind;
 use leadkey_planner::guard::{Standing, inspect_listed};
 use leadkey_schema::codec::wire::write_bytes;
@@ -13,6 +13,7 @@ use leadkey_store::capacity::{READ_UNIT_BYTES, read_units};
 use leadkey_store::{IndexDefinition, Item, KeyAttribute, Query, TableDefinition, Text, Value};
 
 use super::Answer;
+use super::misfits::{admits, note_unreadable};
 use super::page_token::{PageTokens, Passed};
 use super::selection::{Selected, ranges};
 use super::stream::{Fetch, Row, Stream};
@@ -120,12 +121,36 @@ impl<'a> Listing<'a> {
             let Some(at) = self.next_stream() else { break };
             let Some(Row { mut item, outdated }) = self.streams[at].rows.pop_front() else { break };
             self.examined += 1;
-            if self.advance_to(&item) && !outdated {
-                self.offer(context, &mut item, answer)?;
+            let offered =
+                if self.advance_to(&item) && !outdated { self.offer(context, &mut item, answer) } else { Ok(()) };
+            match offered {
+                Err(error) if error.reason() == Reason::BadStoredItem && self.is_resumable && self.taken > 0 => {
+                    // The items before it are a page of their own, and the next call meets it first.
+                    self.streams[at].rows.push_front(Row { item, outdated });
+                    break;
+                }
+                Err(error) if error.reason() == Reason::BadStoredItem => {
+                    return Err(self.unreadable(context, at, item, error));
+                }
+                offered => offered?,
             }
             self.streams[at].position = Some(item);
         }
         self.finish(context, answer)
+    }
+
+    /// The error for an item of stream `at` that does not fit the schema, with a token that goes on after it.
+    fn unreadable(&mut self, context: &Context, at: usize, item: Item, error: Error) -> Error {
+        let is_its = |selected: &&Selected<'_>| context.schema().recognize(selected.entity, &item).is_some();
+        if let Some(selected) = self.selected.iter().find(is_its) {
+            note_unreadable(context, selected.entity, &item, &error);
+        }
+        self.streams[at].position = Some(item);
+        if self.is_resumable { error.with_metadata("next_page_token", self.token(context)) } else { error }
+    }
+
+    fn token(&self, context: &Context) -> String {
+        PageTokens { context, list: self.list, key_names: &self.key_names }.save(&self.streams, &self.passed)
     }
 
     /// Reads a page of every shard that has run dry. The first round always runs, so that a list always advances.
@@ -192,7 +217,7 @@ impl<'a> Listing<'a> {
         for selected in &self.selected {
             match inspect_listed(&context.invocation(), selected.entity, item)? {
                 Standing::OtherEntity => continue,
-                standing if !context.route().admits(standing) || !selected.wants(context, item)? => {
+                standing if !admits(context, selected.entity, standing, item) || !selected.wants(context, item)? => {
                     return Ok(());
                 }
                 _ => {}
@@ -203,9 +228,10 @@ impl<'a> Listing<'a> {
                 .zip(&mut self.passed.filled)
                 .find(|(output, filled)| output.entity == selected.entity.id && !**filled);
             let Some((output, filled)) = place else { return Ok(()) };
+            let length = answer.response.encoded.len();
+            answer.response.push(context, output, item).inspect_err(|_| answer.response.encoded.truncate(length))?;
             *filled = !output.repeated;
-            answer.response.push(context, output, item)?;
-            answer.depends_on(selected.entity, item);
+            answer.depends_on(context, selected.entity, item);
             self.taken += 1;
             self.remaining = if self.passed.filled.contains(&false) { self.remaining - 1 } else { 0 };
             return answer.response.check_size();
@@ -221,9 +247,7 @@ impl<'a> Listing<'a> {
         if let Some(number) = context.method().response.next_page_token
             && !self.streams.iter().all(Stream::is_finished)
         {
-            let tokens = PageTokens { context, list: self.list, key_names: &self.key_names };
-            let token = tokens.save(&self.streams, &self.passed);
-            write_bytes(number, token.as_bytes(), &mut answer.response.encoded);
+            write_bytes(number, self.token(context).as_bytes(), &mut answer.response.encoded);
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod cached;
 mod get;
 mod list;
+mod misfits;
 mod page_token;
 mod reservation;
 mod search;
@@ -88,8 +89,8 @@ struct Answer {
 }
 
 impl Answer {
-    fn depends_on(&mut self, entity: &Entity, record: &Item) {
-        self.expiry = self.expiry.into_iter().chain(entity.expiry(record)).min();
+    fn depends_on(&mut self, context: &Context, entity: &Entity, record: &Item) {
+        self.expiry = self.expiry.into_iter().chain(entity.expiry(record, context.invocation().now)).min();
     }
 }
 

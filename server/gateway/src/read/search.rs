@@ -9,6 +9,7 @@ use leadkey_schema::{Entity, Key, Search};
 use leadkey_store::{IndexDefinition, Item, Text, Value, limits};
 
 use super::Answer;
+use super::misfits::{admits, note_stale};
 use super::stream::{Fetch, Row};
 use crate::context::Context;
 use crate::handle::{Handle, Neighbourhood};
@@ -36,7 +37,7 @@ impl<'a> Searching<'a> {
         let search = leadkey_store::Search {
             table: context.listed_table(
                 entity.table,
-                bind::named_tenant(&context.invocation(), entity, &partition, &[&filter])?,
+                bind::named_tenant(&context.invocation(), entity, &partition, &[&filter])?.as_deref(),
             )?,
             index: index.name.clone(),
             vector: vector(context, plan, index)?,
@@ -69,7 +70,7 @@ impl<'a> Searching<'a> {
             records = self.closest(handle, limits::SEARCH_RESULTS).await?.0;
         }
         for (record, score) in records.into_iter().take(top_k) {
-            answer.depends_on(self.entity, &record);
+            answer.depends_on(context, self.entity, &record);
             let write_score = |out: &mut Vec<u8>| self.plan.score.iter().for_each(|field| field.write(score, out));
             for output in &context.method().response.outputs {
                 answer.response.push_beside(context, output, &record, write_score)?;
@@ -93,11 +94,14 @@ impl<'a> Searching<'a> {
         }
         let (mut records, hits) = (Vec::new(), rows.len());
         for (Row { mut item, .. }, score) in rows.into_iter().zip(scores).filter(|(row, _)| !row.outdated) {
-            if context.route().admits(inspect_listed(&context.invocation(), self.entity, &mut item)?)
-                && self.key.is_in_partition(self.entity, &item, &self.partition)
-                && self.key.when.holds(&context.permit.bindings(), &item)?
-                && self.filter.holds(&context.permit.bindings(), &item)?
-            {
+            let holds = |predicate: &Predicate, item: &Item| predicate.holds(&context.permit.bindings(), item);
+            let standing = inspect_listed(&context.invocation(), self.entity, &mut item)?;
+            if !admits(context, self.entity, standing, &item) {
+                continue;
+            }
+            if !(self.key.is_in_partition(self.entity, &item, &self.partition) && holds(&self.key.when, &item)?) {
+                note_stale(context, self.entity, &item);
+            } else if holds(&self.filter, &item)? {
                 records.push((item, score));
             }
         }

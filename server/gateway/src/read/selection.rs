@@ -2,11 +2,12 @@
 
 use leadkey_error::{Error, Result};
 use leadkey_planner::bind;
-use leadkey_schema::expr::{Predicate, Unset};
+use leadkey_schema::expr::{Expr, Predicate, Unset};
 use leadkey_schema::template::{Bounds, Interval, Slot};
-use leadkey_schema::{Entity, Key, List, Selection};
+use leadkey_schema::{Entity, Key, List, Selection, Spelling};
 use leadkey_store::{Item, Query, Scan, SortRange, Value};
 
+use super::misfits::note_stale;
 use crate::context::Context;
 use crate::handle::Range;
 
@@ -41,11 +42,25 @@ impl<'a> Selected<'a> {
     pub fn wants(&self, context: &Context, record: &Item) -> Result<bool> {
         let holds = |predicate: &Predicate| predicate.holds(&context.permit.bindings(), record);
         let is_here = self.is_scan || self.key.is_in_partition(self.entity, record, &self.partition);
-        Ok(is_here && holds(&self.sort)? && holds(&self.key.when)? && holds(&self.filter)?)
+        let is_indexed = is_here && holds(&self.key.when)?;
+        let is_in_range = is_indexed && holds(&self.sort)?;
+        if self.key.index.is_some() && (!is_indexed || (!is_in_range && self.key.is_stale(self.entity, record))) {
+            note_stale(context, self.entity, record);
+        }
+        Ok(is_in_range && holds(&self.filter)?)
+    }
+
+    /// Each way in which the key may be spelt, with the partition's record. Leadkey's own comes first.
+    fn spellings(&self) -> Vec<Spelling<'_>> {
+        let mut given = Vec::from_iter(self.partition.iter().map(|(_, value)| value));
+        self.sort.leaves(&mut |leaf| given.extend(if let Expr::Constant(value) = leaf { Some(value) } else { None }));
+        let keys = [self.key].into_iter().chain(self.key.released_spelling(given.into_iter()));
+        let own = keys.map(|key| Spelling { key, record: self.partition.clone() });
+        own.chain(self.key.fraction_spellings(self.entity, &self.partition)).collect()
     }
 
     /// One interval for each leading sort attribute: points, and then perhaps a range.
-    fn intervals(&self) -> Result<Vec<Interval>> {
+    fn intervals(&self, key: &Key) -> Result<Vec<Interval>> {
         let mut known = Vec::new();
         if !self.partition.is_empty() {
             for (at, field) in self.entity.fields.iter().enumerate() {
@@ -59,7 +74,7 @@ impl<'a> Selected<'a> {
             None => slot.field.map(|field| self.sort.bounds(field)).unwrap_or_default(),
         };
         let mut intervals: Vec<Interval> = Vec::new();
-        for template in &self.key.sort {
+        for template in &key.sort {
             if intervals.last().is_none_or(|last| last.as_point().is_some()) {
                 intervals.push(template.interval(bounds_of)?);
             }
@@ -68,8 +83,8 @@ impl<'a> Selected<'a> {
     }
 
     /// The shards that can hold what is asked for: one where the request decides it, else all.
-    fn shards(&self) -> Result<Vec<Option<u32>>> {
-        let Some(shards) = &self.key.shards else { return Ok(vec![None]) };
+    fn shards(&self, key: &Key) -> Result<Vec<Option<u32>>> {
+        let Some(shards) = &key.shards else { return Ok(vec![None]) };
         let mut known = self.partition.clone();
         if let Some(by) = shards.by
             && let Some(value) = self.sort.bounds(by).equal
@@ -78,28 +93,37 @@ impl<'a> Selected<'a> {
             known.insert(self.entity.fields[by].attribute.clone(), stored);
         }
         let is_decided = shards.by.is_none_or(|by| known.get(&self.entity.fields[by].attribute).is_some());
-        Ok(match self.key.shard(self.entity, &known) {
+        Ok(match key.shard(self.entity, &known) {
             Some(shard) if is_decided => vec![Some(shard)],
             _ => shards.all().map(Some).collect(),
         })
     }
 }
 
-/// A range for each shard, or none where no key can match.
+/// A range for each shard and each spelling of the partition, or none where no key can match.
 pub(super) fn ranges(context: &Context, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
     let Some(first) = selected.first() else { return Ok(Vec::new()) };
     let definition = context.schema().table_of(first.entity);
     let mut named = selected
         .iter()
         .map(|it| bind::named_tenant(&context.invocation(), it.entity, &it.partition, &[&it.sort, &it.filter]));
-    let table = context.listed_table(first.entity.table, named.find_map(Result::transpose).transpose()?)?;
+    let table = context.listed_table(first.entity.table, named.find_map(Result::transpose).transpose()?.as_deref())?;
     let index = list.index.map(|index| definition.indexes[index].name.clone());
     if list.scan {
         let (segment, segments) = segment(context, list)?;
         let scan = Scan { table, index, segment, segments, consistent: list.consistent, limit: 1, after: None };
         return Ok(vec![Range::scan(context, &Vec::from_iter(selected.iter().map(|one| one.entity)), scan)?]);
     }
-    let mut each = selected.iter().map(Selected::intervals).collect::<Result<Vec<_>>>()?;
+    let (spellings, mut each, mut shards) =
+        (Vec::from_iter(selected.iter().map(Selected::spellings)), Vec::new(), Vec::new());
+    for (selected, spellings) in selected.iter().zip(&spellings) {
+        each.push(selected.intervals(selected.key)?);
+        // Another spelling may be unable to hold the time that is asked for.
+        each.extend(spellings[1..].iter().filter_map(|spelling| selected.intervals(spelling.key).ok()));
+        for spelling in spellings {
+            shards.extend(selected.shards(spelling.key)?);
+        }
+    }
     each.retain(|intervals| !intervals.iter().any(Interval::is_empty));
     let Some(intervals) = each.into_iter().reduce(hull) else { return Ok(Vec::new()) };
     let (mut points, mut range) = (Vec::new(), None);
@@ -111,16 +135,19 @@ pub(super) fn ranges(context: &Context, list: &List, selected: &[Selected<'_>]) 
             None => range = Some(SortRange { attribute, from: interval.from, to: interval.to }),
         }
     }
-    let mut shards = selected.iter().map(Selected::shards).collect::<Result<Vec<_>>>()?.concat();
     shards.sort_unstable();
     shards.dedup();
-    let query = |shard| {
-        let equal = first
-            .key
-            .render_partition(first.entity, &first.partition, shard)?
-            .into_iter()
-            .chain(points.iter().cloned())
-            .collect();
+    let mut partitions = Vec::new();
+    for (at, Spelling { key, record }) in spellings[0].iter().enumerate() {
+        for shard in &shards {
+            let partition = key.render_partition(first.entity, record, *shard)?;
+            if at == 0 || !partitions.contains(&partition) {
+                partitions.push(partition);
+            }
+        }
+    }
+    let query = |partition: Item| {
+        let equal = partition.into_iter().chain(points.iter().cloned()).collect();
         let (table, index, range) = (table.clone(), index.clone(), range.clone());
         let query = Query {
             table,
@@ -134,7 +161,7 @@ pub(super) fn ranges(context: &Context, list: &List, selected: &[Selected<'_>]) 
         };
         Range::query(context, first.entity, &first.partition, query)
     };
-    shards.into_iter().map(query).collect()
+    partitions.into_iter().map(query).collect()
 }
 
 /// The points that both share, then one range that holds both.

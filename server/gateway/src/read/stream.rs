@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use leadkey_error::Result;
 use leadkey_planner::guard::{Address, Standing, listed_owner};
-use leadkey_schema::Entity;
+use leadkey_schema::{Entity, Recognized};
 use leadkey_store::{Item, ItemKey, KeySchema, Text};
 
 use crate::handle::{Handle, Range, RangeRequest};
@@ -85,14 +85,10 @@ impl Fetch<'_> {
         for (at, row) in rows.iter_mut().enumerate() {
             row.outdated = true;
             // The index may lack the markers, so any entity whose key fits is worth the read.
-            let mut fitting =
-                self.entities.iter().filter_map(|it| Some((it, it.match_key(&row.item)?.owner))).peekable();
+            let mut fitting = self.entities.iter().filter_map(|it| Some((it, it.match_key(&row.item)?))).peekable();
             let fits_any = fitting.peek().is_some();
-            let may_be_ours = |(entity, in_key): &(&&Entity, Option<Text>)| {
-                in_key
-                    .as_deref()
-                    .zip(listed_owner(&context.invocation(), entity))
-                    .is_none_or(|(in_key, owner)| in_key == owner)
+            let may_be_ours = |(entity, key): &(&&Entity, Recognized)| {
+                listed_owner(&context.invocation(), entity).is_none_or(|owner| key.may_belong_to(owner))
             };
             if let Some((entity, _)) = fitting.find(may_be_ours) {
                 let key = ItemKey { table: table.clone(), key: self.table_key.of(&row.item) };

@@ -26,7 +26,10 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
     let mut keys = HashSet::default();
     for instance in instances {
         // A key that cannot be made is that write's own outcome.
-        if instance.address(&context.invocation()).is_ok_and(|address| !keys.insert(address.key().clone())) {
+        if instance
+            .candidates(&context.invocation())
+            .is_ok_and(|it| it.iter().take(1).any(|first| !keys.insert(first.key().clone())))
+        {
             return Err(instance.written_twice());
         }
     }

@@ -4,7 +4,8 @@ use leadkey_error::Reason::{BadRequest, BadStoredItem};
 use leadkey_error::{Error, Result};
 use leadkey_planner::guard::Address;
 use leadkey_planner::receipt::Receipt;
-use leadkey_planner::{Action, Commit, Generator, Instance, Items, Returned};
+use leadkey_planner::{Action, Candidates, Commit, Generator, Instance, Items, Returned};
+use leadkey_schema::types::IdFormat;
 use leadkey_store::{Change, Error as StoreError, Item, Term, Value};
 use tokio::sync::MutexGuard;
 
@@ -111,7 +112,7 @@ impl<'a> Executor<'a> {
         let has_sum = actions.iter().any(|action| adds_in_place(&action.change));
         effects.begin(context, &touched)?;
         let sent = if Action::need_transaction(&actions) {
-            self.handle.transact(actions, &Random.unique_id()).await.map(|()| None)
+            self.handle.transact(actions, &Random.unique_id(IdFormat::Ulid)).await.map(|()| None)
         } else if let Some(only) = actions.pop() {
             self.handle.write(only).await
         } else {
@@ -160,8 +161,12 @@ impl<'a> Executor<'a> {
     /// The response of the earlier attempt that left this receipt, perhaps through another sidecar.
     pub async fn repeat(mut self, stored: Item) -> Result<Vec<u8>> {
         let (context, call) = (self.context, self.context.invocation());
-        let addresses = Vec::from_iter(self.instances.iter().filter_map(|instance| instance.address(&call).ok()));
-        self.job.effects.end(context, &Touched::at(context, addresses.iter()), Outcome::Applied);
+        let candidates = Vec::from_iter(self.instances.iter().filter_map(|instance| instance.candidates(&call).ok()));
+        self.job.effects.end(
+            context,
+            &Touched::at(context, candidates.iter().flat_map(Candidates::iter)),
+            Outcome::Applied,
+        );
         let response = self.replay(Some(stored)).await;
         self.handle.charge_large(self.packings.opener.bytes, 0);
         Ok(response?.unwrap_or_default())

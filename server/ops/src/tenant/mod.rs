@@ -95,7 +95,7 @@ impl<'a> Tenant<'a> {
     }
 
     fn ownership_among<'i>(&'i self, declared: usize, table: &Table, item: &'i Item) -> Ownership<'i> {
-        match Stored::identify(self.schema, declared, item) {
+        match Stored::resembled(self.schema, declared, item) {
             Some(stored) if stored.belongs_to(self.name) => Ownership::Theirs(Some(stored)),
             Some(stored) if table.is_own && stored.owner().is_some() => Ownership::Doubtful,
             stored if table.is_own => Ownership::Theirs(stored),

@@ -11,7 +11,7 @@ use leadkey_store::{Item, Text, Value};
 
 use leadkey_schema::codec::map_key;
 use leadkey_schema::expr::Place;
-use leadkey_schema::types::{Field, Json, MessageId, Messages, Proto, ScopeSet, Type};
+use leadkey_schema::types::{Empty, Field, Json, MessageId, Messages, Proto, ScopeSet, Type};
 use leadkey_schema::{Fault, Schema};
 
 type Result<T> = std::result::Result<T, Fault>;
@@ -48,7 +48,7 @@ impl<'s> Overlay<'s> {
 
     /// The stored value of a field in an item or message that did not exist before.
     pub fn fresh(self, field: &Field, given: Option<&Value>) -> Result<Option<Value>> {
-        let Some(given) = given else { return Ok(field.stored_default()) };
+        let Some(given) = given else { return Ok(field.when_new()) };
         let value = self.check_writable(field).and_then(|()| self.value(&field.ty, given, None, Unpopulated::Clear));
         value.map(Some).map_err(|fault| fault.within(&field.name))
     }
@@ -104,6 +104,7 @@ impl<'s> Overlay<'s> {
             ty: ty.clone(),
             presence: true,
             oneof: None,
+            empty: Empty::Omit,
             ..field.clone()
         };
         let (siblings, child) = match &field.ty {
@@ -177,7 +178,7 @@ impl<'s> Overlay<'s> {
             {
                 inside.message(*id, &Item::new(), Some(held), Unpopulated::Clear).map(|rest| Some(Value::M(rest)))
             }
-            (None, ..) => Ok(field.stored_default()),
+            (None, ..) => Ok(field.when_cleared(stored)),
         }
     }
 

@@ -34,7 +34,7 @@ impl Tables for SameNames {
 struct Fixed;
 
 impl Generator for Fixed {
-    fn unique_id(&mut self) -> Text {
+    fn unique_id(&mut self, _: leadkey_schema::types::IdFormat) -> Text {
         "new".into()
     }
 

@@ -13,21 +13,16 @@ impl Namespace<'_> {
         if source.trim().is_empty() {
             return Ok(Vec::new());
         }
-        let mut clauses =
-            syntax::changes(source)?.iter().map(|change| self.clause(change)).collect::<Checked<Vec<_>>>()?;
-        clauses.sort_by(|a, b| a.target.path.cmp(&b.target.path));
-        if let Some(pair) = clauses.windows(2).find(|pair| pair[0].target.path.overlaps(&pair[1].target.path)) {
-            return refuse(format!("`{}` is changed twice", pair[0].target.name), "give each field one clause");
-        }
-        // Elements set past the end of a list are appended in order. Removals go last and from the back, so that none
-        // moves an element that is named.
-        let removals = Vec::from_iter(clauses.extract_if(.., |clause| clause.edit == Edit::Remove));
-        Ok(clauses.into_iter().chain(removals.into_iter().rev()).collect())
+        let clauses = syntax::changes(source)?.iter().map(|change| self.clause(change)).collect::<Checked<_>>()?;
+        Clause::in_order(clauses)
+            .or_else(|name| refuse(format!("`{name}` is changed twice"), "give each field one clause"))
     }
 
     fn clause(&self, change: &Change) -> Checked<Clause> {
         let (Change::Set(node, _) | Change::Remove(node) | Change::Add(node, _) | Change::Delete(node, _)) = change;
-        let (Node::Reference(Root::Item, _), (Expr::Field(target), class)) = (node, self.opaque(node, None)?) else {
+        let (Node::Reference(Root::Item, _) | Node::Subscripted(..), (Expr::Field(target), class)) =
+            (node, self.opaque(node, None)?)
+        else {
             return refuse("a clause changes a field of the entity", "write the field's name, without `:` or `$`");
         };
         let (name, is_set) = (&target.name, matches!(target.ty, Type::Set(_)));

@@ -1,5 +1,7 @@
 //! Entities, and the rules that keep their items apart and their fields readable.
 
+use std::collections::HashSet;
+
 use leadkey_store::{Kind, TableDefinition, Text, Value};
 use prost_reflect::MessageDescriptor;
 
@@ -7,8 +9,8 @@ use super::messages::{Purpose, UNSTORED};
 use super::{Compiler, already_reported, ensure, site_of};
 use crate::expr::Predicate;
 use crate::problem::{Checked, Issue, refuse};
-use crate::types::{Field, MessageId, Proto, Role, Scalar, ScopeSet, Type};
-use crate::{Entity, EntityId, Key, Tenancy, options};
+use crate::types::{Empty, Field, IdFormat, MessageId, Proto, Role, Scalar, ScopeSet, Type};
+use crate::{Entity, EntityId, Key, Schema, Tenancy, options};
 
 /// Each is compared with every other of its table.
 const MAX_ENTITIES: usize = 1000;
@@ -36,6 +38,7 @@ impl Compiler {
             self.schema.entities.extend(entity);
         }
         self.settle_key_kinds();
+        self.keep_key_times_exact();
         for (at, site) in sites.iter().enumerate() {
             if self.incomplete.contains(&EntityId(at)) {
                 continue;
@@ -44,6 +47,22 @@ impl Compiler {
             self.checked(site, checked);
             self.checked(site, self.check_attributes(&self.schema.entities[at]));
             self.checked(site, self.check_large_fields(&self.schema.entities[at]));
+        }
+    }
+
+    /// A request that holds an entity must name a key as exactly as one with loose fields does. An entity that is also
+    /// stored inside another is left alone, or the finer time would be stored there.
+    fn keep_key_times_exact(&mut self) {
+        let Schema { entities, messages, .. } = &mut self.schema;
+        let fields = entities.iter().flat_map(|entity| &entity.fields);
+        let inside = fields.flat_map(|field| messages.fields_inside(&field.ty).into_iter().chain([field]));
+        let nested = HashSet::<MessageId>::from_iter(inside.filter_map(|field| field.ty.message()));
+        for entity in entities.iter().filter(|entity| !nested.contains(&entity.message)) {
+            for at in &entity.key.spellings.finer_fields {
+                if let Type::Scalar(scalar) = &mut messages.0[entity.message.0].fields[*at].ty {
+                    scalar.is_exact = true;
+                }
+            }
         }
     }
 
@@ -98,6 +117,15 @@ impl Compiler {
         {
             fields.push(tenant_in_key());
         }
+        let definition = &self.schema.tables[table].definition;
+        for field in &mut fields {
+            let mut index_keys = definition.indexes.iter().flat_map(|index| index.key.names());
+            field.is_verbatim = field.large.is_some()
+                || definition.key.has(&field.attribute)
+                || index_keys.any(|name| *name == field.attribute);
+            field.holds_json =
+                field.as_json || self.schema.messages.fields_inside(&field.ty).iter().any(|it| it.as_json);
+        }
         let key = match &declared.key {
             Some(declared) => self.key(declared, table, &fields, None),
             None => {
@@ -136,6 +164,7 @@ impl Compiler {
             expire_time: with_role(Role::ExpireTime),
             delete_time: with_role(Role::DeleteTime),
             shard: with_role(Role::Shard),
+            no_version: None,
             rivals: Vec::new(),
             yields_to_a_marker: false,
             fields,
@@ -146,6 +175,7 @@ impl Compiler {
         entity.unique.dedup();
         let fitted = self.fit_vector_indexes(&mut entity);
         let is_fitted = self.checked(&site, fitted).is_some();
+        settle_keys(&mut entity);
         let has_owner =
             !entity.key.partition.is_empty() && self.checked(&site, check_tenancy(&entity, declared.shared)).is_some();
         self.checked(&site, check_shared_attributes(&entity));
@@ -222,6 +252,17 @@ impl Compiler {
     }
 }
 
+fn settle_keys(entity: &mut Entity) {
+    if let Tenancy::Owned(tenant) = entity.tenancy
+        && entity.fields[tenant].key_only
+        && entity.key.folds(tenant)
+    {
+        let slots = entity.key.partition.iter_mut().chain(&mut entity.key.sort).flat_map(|it| &mut it.slots);
+        slots.for_each(|slot| slot.refuses_capitals = slot.field == Some(tenant));
+    }
+    entity.indexes.iter_mut().chain([&mut entity.key]).for_each(Key::find_spellings);
+}
+
 fn no_key() -> Key {
     Key {
         index: None,
@@ -230,6 +271,7 @@ fn no_key() -> Key {
         when: Predicate::TRUE,
         shards: None,
         fields: Vec::new(),
+        spellings: Default::default(),
     }
 }
 
@@ -251,6 +293,11 @@ fn tenant_in_key() -> Field {
         write_scopes_implied: false,
         may_repeat: false,
         large: None,
+        empty: Empty::Omit,
+        id_format: IdFormat::Ulid,
+        as_json: false,
+        holds_json: false,
+        is_verbatim: false,
     }
 }
 

@@ -62,8 +62,8 @@ impl<'a> Namespace<'a> {
                 };
                 Ok((nodes.iter().try_fold(empty, append)?, class.clone()))
             }
-            Node::Reference(root, path) => {
-                let typed = self.reference(root, path, hint)?;
+            Node::Reference(..) | Node::Subscripted(..) => {
+                let typed = self.opaque(node, hint)?;
                 self.check_not_large(&typed.0).map(|()| typed)
             }
             Node::Call(name, arguments) => self.call(name, arguments, hint),
@@ -75,6 +75,7 @@ impl<'a> Namespace<'a> {
     pub fn opaque(&self, node: &Node, hint: Option<&Class>) -> Checked<Typed> {
         match node {
             Node::Reference(root, path) => self.reference(root, path, hint),
+            Node::Subscripted(path, operands) => self.subscripted(path, operands),
             _ => self.value(node, hint),
         }
     }
@@ -115,7 +116,7 @@ impl<'a> Namespace<'a> {
                 ensure!(has_size, "{class} has no size", "`size` is for text, bytes, lists, sets and maps");
                 Ok((Expr::Call(Function::Size, Box::new(sized)), Class::Number))
             }
-            ("if_not_exists", [first @ Node::Reference(..), fallback]) => {
+            ("if_not_exists", [first @ (Node::Reference(..) | Node::Subscripted(..)), fallback]) => {
                 let (first, class) = self.value(first, hint)?;
                 let fallback = self.value_as(fallback, &class)?;
                 Ok((Expr::Binary(Operator::IfMissing, Box::new(first), Box::new(fallback)), class))
@@ -131,7 +132,7 @@ impl<'a> Namespace<'a> {
         }
     }
 
-    fn reference(&self, root: &Root, path: &[Segment], hint: Option<&Class>) -> Checked<Typed> {
+    pub fn reference(&self, root: &Root, path: &[Segment], hint: Option<&Class>) -> Checked<Typed> {
         let typed = |wrap: &dyn Fn(Place) -> Expr, place: Place| {
             let class = Class::of(&place.ty);
             Ok((wrap(place), class))
@@ -266,6 +267,7 @@ pub(super) fn top_level(fields: &[Field], at: usize) -> Place {
         read_scopes,
         write_scopes,
         redacted,
+        subscripts: Vec::new(),
     }
 }
 

@@ -19,6 +19,15 @@ impl Compiler {
         purpose: Purpose,
     ) -> Checked<Type> {
         let (name, kind, encoding) = (field.name(), field.kind(), declared.encoding());
+        if encoding == Encoding::Json {
+            let ty = self.type_of(field, &options::Field { encoding: 0, ..declared.clone() }, purpose)?;
+            ensure!(
+                ty.scalar().is_none(),
+                "`{name}` is one value, so takes no JSON",
+                "JSON is for messages, lists and maps"
+            );
+            return Ok(ty);
+        }
         let mut element = |kind: Kind, encoding| self.element(&kind, encoding, &declared.time_format, purpose, name);
         if encoding == Encoding::Set {
             return match element(kind, Encoding::Unspecified)? {
@@ -49,11 +58,11 @@ impl Compiler {
     ) -> Checked<Type> {
         if let Some((proto, wrapped)) = proto_of(kind)? {
             let (proto, storage) = storage(proto, encoding, time_format, purpose, name)?;
-            return Ok(Type::Scalar(Scalar { proto, storage, wrapped }));
+            return Ok(Type::Scalar(Scalar { proto, storage, wrapped, is_exact: false }));
         }
         ensure!(
             encoding == Encoding::Unspecified && time_format.is_empty(),
-            "`{name}` is a message, which takes no `encoding` or `time_format`",
+            "`{name}` is a message, which takes no `time_format`, and no `encoding` but JSON",
             "put the option on the message's own fields",
         );
         let message = kind.as_message().ok_or_else(super::already_reported)?;
@@ -149,9 +158,10 @@ fn storage(
             Storage::Logical
         }
         (_, Encoding::String) if is_number => Storage::Text,
-        (_, Encoding::Number) if is_number => Storage::Logical,
+        (_, Encoding::Number) if is_number || proto == Proto::Timestamp => Storage::Logical,
+        (Proto::Bool, Encoding::Number) => Storage::Bit,
         _ => {
-            let hint = "STRING is for numbers, NUMBER for strings and enums, SET for repeated fields, and the epochs for times";
+            let hint = "STRING is for numbers, NUMBER for strings, enums, bools and timestamps, SET for repeated fields, and the epochs for times";
             return refuse(format!("the encoding of `{name}` does not fit its type"), hint);
         }
     };

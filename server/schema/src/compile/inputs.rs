@@ -161,6 +161,9 @@ impl Inputs<'_> {
 
     pub fn bind(&self, field: usize, source: Expr) -> Checked<Binding> {
         let Field { name, ty, .. } = &self.entity.fields[field];
+        if source == Expr::Tenant {
+            return Ok(Binding { field, value: source });
+        }
         let class = source.place().map_or(Class::Text, |place| Class::of(&place.ty));
         let value = convert((source, class), &Class::of(ty)).map_err(|issue| {
             Issue::new(format!("{}, to give `{name}` of `{}`", issue.message, self.entity.name), issue.hint)

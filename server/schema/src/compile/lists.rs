@@ -138,11 +138,13 @@ impl<'a> MethodCompiler<'a> {
                 .near("index")
         };
         let key = entity.key_in(index).ok_or_else(not_indexed)?;
+        // A partition of the table is one that a get could read too. Each item's own attribute says whose it is.
+        let is_of_the_table = index.is_none_or(|index| self.compiler.schema.table_of(entity).indexes[index].local);
         if let (Tenancy::Owned(tenant), false) = (entity.tenancy, self.access.cross_tenant) {
             demand!(self, !scan, "a scan of `{name}` reads every tenant's items", "add `access: {{ cross_tenant: true scopes: \"...\" }}`, or use a query", near "scan");
             demand!(
                 self,
-                scan || key.partition_holds(tenant),
+                scan || key.partition_holds(tenant) || is_of_the_table,
                 "this key of `{name}` has no tenant in its partition, so the {pattern} reads every tenant's items",
                 "put `{{$tenant}}` in that partition template, or add `access: {{ cross_tenant: true scopes: \"...\" }}`",
                 near pattern,
@@ -239,6 +241,10 @@ pub(super) fn key_condition(entity: &Entity, key: &Key, terms: Vec<Term>) -> Pre
             } else {
                 expr
             }
+        };
+        let value = match value {
+            Expr::Tenant if !is_text(&entity.fields[field]) => Expr::Call(Function::ParseNumber, Box::new(value)),
+            value => value,
         };
         let (left, right) = (fold(Expr::Field(top_level(&entity.fields, field))), fold(value));
         match comparison {

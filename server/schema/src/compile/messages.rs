@@ -8,7 +8,7 @@ use super::{Compiler, ensure, site_of};
 use crate::options::{self, Encoding};
 use crate::problem::{Checked, Issue};
 use crate::source::Site;
-use crate::types::{Field, Json, Message, MessageId, Proto, Role, ScopeSet, Type};
+use crate::types::{Empty, Field, IdFormat, Json, Message, MessageId, Proto, Role, ScopeSet, Type};
 
 /// Whether a message can end up in a table. Times in one that cannot are kept exact.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +82,17 @@ impl Compiler {
         let (read_scopes, write_scopes) = (scopes(&declared.read_scopes), scopes(&declared.write_scopes));
         let is_written = matches!(declared.role(), Role::Unspecified | Role::ExpireTime | Role::GeneratedId);
         let write_scopes_implied = is_written && declared.write_scopes.is_empty() && !declared.anyone_writes;
+        let in_oneof = descriptor.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic());
+        let empty = match (declared.empty(), entity.map(options::Entity::empty)) {
+            (Empty::Unspecified, Some(empty @ (Empty::Store | Empty::Null))) => empty,
+            (Empty::Unspecified, _) => Empty::Omit,
+            (empty, _) => empty,
+        };
+        // NULL is a value of `google.protobuf.Value`, and would displace the other members of a oneof.
+        let can_be_empty = !in_oneof
+            && !declared.key_only
+            && ty != Type::Json(Json::Value)
+            && matches!(declared.role(), Role::Unspecified | Role::ExpireTime | Role::DeleteTime);
         let field = Field {
             name: descriptor.name().into(),
             number: descriptor.number(),
@@ -102,8 +113,16 @@ impl Compiler {
             write_scopes_implied,
             may_repeat: declared.may_repeat,
             large,
+            empty: if can_be_empty { empty } else { Empty::Omit },
+            id_format: if declared.id_format() == IdFormat::Unspecified {
+                IdFormat::Ulid
+            } else {
+                declared.id_format()
+            },
+            as_json: declared.encoding() == Encoding::Json,
+            holds_json: false,
+            is_verbatim: false,
         };
-        let in_oneof = descriptor.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic());
         let checked = checked.and_then(|()| check_field(&field, &declared, entity.is_some(), in_oneof));
         let checked = checked.and_then(|()| check_large_field(&field, entity.is_some()));
         (field, checked)
@@ -120,14 +139,16 @@ impl Compiler {
         );
         ensure!(
             [ttl, ""].contains(&declared.attribute.as_str())
-                && matches!(declared.encoding(), Encoding::Unspecified | Encoding::EpochSeconds)
+                && matches!(declared.encoding(), Encoding::Unspecified | Encoding::EpochSeconds | Encoding::Number)
                 && declared.time_format.is_empty()
                 && !declared.key_only,
             "EXPIRE_TIME is always stored in `{ttl}` as epoch seconds",
             "DynamoDB expires items by no other form: remove the field's other options",
         );
         declared.attribute = ttl.into();
-        declared.set_encoding(Encoding::EpochSeconds);
+        if declared.encoding() == Encoding::Unspecified {
+            declared.set_encoding(Encoding::EpochSeconds);
+        }
         Ok(())
     }
 
@@ -174,10 +195,22 @@ fn check_field(field: &Field, declared: &options::Field, in_entity: bool, in_one
         "remove it from `{name}`"
     );
     ensure!(!field.may_repeat || role == Role::Version, "`may_repeat` is for a VERSION", "remove it from `{name}`");
+    ensure!(
+        declared.id_format() == IdFormat::Unspecified || role == Role::GeneratedId,
+        "`id_format` is for a GENERATED_ID",
+        "remove it from `{name}`"
+    );
+    let (empty, omitted) = (declared.empty().as_str_name(), Field { empty: Empty::Omit, ..field.clone() });
+    ensure!(
+        matches!(declared.empty(), Empty::Unspecified | Empty::Omit) || field.when_new() != omitted.when_new(),
+        "`empty: {empty}` has no effect on `{name}`",
+        "STORE is for text, bytes, lists and maps that are not `optional`; NULL is for any field that can be unset, outside a oneof",
+    );
     let proto = field.scalar().map(|scalar| &scalar.proto);
     let (fits, wanted) = match role {
         Role::Unspecified => return Ok(()),
-        Role::Tenant | Role::GeneratedId | Role::Etag => (proto == Some(&Proto::String), "a string"),
+        Role::Tenant => (matches!(proto, Some(Proto::String | Proto::Integer(_))), "a string or an integer"),
+        Role::GeneratedId | Role::Etag => (proto == Some(&Proto::String), "a string"),
         Role::Version => (matches!(proto, Some(Proto::Integer(_))), "an integer"),
         Role::Shard => (
             matches!(proto, Some(Proto::Integer(_))) && declared.encoding() == Encoding::Unspecified,

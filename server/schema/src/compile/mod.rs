@@ -23,6 +23,7 @@ mod rivals;
 mod searches;
 mod steps;
 mod subjects;
+mod subscripts;
 mod tables;
 mod targets;
 mod templates;
@@ -90,6 +91,7 @@ pub(crate) fn schema(sources: Sources) -> Result<Schema, Problems> {
     compiler.add_entities();
     files.iter().for_each(|file| compiler.add_services(file));
     compiler.check_versions();
+    compiler.choose_no_version();
     omissions::protect(&mut compiler.schema);
     compiler.check_kept_fields();
     if compiler.problems.is_empty() {

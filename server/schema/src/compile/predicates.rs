@@ -52,7 +52,10 @@ impl Namespace<'_> {
 
     fn function(&self, name: &str, arguments: &[Node]) -> Checked<Predicate> {
         match (name, arguments) {
-            ("attribute_exists" | "attribute_not_exists", [reference @ Node::Reference(..)]) => {
+            (
+                "attribute_exists" | "attribute_not_exists",
+                [reference @ (Node::Reference(..) | Node::Subscripted(..))],
+            ) => {
                 let (operand, _) = self.opaque(reference, None)?;
                 ensure!(
                     !matches!(operand, Expr::Tenant | Expr::Now),
@@ -105,7 +108,7 @@ impl Namespace<'_> {
     fn comparison(&self, left: &Node, comparison: Comparison, right: &Node) -> Checked<Predicate> {
         // The side that has a type of its own goes first, and a stored field before any other.
         let firmness = |node: &Node| match node {
-            Node::Reference(Root::Item, _) => 3,
+            Node::Reference(Root::Item, _) | Node::Subscripted(..) => 3,
             _ if is_claim(node) => 0,
             Node::Text(_) | Node::Number(_) => 1,
             _ => 2,
@@ -121,7 +124,9 @@ impl Namespace<'_> {
 
 fn without(test: Test, is_left_out: &dyn Fn(&str) -> bool) -> Test {
     let names_one = |node: &Node| match node {
-        Node::Reference(Root::Item, path) => path.first().is_some_and(|name| is_left_out(&syntax::name_of(name))),
+        Node::Reference(Root::Item, path) | Node::Subscripted(path, _) => {
+            path.first().is_some_and(|name| is_left_out(&syntax::name_of(name)))
+        }
         _ => false,
     };
     match test {

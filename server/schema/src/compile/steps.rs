@@ -1,7 +1,8 @@
 //! Gets and writes, alone or as the steps of a transaction or batch.
 
-use leadkey_store::{Text, limits};
+use leadkey_store::{Text, Value, limits};
 
+use super::class::Class;
 use super::expressions::{Namespace, top_level};
 use super::inputs::{Inputs, NONE, Term};
 use super::methods::MethodCompiler;
@@ -155,6 +156,7 @@ impl<'a> MethodCompiler<'a> {
             exports: Vec::new(),
             returned: false,
             removes_item: verb == Verb::Delete && entity.delete_time.is_none(),
+            allow_missing: if verb == Verb::Delete { self.allow_missing(&write, &inputs) } else { None },
             omitted_unseen: Vec::new(),
             may_go_blind: false,
         };
@@ -163,11 +165,22 @@ impl<'a> MethodCompiler<'a> {
         Ok((step, Subject::new(inputs, write, written_key)))
     }
 
+    fn allow_missing(&mut self, write: &options::Write, inputs: &Inputs<'_>) -> Option<Expr> {
+        if write.allow_missing {
+            return Some(Expr::Constant(Value::Bool(true)));
+        }
+        let flag = inputs.loose("allow_missing").filter(|flag| !self.coverage.ignores(flag))?;
+        let is_bool = flag.place().is_some_and(|place| Class::of(&place.ty) == Class::Bool);
+        demand!(self, is_bool, "the request's `allow_missing` has the wrong type", "make it a bool");
+        Some(flag)
+    }
+
     fn check_options(&mut self, verb: Verb, write: &options::Write, read: &options::Read) {
         let error = &write.error;
         demand!(self, read.index.is_empty() && !read.descending, "a get reads the table by its key, so takes no `index` or `descending`", "use a query whose response is the entity: it gives the first match", near "get");
         demand!(self, read.limit == 0 || !read.for_each.is_empty(), "`limit` on a get bounds its `for_each`", "remove it", near "limit");
         demand!(self, !write.upsert || matches!(verb, Verb::Update { .. }), "`upsert` is for `update`", "remove it", near "upsert");
+        demand!(self, !write.allow_missing || verb == Verb::Delete, "`allow_missing` is for `delete`", "remove it; an `update` takes `upsert`", near "allow_missing");
         demand!(self, write.mask.is_empty() || matches!(verb, Verb::Update { .. }), "`mask` is for `update`", "remove it", near "mask");
         demand!(self, write.etag.is_empty() || verb != Verb::Create, "a `create` has no item whose etag it could check", "remove `etag`", near "etag");
         demand!(self, write.from != NONE || verb.stores(), "this step stores no values, so `from: \"none\"` has no effect", "remove it", near "from");

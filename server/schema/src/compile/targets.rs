@@ -32,15 +32,19 @@ impl MethodCompiler<'_> {
         for clause in &step.apply {
             let target = &clause.target;
             self.recover(self.check_target(step.verb, entity, target));
-            let Some(operand) = clause.operand() else { continue };
-            // A value that the caller chooses is the caller's write; the schema's own values are not.
-            if clause.is_the_callers() {
+            // A value or place that the caller chooses is the caller's write; the schema's own values are not.
+            if clause.is_the_callers {
                 let inside = if clause.overlays() { declared_write_scopes } else { |field: &Field| field.write_scopes };
                 needed = namespace.deep_scopes(target, inside, needed | target.write_scopes);
             }
+            // Whether a list has an element at a position tells of its length.
+            if target.subscripts.iter().any(|subscript| subscript.is_position) {
+                needed = needed | target.read_scopes;
+            }
+            let Some(operand) = clause.operand() else { continue };
             // Whether a sum leaves its field's range tells of the old value, to one who chooses the amount.
             let is_probed =
-                clause.is_the_callers() && matches!(operand, Expr::Binary(Operator::Plus | Operator::Minus, ..));
+                clause.is_the_callers && matches!(operand, Expr::Binary(Operator::Plus | Operator::Minus, ..));
             operand.leaves(&mut |leaf| match leaf {
                 Expr::Field(place) if place.path != target.path || is_probed => {
                     needed = namespace.deep_scopes(place, |field| field.read_scopes, needed | place.read_scopes)

@@ -29,6 +29,13 @@ pub(crate) fn template(source: &str, attribute: &Text, max_bytes: usize, fields:
         let is_whole = part.len() + 2 == source.len();
         slots.push(slot(part, before, literal(suffix)?, is_whole, fields)?);
     }
+    // Where a part ends must never decide whose item it is.
+    let (role_of, count) = (|slot: &Slot| slot.field.map(|field| fields[field].role), slots.len());
+    let after_tenant = slots.iter().rposition(|slot| role_of(slot) == Some(Role::Tenant)).map_or(0, |at| at + 1);
+    for slot in slots.iter_mut().take(count.saturating_sub(1)).skip(after_tenant) {
+        let has_attribute = slot.field.is_some_and(|field| !fields[field].key_only);
+        slot.may_hold_delimiter = has_attribute && slot.form == Form::Text && !slot.descending;
+    }
     let kind = slots.first().filter(|slot| slot.form == Form::Whole).map_or(Kind::S, |slot| slot.scalar.kind());
     let template = Template { source: source.into(), attribute: attribute.clone(), kind, max_bytes, prefix, slots };
     ensure!(
@@ -74,8 +81,11 @@ fn slot(part: &str, before: &str, suffix: Text, is_whole: bool, fields: &[Field]
         form: natural_form(&scalar),
         scalar,
         lower: false,
+        by_character: false,
+        refuses_capitals: false,
         descending: false,
         or_empty: false,
+        may_hold_delimiter: false,
         suffix,
     };
     match field.map(|field| fields[field].role) {
@@ -84,9 +94,9 @@ fn slot(part: &str, before: &str, suffix: Text, is_whole: bool, fields: &[Field]
             return Ok(Slot { form: Form::Plain, ..slot });
         }
         Some(Role::Tenant) => ensure!(
-            modifiers.iter().all(|modifier| *modifier == "escaped"),
-            "the tenant takes no modifier but `|escaped`",
-            "two tenants must never share a key",
+            !modifiers.contains(&"or_empty") && !modifiers.contains(&"desc"),
+            "the tenant takes neither `|or_empty` nor `|desc`",
+            "every item has a tenant, and no list runs over tenants in order",
         ),
         Some(Role::Shard) => return refuse(format!("`{name}` is the shard"), "write it as `{$shard}`"),
         _ => {}
@@ -118,6 +128,7 @@ fn natural_form(scalar: &Scalar) -> Form {
         (Proto::String, _) | (Proto::Enum(_), Storage::Text) => Form::Text,
         (Proto::Integer(_) | Proto::Enum(_), _) | (_, Storage::Epoch { .. }) => Form::Integer,
         (Proto::Bytes, _) => Form::Hex,
+        (_, Storage::Bit) => Form::Padded(1),
         (Proto::Bool, _) => Form::Bool,
         _ => Form::Plain,
     }
@@ -130,7 +141,7 @@ fn modify(slot: &mut Slot, modifier: &str, before: &str) -> Checked<()> {
     match modifier.split_once(':') {
         None if modifier == "desc" => slot.descending = true,
         None if modifier == "or_empty" => slot.or_empty = true,
-        None if modifier == "lower" && is_text => slot.lower = true,
+        None if modifier == "lower" && (is_text || slot.form == Form::Time) => slot.lower = true,
         None if modifier == "plain" && is_number => slot.form = Form::Plain,
         // Text is plain already.
         None if modifier == "plain" && is_text => {}
@@ -151,7 +162,7 @@ fn modify(slot: &mut Slot, modifier: &str, before: &str) -> Checked<()> {
             })?);
         }
         _ if MODIFIERS.contains(&modifier) || modifier.starts_with("pad:") => {
-            let hint = "`|escaped` and `|lower` are for text; `|pad:8` and `|plain` are for numbers";
+            let hint = "`|escaped` is for text, and `|lower` for text and times; `|pad:8` and `|plain` are for numbers";
             return refuse(format!("`|{modifier}` does not fit `{name}`"), hint);
         }
         _ => return Err(Issue::unknown(format!("`|{modifier}` is not a modifier"), modifier, MODIFIERS)),

@@ -1,9 +1,11 @@
-//! Refuses a version that can come round again, unless the schema accepts the risk.
+//! The two ways in which a version could let a stale write pass: by coming round again, and by being absent.
+
+use leadkey_store::Number;
 
 use super::{Compiler, site_of};
 use crate::problem::Issue;
-use crate::types::Role;
-use crate::{Entity, Step};
+use crate::types::{Proto, Role};
+use crate::{Entity, Schema, Step};
 
 impl Compiler {
     pub(super) fn check_versions(&mut self) {
@@ -23,6 +25,26 @@ impl Compiler {
             }
         }
         found.into_iter().for_each(|(site, issue)| self.report(&site, issue));
+    }
+
+    /// A caller who sends back an absent version would seem to have sent none. Zero tells them apart only if every
+    /// field that carries it is `optional`.
+    pub(super) fn choose_no_version(&mut self) {
+        let Schema { entities, methods, .. } = &mut self.schema;
+        for entity in entities {
+            let Some((at, field)) = entity.version.map(|at| (at, &entity.fields[at])) else { continue };
+            let steps = methods.iter().flat_map(|method| method.operation.steps()).filter(|it| it.entity == entity.id);
+            let guards = steps.flat_map(|step| &step.expected).filter(|guard| guard.field == at);
+            let sources = Vec::from_iter(guards.filter_map(|guard| guard.value.source()?.place()));
+            entity.no_version = match field.scalar().map(|scalar| &scalar.proto) {
+                _ if sources.is_empty() => None,
+                _ if field.presence && sources.iter().all(|source| source.presence) => Some(Number::ZERO),
+                Some(Proto::Integer(integer)) if *integer.range().start() == 0 => {
+                    Number::from_i128(*integer.range().end()).ok()
+                }
+                _ => Some(Number::from(-1_i64)),
+            };
+        }
     }
 }
 

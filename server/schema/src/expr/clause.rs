@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use leadkey_store::{Item, Number, Segment, Value};
+use leadkey_store::{Item, Number, Segment, Text, Value};
 
 use super::{Bindings, Expr, Operator, Place, other_type, unfit_result};
 use crate::fault::{Fault, Result};
@@ -16,6 +16,9 @@ pub struct Clause {
     /// Whether stored values are taken as a read shows them, and not with all their digits and in their own spelling.
     /// A key must hold what a query will ask for, and a sum must agree with the condition that allowed it.
     pub normalizes: bool,
+    /// Whether its value, or the place that it changes, comes in any part from the request.
+    pub is_the_callers: bool,
+    pub(super) has_subscripts: bool,
 }
 
 /// `ADD` of a number is compiled to `SET` of a sum.
@@ -29,7 +32,30 @@ pub enum Edit {
 
 impl Clause {
     pub(crate) fn new(target: Place, edit: Edit) -> Self {
-        Self { target, edit, normalizes: false }
+        let clause = Self { target, edit, normalizes: false, is_the_callers: false, has_subscripts: false };
+        let (mut is_the_callers, mut has_subscripts) = (false, !clause.target.subscripts.is_empty());
+        clause.leaves(&mut |leaf| {
+            is_the_callers |= matches!(leaf, Expr::Request(_) | Expr::Each(_));
+            has_subscripts |= leaf.place().is_some_and(|place| !place.subscripts.is_empty());
+        });
+        Self { is_the_callers, has_subscripts, ..clause }
+    }
+
+    /// Elements set past the end of a list are appended in order. Removals go last and from the back, so that none
+    /// moves an element that is named. An error is the name of a place that is changed twice.
+    pub(crate) fn in_order(mut clauses: Vec<Self>) -> std::result::Result<Vec<Self>, Text> {
+        clauses.sort_by(|a, b| a.target.path.cmp(&b.target.path));
+        if let Some(pair) = clauses.windows(2).find(|pair| pair[0].target.path.overlaps(&pair[1].target.path)) {
+            return Err(pair[0].target.name.clone());
+        }
+        let removals = Vec::from_iter(clauses.extract_if(.., |clause| clause.edit == Edit::Remove));
+        Ok(clauses.into_iter().chain(removals.into_iter().rev()).collect())
+    }
+
+    /// Calls `visit` on every leaf of its operand, and of the operands in its target's brackets.
+    pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
+        let subscripts = self.target.subscripts.iter().map(|subscript| &subscript.value);
+        self.operand().into_iter().chain(subscripts).for_each(|operand| operand.leaves(visit));
     }
 
     pub fn operand(&self) -> Option<&Expr> {
@@ -37,14 +63,6 @@ impl Clause {
             Edit::Set(operand) | Edit::AddMembers(operand) | Edit::DeleteMembers(operand) => Some(operand),
             Edit::Remove => None,
         }
-    }
-
-    /// Whether its value comes, in any part, from the request.
-    pub fn is_the_callers(&self) -> bool {
-        let mut found = false;
-        let mut visit = |leaf: &Expr| found |= matches!(leaf, Expr::Request(_) | Expr::Each(_));
-        self.operand().into_iter().for_each(|operand| operand.leaves(&mut visit));
-        found
     }
 
     /// Whether the caller's value is laid over the stored one, so that its fields are guarded one by one.
@@ -63,7 +81,7 @@ impl Clause {
         matches!(operand, Expr::Field(place) if place.path == self.target.path)
     }
 
-    /// Whether it counts on from a stored time that is unset or zero.
+    /// Whether it counts on from a stored time that is unset, or not after 1970.
     pub fn counts_from_no_time(&self, bindings: &Bindings<'_>, before: &Item) -> bool {
         fn is_no_time(term: &Expr, bindings: &Bindings<'_>, before: &Item) -> bool {
             match term {
@@ -74,7 +92,7 @@ impl Clause {
                 }
                 Expr::Field(place) | Expr::Step(_, place) => {
                     place.ty.scalar().is_some_and(|scalar| matches!(scalar.proto, Proto::Timestamp | Proto::Date))
-                        && term.evaluate(bindings, before).is_ok_and(|time| time.as_number() == Some(Number::ZERO))
+                        && term.evaluate(bindings, before).is_ok_and(|time| time.as_number() <= Some(Number::ZERO))
                 }
                 _ => false,
             }

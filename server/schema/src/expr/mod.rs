@@ -3,6 +3,7 @@
 mod clause;
 mod predicate;
 mod pushdown;
+mod subscript;
 pub(crate) mod syntax;
 
 use std::borrow::Cow;
@@ -11,8 +12,9 @@ use leadkey_store::{Item, Kind, Number, NumberError, Path, Text, Value};
 
 pub use self::clause::{Clause, Edit};
 pub use self::predicate::{Predicate, Unset};
+pub use self::subscript::Subscript;
 use crate::fault::{Fault, Result};
-use crate::template::lower;
+use crate::template::fold;
 use crate::types::{DAY_SECONDS, Proto, Scalar, ScopeSet, Type, split_seconds};
 
 /// For expressions that read no stored item.
@@ -85,12 +87,14 @@ pub struct Place {
     pub write_scopes: ScopeSet,
     /// It is, or is inside, a field marked `debug_redact`.
     pub redacted: bool,
+    /// The parts of the path that each call gives. Binding fills them in.
+    pub subscripts: Vec<Subscript>,
 }
 
 impl Place {
-    /// The stored value. NULL is no value.
+    /// The stored value. NULL is no value, and nor is an empty one, unless the field tells that from none.
     pub fn get<'a>(&self, item: &'a Item) -> Option<&'a Value> {
-        item.at(&self.path).filter(|value| !matches!(value, Value::Null))
+        item.at(&self.path).filter(|value| !matches!(value, Value::Null) && !self.ty.is_unset(value, self.presence))
     }
 
     fn is_unset(&self, item: &Item) -> bool {
@@ -158,6 +162,10 @@ impl Expr {
                 left.leaves(visit);
                 right.leaves(visit);
             }
+            Self::Field(place) => {
+                visit(self);
+                place.subscripts.iter().for_each(|subscript| subscript.value.leaves(visit));
+            }
             leaf => visit(leaf),
         }
     }
@@ -189,6 +197,7 @@ impl Expr {
     fn is_unset(&self, bindings: &Bindings<'_>) -> bool {
         match self {
             Self::Request(place) => place.is_unset(bindings.request),
+            Self::Field(place) => place.subscripts.iter().any(|subscript| subscript.value.is_unset(bindings)),
             Self::Call(_, inner) | Self::Binary(Operator::IfMissing, _, inner) => inner.is_unset(bindings),
             Self::Binary(_, left, right) => left.is_unset(bindings) || right.is_unset(bindings),
             _ => false,
@@ -231,13 +240,15 @@ impl Expr {
     pub fn bind(&self, bindings: &Bindings<'_>) -> Result<Self> {
         let bound = |inner: &Self| inner.bind(bindings).map(Box::new);
         Ok(match self {
+            // A key is made from the text as it was given.
+            Self::Call(Function::Lower, inner) => Self::Call(Function::Lower, bound(inner)?),
             _ if !self.reads_item() => Self::Constant(self.evaluate(bindings, NO_ITEM)?.into_owned()),
             Self::Call(function, inner) => Self::Call(*function, bound(inner)?),
             Self::Binary(Operator::IfMissing, first, fallback) if !first.reads_item() => {
                 return first.or_if_missing(fallback, bindings, NO_ITEM).bind(bindings);
             }
             Self::Binary(operator, left, right) => Self::Binary(*operator, bound(left)?, bound(right)?),
-            field => field.clone(),
+            field => field.resolved(bindings)?,
         })
     }
 }
@@ -257,7 +268,7 @@ impl Function {
         let text = argument.as_text().unwrap_or_default();
         Ok(match self {
             Self::Size => (argument.length().unwrap_or(0) as i64).into(),
-            Self::Lower => Value::S(lower(text)),
+            Self::Lower => Value::S(fold(text)),
             Self::ParseNumber => Value::N(text.parse().map_err(Fault::request)?),
             Self::ListOf => Value::L(vec![argument.into_owned()]),
             Self::StartOfDay => {

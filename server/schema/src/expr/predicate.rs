@@ -99,7 +99,10 @@ impl Predicate {
                     inner => Self::Not(Box::new(inner)),
                 }));
             }
-            Self::Exists(operand) if operand.reads_item() => return Ok(Some(self.clone())),
+            Self::Exists(operand) if operand.reads_item() => {
+                let is_dropped = unset == Unset::IsDropped && operand.is_unset(bindings);
+                return Ok(if is_dropped { None } else { Some(Self::Exists(operand.bind(bindings)?)) });
+            }
             Self::Constant(_) | Self::Exists(_) => return Ok(Some(Self::Constant(self.holds(bindings, NO_ITEM)?))),
             Self::Compare(left, _, right) | Self::BeginsWith(left, right) | Self::Contains(left, right) => {
                 (left, right)
@@ -124,21 +127,22 @@ impl Predicate {
 
     /// What a bound conjunction asks of one field.
     pub fn bounds(&self, field: usize) -> Bounds<'_> {
-        let is_field = |operand: &Expr| {
-            let operand = if let Expr::Call(Function::Lower, inner) = operand { inner } else { operand };
-            matches!(operand, Expr::Field(place) if place.field == field)
-        };
+        fn unfolded(operand: &Expr) -> &Expr {
+            if let Expr::Call(Function::Lower, inner) = operand { inner } else { operand }
+        }
         let mut bounds = Bounds::default();
         for part in self.conjuncts() {
+            let (Self::BeginsWith(left, right) | Self::Compare(left, _, right)) = part else { continue };
+            let (Expr::Field(place), Expr::Constant(value)) = (unfolded(left), unfolded(right)) else { continue };
             match part {
-                Self::BeginsWith(left, Expr::Constant(value)) if is_field(left) => bounds.prefix = Some(value),
-                Self::Compare(left, comparison, Expr::Constant(value)) if is_field(left) => match comparison {
+                _ if place.field != field => {}
+                Self::Compare(_, comparison, _) => match comparison {
                     Comparison::Equal => bounds.equal = Some(value),
                     Comparison::Greater | Comparison::GreaterOrEqual => bounds.from = Some(value),
                     Comparison::Less | Comparison::LessOrEqual => bounds.to = Some(value),
                     Comparison::NotEqual => {}
                 },
-                _ => {}
+                _ => bounds.prefix = Some(value),
             }
         }
         bounds

@@ -3,11 +3,11 @@
 //! A pushed-down condition need only imply the expression. Where it fails, the store returns the item, and the
 //! expression is evaluated on that. So rare stored forms, such as NULL, are left to fail.
 
-use leadkey_store::{Action, Comparison, Condition, Number, Operand, Term, Value};
+use leadkey_store::{Action, Comparison, Condition, Kind, Number, Operand, Segment, Term, Value};
 
 use super::{Clause, Edit, Expr, Function, Operator, Place, Predicate};
 use crate::Entity;
-use crate::types::{Proto, Storage, Type};
+use crate::types::{Proto, Role, Scalar, Storage, Type};
 
 impl Predicate {
     /// `None` where the store cannot evaluate it.
@@ -25,7 +25,7 @@ impl Predicate {
                     parts,
                 )?));
             }
-            Self::Exists(Expr::Field(place)) => (place, Condition::IsKind(place.path.clone(), place.ty.kind()?), false),
+            Self::Exists(Expr::Field(place)) => (place, place.is_set()?, false),
             Self::Compare(Expr::Field(place), comparison, Expr::Constant(value)) => {
                 let test = Condition::compare(place.path.clone(), *comparison, comparable(&place.ty, value)?);
                 (place, test, comparison.holds(&place.ty.default(), value))
@@ -41,7 +41,9 @@ impl Predicate {
             }
             Self::Contains(Expr::Field(place), Expr::Constant(part)) if part.size() > 0 => {
                 let part = match &place.ty {
-                    Type::List(element) => comparable(element, part)?,
+                    // A list that lacks the value may still hold it in another spelling.
+                    Type::List(element) if wanted || has_no_other_type(element, part) => comparable(element, part)?,
+                    Type::List(_) => return None,
                     Type::Set(member) => comparable(&Type::Scalar(member.clone()), part)?,
                     text => comparable(text, part)?,
                 };
@@ -50,17 +52,70 @@ impl Predicate {
             _ => return None,
         };
         // Without its attribute, a key field still has the value in the key.
-        if entity.fields[place.field].key_only || entity.key.fields.contains(&place.field) {
+        if !is_plain(entity, place) || entity.fields[place.field].key_only || entity.key.fields.contains(&place.field) {
             return None;
         }
-        let path = || place.path.clone();
-        let matches_any_type =
-            !wanted || matches!(present, Condition::Compare(_, Comparison::NotEqual, _) | Condition::Contains(..));
+        let matches_any_type = !wanted
+            || matches!(
+                present,
+                Condition::Compare(_, Comparison::NotEqual, _)
+                    | Condition::Compare(Operand::Size(_), ..)
+                    | Condition::Contains(..)
+            );
         let mut present = if wanted { present } else { Condition::Not(Box::new(present)) };
         if matches_any_type {
-            present = Condition::And(vec![Condition::IsKind(path(), place.ty.kind()?), present]);
+            present = Condition::And(vec![place.has_its_type()?, present]);
         }
-        Some(if if_absent == wanted { Condition::Or(vec![Condition::Missing(path()), present]) } else { present })
+        Some(if if_absent == wanted { Condition::Or(vec![place.is_missing(), present]) } else { present })
+    }
+}
+
+/// The store cannot see into JSON text, or tell a time from what stands for none.
+fn is_plain(entity: &Entity, place: &Place) -> bool {
+    let field = &entity.fields[place.field];
+    !field.as_json && !matches!(field.role, Role::ExpireTime | Role::DeleteTime)
+}
+
+fn has_no_other_type(element: &Type, value: &Value) -> bool {
+    let is_text = |scalar: &&Scalar| matches!(scalar.proto, Proto::String | Proto::Bytes);
+    element.scalar().filter(is_text).is_some_and(|scalar| scalar.spelt_as(value, Kind::N).is_none())
+}
+
+impl Place {
+    fn has_its_type(&self) -> Option<Condition> {
+        let (kind, path) = (self.ty.kind()?, || self.path.clone());
+        let is_kind = Condition::IsKind(path(), kind);
+        // Empty text is no enum, time or number.
+        let is_text = self.ty.scalar().is_some_and(|scalar| scalar.proto == Proto::String);
+        Some(if kind == Kind::S && !is_text {
+            Condition::And(vec![is_kind, Condition::compare(path(), Comparison::NotEqual, "".into())])
+        } else {
+            is_kind
+        })
+    }
+
+    /// The store's form of [`Place::get`].
+    fn is_set(&self) -> Option<Condition> {
+        let default = self.ty.store(self.ty.default()).ok().flatten();
+        Some(match default.filter(|default| self.ty.is_unset(default, self.presence)) {
+            Some(none) => Condition::And(vec![
+                self.has_its_type()?,
+                Condition::compare(self.path.clone(), Comparison::NotEqual, none),
+            ]),
+            None => self.has_its_type()?,
+        })
+    }
+
+    /// The store also misses a value that lies inside JSON text, or inside a set that stands for a list.
+    fn is_missing(&self) -> Condition {
+        let (mut conditions, mut path) = (vec![Condition::Missing(self.path.clone())], self.path.clone());
+        while let Some(parent) = path.parent() {
+            let kind = if matches!(path.nested.last(), Some(Segment::Index(_))) { Kind::L } else { Kind::M };
+            conditions
+                .push(Condition::Or(vec![Condition::Missing(parent.clone()), Condition::IsKind(parent.clone(), kind)]));
+            path = parent;
+        }
+        Condition::all(conditions).unwrap_or(Condition::Missing(path))
     }
 }
 
@@ -73,9 +128,9 @@ fn comparable(ty: &Type, logical: &Value) -> Option<Value> {
 impl Clause {
     /// The action for a clause that changes its target in place, given its bound operand, and the condition under
     /// which the action does what the clause says.
-    pub fn pushed_down(&self, operand: &Expr) -> Option<(Action, Condition)> {
+    pub fn pushed_down(&self, entity: &Entity, operand: &Expr) -> Option<(Action, Condition)> {
         let target = &self.target;
-        if !target.path.nested.is_empty() || self.normalizes {
+        if !target.path.nested.is_empty() || self.normalizes || !is_plain(entity, target) {
             return None;
         }
         let path = || target.path.clone();
@@ -111,7 +166,18 @@ impl Clause {
             },
             _ => return None,
         };
-        Some((action, Condition::Or(vec![Condition::Missing(path()), Condition::IsKind(path(), target.ty.kind()?)])))
+        // The store's `if_not_exists` keeps an empty value, which to Leadkey is none.
+        let held = if falls_back(operand, &target.ty.default()) { target.is_set() } else { target.has_its_type() };
+        Some((action, Condition::Or(vec![Condition::Missing(path()), held?])))
+    }
+}
+
+/// Whether it has an `if_not_exists` whose fallback is not the default.
+fn falls_back(operand: &Expr, default: &Value) -> bool {
+    match operand {
+        Expr::Binary(Operator::IfMissing, _, fallback) => !matches!(&**fallback, Expr::Constant(it) if it == default),
+        Expr::Binary(_, left, right) => falls_back(left, default) || falls_back(right, default),
+        _ => false,
     }
 }
 

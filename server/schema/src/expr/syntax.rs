@@ -14,8 +14,14 @@ pub enum Node {
     Bool(bool),
     List(Vec<Node>),
     Reference(Root, Vec<Segment>),
+    /// A path in the item that has operands in brackets. Each comes with its position, where the path has its text.
+    Subscripted(Vec<Segment>, Vec<(usize, Node)>),
     Call(String, Vec<Node>),
-    Sum { subtracts: bool, left: Box<Node>, right: Box<Node> },
+    Sum {
+        subtracts: bool,
+        left: Box<Node>,
+        right: Box<Node>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -227,9 +233,26 @@ impl<'a> Parser<'a> {
             Some("@") => Node::Reference(Root::Step(self.word()?.into()), self.path(Vec::new())?),
             _ => match self.named_path()? {
                 path if path.len() == 1 && self.symbol("(") => Node::Call(name_of(&path[0]), self.values_until(")")?),
-                path => Node::Reference(Root::Item, path),
+                path => self.item_path(path)?,
             },
         })
+    }
+
+    fn item_path(&mut self, mut path: Vec<Segment>) -> Checked<Node> {
+        let mut operands = Vec::new();
+        while self.is_at_subscript() {
+            let start = self.rest;
+            self.expect("[")?;
+            operands.push((path.len(), self.nested(Self::sum)?));
+            self.expect("]")?;
+            path.push(Segment::Name(start[..start.len() - self.rest.len()].split_whitespace().collect()));
+            path = self.path(path)?;
+        }
+        Ok(if operands.is_empty() { Node::Reference(Root::Item, path) } else { Node::Subscripted(path, operands) })
+    }
+
+    fn is_at_subscript(&self) -> bool {
+        self.rest.strip_prefix('[').is_some_and(|inside| inside.trim_start().starts_with([':', '$', '@']))
     }
 
     fn named_path(&mut self) -> Checked<Vec<Segment>> {
@@ -239,7 +262,7 @@ impl<'a> Parser<'a> {
 
     fn path(&mut self, mut segments: Vec<Segment>) -> Checked<Vec<Segment>> {
         // A bracket after a space starts a list, as in `ADD tags ['new']`.
-        while self.rest.starts_with(['.', '[']) {
+        while self.rest.starts_with(['.', '[']) && !self.is_at_subscript() {
             if self.symbol(".") {
                 segments.push(Segment::Name(self.word()?.into()));
                 continue;
@@ -257,7 +280,7 @@ impl<'a> Parser<'a> {
     /// A quote is written twice inside its own kind.
     fn text(&mut self) -> Checked<String> {
         let quote = ["'", "\""].into_iter().find(|quote| self.symbol(quote));
-        let quote = quote.ok_or_else(|| self.expected("a list position or quoted text"))?;
+        let quote = quote.ok_or_else(|| self.expected("a list position, quoted text or a value such as `:key`"))?;
         let mut text = String::new();
         loop {
             let (piece, rest) =

@@ -79,6 +79,9 @@ pub struct Entity {
     /// Fields whose value is unique within the tenant.
     #[prost(string, repeated, tag = "6")]
     pub unique: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The default for its fields.
+    #[prost(enumeration = "Empty", tag = "7")]
+    pub empty: i32,
 }
 /// Key templates, such as "T#{$tenant}#ORDER#{order_id}", one per key attribute.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -140,6 +143,11 @@ pub struct Field {
     /// On a VERSION: accepts that it starts again at 1 on an item that is removed and created anew.
     #[prost(bool, tag = "11")]
     pub may_repeat: bool,
+    #[prost(enumeration = "Empty", tag = "12")]
+    pub empty: i32,
+    /// On a GENERATED_ID.
+    #[prost(enumeration = "IdFormat", tag = "13")]
+    pub id_format: i32,
 }
 /// For a string or bytes field whose values can be large. Sizes are written like "512B", "64KB" or "20MB".
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -280,6 +288,9 @@ pub struct Write {
     /// The etag or version that the item must have.
     #[prost(string, tag = "10")]
     pub etag: ::prost::alloc::string::String,
+    /// On delete: succeed where there is no item. A `bool allow_missing` in the request lets each call choose.
+    #[prost(bool, tag = "11")]
+    pub allow_missing: bool,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Steps {
@@ -369,6 +380,74 @@ impl Distance {
         }
     }
 }
+/// What a new item holds for a field that has no value. Default: OMIT.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum Empty {
+    Unspecified = 0,
+    /// Empty text or bytes, or an empty list or map. An empty set, and an unset field that has presence, are left out.
+    Store = 1,
+    Omit = 2,
+    Null = 3,
+}
+impl Empty {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "EMPTY_UNSPECIFIED",
+            Self::Store => "STORE",
+            Self::Omit => "OMIT",
+            Self::Null => "NULL",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "EMPTY_UNSPECIFIED" => Some(Self::Unspecified),
+            "STORE" => Some(Self::Store),
+            "OMIT" => Some(Self::Omit),
+            "NULL" => Some(Self::Null),
+            _ => None,
+        }
+    }
+}
+/// Default: ULID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum IdFormat {
+    Unspecified = 0,
+    Ulid = 1,
+    /// Random, so not in time order.
+    UuidV4 = 2,
+    UuidV7 = 3,
+}
+impl IdFormat {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "ID_FORMAT_UNSPECIFIED",
+            Self::Ulid => "ULID",
+            Self::UuidV4 => "UUID_V4",
+            Self::UuidV7 => "UUID_V7",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "ID_FORMAT_UNSPECIFIED" => Some(Self::Unspecified),
+            "ULID" => Some(Self::Ulid),
+            "UUID_V4" => Some(Self::UuidV4),
+            "UUID_V7" => Some(Self::UuidV7),
+            _ => None,
+        }
+    }
+}
 /// A field that the gateway fills or acts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
@@ -376,7 +455,7 @@ pub enum Role {
     Unspecified = 0,
     /// The owning tenant, taken from the caller's identity.
     Tenant = 1,
-    /// A time-ordered unique id, generated on create when empty.
+    /// A unique id, generated on create when empty.
     GeneratedId = 2,
     /// A string that changes on every write and never repeats.
     Etag = 3,
@@ -434,11 +513,13 @@ pub enum Encoding {
     Unspecified = 0,
     /// A number kept as text.
     String = 1,
-    /// An exact decimal held in a string field, or an enum's number.
+    /// An exact decimal held in a string field, an enum's number, a bool as 1 or 0, or a time in seconds with a fraction.
     Number = 2,
     Set = 3,
     EpochSeconds = 4,
     EpochMillis = 5,
+    /// A message, list or map as JSON text.
+    Json = 6,
 }
 impl Encoding {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -453,6 +534,7 @@ impl Encoding {
             Self::Set => "SET",
             Self::EpochSeconds => "EPOCH_SECONDS",
             Self::EpochMillis => "EPOCH_MILLIS",
+            Self::Json => "JSON",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -464,6 +546,7 @@ impl Encoding {
             "SET" => Some(Self::Set),
             "EPOCH_SECONDS" => Some(Self::EpochSeconds),
             "EPOCH_MILLIS" => Some(Self::EpochMillis),
+            "JSON" => Some(Self::Json),
             _ => None,
         }
     }

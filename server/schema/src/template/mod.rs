@@ -1,16 +1,17 @@
 //! Key templates, such as `T#{$tenant}#ORDER#{order_id}`: formatting keys and reading them back.
 
+mod identity;
 mod range;
 mod slot;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use leadkey_store::{Kind, Text, Value};
 use smallvec::SmallVec;
 
 pub use self::range::{Bounds, Interval};
-pub use self::slot::lower;
-pub use self::slot::{Form, Slot};
+pub use self::slot::{Form, Slot, fold};
 use crate::fault::{Fault, Result};
 
 /// The format of one key attribute.
@@ -40,30 +41,43 @@ impl Template {
     }
 
     /// Formats a key from each slot's stored value, and refuses one that would read back as other values.
-    pub fn render<'a>(&self, mut value_of: impl FnMut(&Slot) -> Option<std::borrow::Cow<'a, Value>>) -> Result<Value> {
+    pub fn render<'a>(&self, value_of: impl FnMut(&Slot) -> Option<Cow<'a, Value>>) -> Result<Value> {
+        self.render_stored(value_of, |_| false).map(|(key, _)| key)
+    }
+
+    /// As [`Self::render`], for a key that another writer may have stored. A slot for which `is_excused` holds may
+    /// have the delimiter in it. The spans are then given too, since the key alone would give others.
+    pub fn render_stored<'a>(
+        &self,
+        mut value_of: impl FnMut(&Slot) -> Option<Cow<'a, Value>>,
+        is_excused: impl Fn(&Slot) -> bool,
+    ) -> Result<(Value, Option<Spans>)> {
         let mut key = String::from(self.prefix.as_str());
         let mut spans = Spans::new();
         for slot in &self.slots {
             let value = value_of(slot);
             if slot.form == Form::Whole {
-                return self.within_limit(value.ok_or_else(|| slot.empty())?.into_owned());
+                return Ok((self.within_limit(value.ok_or_else(|| slot.empty())?.into_owned())?, None));
             }
             let start = key.len();
             slot.write_stored(value.as_deref(), &mut key)?;
             spans.push(start..key.len());
             key.push_str(&slot.suffix);
         }
+        let mut misread = None;
         if key.len() <= self.max_bytes {
             let read = self.split(&key).unwrap_or_default();
-            if let Some(at) = (0..spans.len()).find(|at| read.get(*at) != Some(&spans[*at])) {
-                let problem = format!("would not read back from the key `{}`, whose own text it holds", self.source);
-                return Err(Fault::request(problem).within(&self.slots[at].name));
-            }
+            misread = (0..spans.len()).find(|at| read.get(*at) != Some(&spans[*at])).map(|at| &self.slots[at]);
         }
-        self.within_limit(Value::S(key.into())).map_err(|fault| {
+        if let Some(slot) = misread.filter(|slot| !(slot.may_hold_delimiter && is_excused(slot))) {
+            let problem = format!("would not read back from the key `{}`, whose own text it holds", self.source);
+            return Err(Fault::request(problem).within(&slot.name));
+        }
+        let key = self.within_limit(Value::S(key.into())).map_err(|fault| {
             let longest = self.slots.iter().zip(&spans).max_by_key(|(_, span)| span.len());
             fault.within(longest.map_or("", |(slot, _)| &slot.name))
-        })
+        })?;
+        Ok((key, misread.map(|_| spans)))
     }
 
     fn within_limit(&self, key: Value) -> Result<Value> {
@@ -98,13 +112,7 @@ impl Template {
 
     fn split(&self, key: &str) -> Option<Spans> {
         key.starts_with(self.prefix.as_str()).then_some(())?;
-        let count = self.slots.len();
-        let mut search = Search {
-            slots: &self.slots,
-            key,
-            spans: Spans::from_elem(0..0, count),
-            tried_from: SmallVec::from_elem(usize::MAX, count),
-        };
+        let mut search = Search::new(&self.slots, key, Spans::from_elem(0..0, self.slots.len()), &[]);
         search.fits(0, self.prefix.len()).then_some(search.spans)
     }
 }
@@ -114,13 +122,22 @@ struct Search<'a> {
     slots: &'a [Slot],
     key: &'a str,
     spans: Spans,
+    /// The text of those slots that are known, if any are.
+    known: &'a [Option<String>],
     /// Every end from here on has failed for the slot. Remembering that keeps a hostile key from taking long.
     tried_from: SmallVec<[usize; 4]>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(slots: &'a [Slot], key: &'a str, spans: Spans, known: &'a [Option<String>]) -> Self {
+        Self { slots, key, spans, known, tried_from: SmallVec::from_elem(usize::MAX, slots.len()) }
+    }
+
     fn fits(&mut self, at: usize, start: usize) -> bool {
         let Some(slot) = self.slots.get(at) else { return start == self.key.len() };
+        if let Some(Some(text)) = self.known.get(at) {
+            return self.key[start..].starts_with(text) && self.ends_at(at, start, start + text.len());
+        }
         let least = start + usize::from(!slot.or_empty);
         if at + 1 == self.slots.len() {
             let end = self.key.len().saturating_sub(slot.suffix.len());

@@ -4,7 +4,7 @@ use leadkey_store::{Number, Value};
 
 use super::{Form, Slot, Template};
 use crate::fault::Result;
-use crate::types::{DAY_SECONDS, Storage};
+use crate::types::{DAY_SECONDS, Scalar, Storage, TimeFormat};
 
 /// What a query asks of one field, in logical values. Bounds are taken as inclusive.
 #[derive(Debug, Default, Clone, Copy)]
@@ -81,6 +81,7 @@ impl Template {
         for slot in &self.slots {
             let bounds = bounds_of(slot);
             let interval = match (bounds.equal, &slot.form) {
+                (None, _) if let Some(format) = slot.varying_time() => slot.time_interval(format, &key, bounds),
                 (_, Form::Whole) => slot.whole_interval(bounds)?,
                 (None, _) => slot.text_interval(&key, bounds),
                 (Some(value), _) => {
@@ -97,6 +98,22 @@ impl Template {
 }
 
 impl Slot {
+    fn varying_time(&self) -> Option<&TimeFormat> {
+        let Storage::Formatted(format) = &self.scalar.storage else { return None };
+        (format.reads_any_fraction() && !self.descending && !self.or_empty).then_some(format)
+    }
+
+    /// A shorter fraction can sort anywhere after a longer one of its second, so the range takes all of the last.
+    fn time_interval(&self, format: &TimeFormat, before: &str, bounds: Bounds<'_>) -> Interval {
+        let starts = |bound: Option<Value>| {
+            let time = bound?.as_number().filter(|time| self.scalar.check_range(*time).is_ok())?;
+            Some(format.starts(time)?.map(|text| Value::S([before, &self.cased(&text)].concat().into())))
+        };
+        let from = starts(self.widen(bounds.from, -1)).map(|[least, _]| least);
+        let to = starts(self.widen(bounds.to, 1)).and_then(|[_, second]| successor(&second));
+        Interval { from, to }.intersect(Interval::starting_with(before.into()))
+    }
+
     fn whole_interval(&self, bounds: Bounds<'_>) -> Result<Interval> {
         if let Some(value) = bounds.equal {
             let key = self.scalar.store(value.clone()).map_err(|fault| fault.within(&self.name))?;
@@ -104,7 +121,10 @@ impl Slot {
         }
         // A bound that the field cannot hold is left open.
         let stored = |bound: Option<Value>| self.scalar.store(bound?).ok();
-        let range = Interval { from: stored(self.widen(bounds.from, -1)), to: stored(self.widen(bounds.to, 1)) };
+        // Another writer's key may be finer than the form, so the upper end is not rounded down.
+        let exact =
+            |bound: Option<Value>| Scalar { is_exact: self.can_be_finer(), ..self.scalar.clone() }.store(bound?).ok();
+        let range = Interval { from: stored(self.widen(bounds.from, -1)), to: exact(self.widen(bounds.to, 1)) };
         Ok(range.intersect(bounds.prefix.cloned().map(Interval::starting_with).unwrap_or_default()))
     }
 

@@ -25,8 +25,14 @@ pub struct Slot {
     pub scalar: Scalar,
     pub form: Form,
     pub lower: bool,
+    /// It is lower-cased a character at a time, as Leadkey 0.1.0 did, and so never has a final sigma for a capital.
+    pub by_character: bool,
+    /// A tenant that only this lower-cased part tells from others, and so must be in lower case itself.
+    pub refuses_capitals: bool,
     pub descending: bool,
     pub or_empty: bool,
+    /// Whether an item's attribute can say where the part ends, so that a stored key may hold the delimiter in it.
+    pub may_hold_delimiter: bool,
     /// The literal text that follows.
     pub suffix: Text,
 }
@@ -57,7 +63,7 @@ impl Slot {
 
     /// Whether the field's value can be recovered from the key.
     pub fn reads_back(&self) -> bool {
-        !self.lower
+        !self.lower || self.refuses_capitals
     }
 
     /// Whether key order is value order, or its reverse.
@@ -147,7 +153,10 @@ impl Slot {
         };
         let start = key.len();
         match value {
-            Value::S(text) if self.lower => self.write_text(&lower(text), key),
+            Value::S(text) if self.refuses_capitals && self.cased(text) != *text => {
+                return Err(Fault::caller("is not in lower case, and only a lower-cased key would hold it"));
+            }
+            Value::S(text) if self.lower => self.write_text(&self.cased(text), key),
             Value::S(text) => self.write_text(text, key),
             Value::B(bytes) => self.write_hex(bytes, key),
             Value::Bool(flag) => key.push_str(if *flag { "true" } else { "false" }),
@@ -158,6 +167,15 @@ impl Slot {
             key.replace_range(start.., &reversed);
         }
         Ok(())
+    }
+
+    /// The text in the case that the key has it.
+    pub(crate) fn cased(&self, text: &str) -> Text {
+        match (self.lower, self.by_character) {
+            (false, _) => text.into(),
+            (true, false) => Text::from_str_to_lowercase(text),
+            (true, true) => text.chars().flat_map(char::to_lowercase).collect(),
+        }
     }
 
     fn write_text(&self, text: &str, key: &mut String) {
@@ -235,9 +253,9 @@ impl Slot {
     }
 }
 
-/// Lower case one character at a time, so that a prefix of a text stays a prefix.
-pub fn lower(text: &str) -> Text {
-    text.chars().flat_map(char::to_lowercase).collect()
+/// Text as a lower-cased key compares it. Both small sigmas are one, so that a prefix of a text stays a prefix.
+pub fn fold(text: &str) -> Text {
+    text.chars().flat_map(char::to_lowercase).map(|small| if small == 'ς' { 'σ' } else { small }).collect()
 }
 
 /// Reverses the order of fixed-width text, and is its own inverse.

@@ -12,9 +12,9 @@ use std::ops::Index;
 use leadkey_store::{Item, Kind, Text, Value};
 
 pub use self::scalar::{EnumType, Integer, Proto, Scalar, Storage};
-pub use self::time::{DAY_SECONDS, TimeFormat, join_seconds, split_seconds};
+pub use self::time::{DAY_SECONDS, Digits, TimeFormat, join_seconds, split_seconds};
 use crate::fault::{Fault, Result};
-pub use crate::options::Role;
+pub use crate::options::{Empty, IdFormat, Role};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Type {
@@ -70,6 +70,16 @@ pub struct Field {
     /// Of a version: the schema accepts that it can start again.
     pub may_repeat: bool,
     pub large: Option<Large>,
+    /// Never unspecified.
+    pub empty: Empty,
+    /// Of a generated id. Never unspecified.
+    pub id_format: IdFormat,
+    /// A new value is stored as JSON text.
+    pub as_json: bool,
+    /// Of an entity's own field: it, or a field inside it, is stored as JSON text.
+    pub holds_json: bool,
+    /// Of an entity's own field: a record holds its attribute exactly as it is stored, as a key or a large value needs.
+    pub is_verbatim: bool,
 }
 
 /// How a field keeps values that can be large. Its attribute holds the value, or a map that stands for it.
@@ -182,6 +192,27 @@ impl Field {
         };
         is_set.then(|| scalar.store(scalar.default()).ok())?
     }
+
+    /// What a new item or message holds where the field is given no value.
+    pub fn when_new(&self) -> Option<Value> {
+        self.stored_default().or_else(|| match self.empty {
+            Empty::Store => self.empty_value(),
+            Empty::Null => Some(Value::Null),
+            Empty::Omit | Empty::Unspecified => None,
+        })
+    }
+
+    /// What the field holds once it is cleared. Other code may rely on an attribute that is there, so that one stays.
+    pub fn when_cleared(&self, held: Option<&Value>) -> Option<Value> {
+        self.stored_default().or_else(|| match held? {
+            Value::Null if !matches!(self.ty, Type::Json(Json::Value)) => Some(Value::Null),
+            _ => self.empty_value().or((self.empty == Empty::Null && self.presence).then_some(Value::Null)),
+        })
+    }
+
+    fn empty_value(&self) -> Option<Value> {
+        self.ty.empty_value().filter(|_| !self.presence)
+    }
 }
 
 impl Type {
@@ -220,16 +251,26 @@ impl Type {
         }
     }
 
-    /// Whether the value is not stored: empty text, bytes, lists and maps, and an enum's zero, are no value unless their
-    /// field tells them from none.
+    /// Whether the value is no value: empty text, bytes, lists and maps, and an enum's zero, are none unless their field
+    /// tells them from none.
+    #[inline]
     pub fn is_unset(&self, stored: &Value, has_presence: bool) -> bool {
-        let is_enum_zero = match self.scalar().map(|scalar| &scalar.proto) {
-            Some(Proto::Enum(values)) if values.zero_is_unspecified => {
+        !has_presence && (stored.is_empty() || self.is_unspecified(stored, has_presence))
+    }
+
+    /// Whether it is the zero of an enum, under a name that says so. That is never stored, as no other code knows it.
+    pub fn is_unspecified(&self, stored: &Value, has_presence: bool) -> bool {
+        match self.scalar().map(|scalar| &scalar.proto) {
+            Some(Proto::Enum(values)) if values.zero_is_unspecified && !has_presence => {
                 self.load(stored).is_ok_and(|value| *value == self.default())
             }
             _ => false,
-        };
-        !has_presence && (stored.length() == Some(0) || is_enum_zero)
+        }
+    }
+
+    /// Of the types whose default is empty, and can be stored.
+    pub fn empty_value(&self) -> Option<Value> {
+        Some(self.default()).filter(|value| value.is_empty() && self.kind() == Some(value.kind()))
     }
 
     /// A logical value as a read shows it. A sum, or another writer's number, can have more digits than a float holds.

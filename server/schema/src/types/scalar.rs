@@ -17,6 +17,8 @@ pub struct Scalar {
     pub storage: Storage,
     /// Inside a wrapper message, such as `google.protobuf.Int64Value`.
     pub wrapped: bool,
+    /// A time keeps the digits that its form would drop. A request names another writer's key by them.
+    pub is_exact: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -62,6 +64,8 @@ pub enum Storage {
     Epoch {
         places: i16,
     },
+    /// A bool as 1 or 0.
+    Bit,
 }
 
 #[derive(Debug, PartialEq)]
@@ -93,13 +97,13 @@ impl Integer {
 
 impl Scalar {
     pub fn plain(proto: Proto) -> Self {
-        Self { proto, storage: Storage::Logical, wrapped: false }
+        Self { proto, storage: Storage::Logical, wrapped: false, is_exact: false }
     }
 
     pub fn kind(&self) -> Kind {
         match (&self.storage, &self.proto) {
             (Storage::Text | Storage::Formatted(_), _) | (_, Proto::String) => Kind::S,
-            (_, Proto::Bool) => Kind::Bool,
+            (Storage::Logical, Proto::Bool) => Kind::Bool,
             (_, Proto::Bytes) => Kind::B,
             _ => Kind::N,
         }
@@ -107,7 +111,7 @@ impl Scalar {
 
     /// Whether the store's own comparisons give the logical answer.
     pub fn compares_as_stored(&self) -> bool {
-        (self.storage == Storage::Logical && !self.is_a_float()) || matches!(self.proto, Proto::Enum(_))
+        (self.storage == Storage::Logical && !self.is_a_float()) || matches!(self.proto, Proto::Enum(_) | Proto::Bool)
     }
 
     pub(crate) fn is_a_float(&self) -> bool {
@@ -135,6 +139,12 @@ impl Scalar {
         matches!(self.storage, Storage::Formatted(_) | Storage::Epoch { .. })
     }
 
+    /// A stored value as Leadkey would write what a read shows of it.
+    pub fn rewritten(&self, stored: &Value) -> Result<Value> {
+        let logical = self.load(stored)?;
+        self.store(self.nearest_float(&logical).unwrap_or_else(|| logical.into_owned()))
+    }
+
     /// Whether the proto default is a value in its own right, as zero and false are and the empty string is not.
     pub fn has_zero(&self) -> bool {
         matches!(self.proto, Proto::Integer(_) | Proto::Float | Proto::Double | Proto::Bool | Proto::Enum(_))
@@ -158,6 +168,12 @@ impl Scalar {
         if matches!(self.storage, Storage::Logical) {
             return Ok(Cow::Borrowed(stored));
         }
+        if matches!(self.storage, Storage::Bit) {
+            return match stored.as_number().and_then(Number::to_i128) {
+                Some(bit @ (0 | 1)) => Ok(Cow::Owned(Value::Bool(bit == 1))),
+                _ => Err(Fault::stored("is neither 1 nor 0")),
+            };
+        }
         self.decode_number(stored).map(|number| Cow::Owned(Value::N(number)))
     }
 
@@ -171,7 +187,11 @@ impl Scalar {
                 .map(|(number, ..)| i64::from(*number).into())
                 .ok_or_else(|| Fault::stored(format_args!("is not a value of {}", known.name))),
             (Storage::Formatted(format), _) => {
-                format.parse(text).ok_or_else(|| Fault::stored(format_args!("is not a time in the form `{format}`")))
+                let is_whole_day =
+                    |time: &Number| time.to_i128().is_some_and(|it| it % i128::from(time::DAY_SECONDS) == 0);
+                let other = || time::parse_iso(text).filter(|time| self.proto != Proto::Date || is_whole_day(time));
+                let time = format.parse(text).or_else(other);
+                time.ok_or_else(|| Fault::stored(format_args!("is not a time in the form `{format}`")))
             }
             (Storage::Epoch { places }, _) => {
                 let (negative, coefficient, exponent) = stored.as_number().unwrap_or_default().parts();
@@ -183,10 +203,14 @@ impl Scalar {
 
     /// Logical to stored. Refuses what the proto type could not read back; times lose what their format cannot hold.
     pub fn store(&self, logical: Value) -> Result<Value> {
-        let Value::N(number) = logical else { return Ok(logical) };
+        let number = match logical {
+            Value::N(number) => number,
+            Value::Bool(flag) if self.storage == Storage::Bit => return Ok(i64::from(flag).into()),
+            _ => return Ok(logical),
+        };
         self.check_range(number).map_err(Fault::request)?;
         Ok(match (&self.storage, &self.proto) {
-            (Storage::Logical, _) => logical,
+            (Storage::Logical | Storage::Bit, _) => logical,
             (Storage::Text, Proto::Enum(known)) => known
                 .values
                 .iter()
@@ -194,6 +218,13 @@ impl Scalar {
                 .map(|(_, _, spelling)| Value::S(spelling.clone()))
                 .ok_or_else(|| Fault::request(format_args!("is not a value of {}", known.name)))?,
             (Storage::Text, _) => Value::S(number.to_text()),
+            (Storage::Formatted(format), _) if self.is_exact => {
+                Value::S(format.print_with(time::Digits::Exactly(9), number).unwrap_or_default())
+            }
+            (Storage::Epoch { places }, _) if self.is_exact => {
+                let (negative, coefficient, exponent) = number.parts();
+                Value::N(Number::from_parts(negative, coefficient, (exponent + places).into()).map_err(Fault::request)?)
+            }
             (Storage::Formatted(format), _) => Value::S(
                 format.print(number).ok_or_else(|| Fault::request(format_args!("does not fit the form `{format}`")))?,
             ),

@@ -115,7 +115,7 @@ impl Form {
     fn key(&self, a: &Value, b: &Value) -> Result<Item, leadkey_schema::Fault> {
         let fields = &self.entity().fields;
         let stored = fields[0].ty.store(a.clone()).unwrap().unwrap();
-        self.schema.address(self.entity(), &Item::from_iter([("a", stored), ("b", b.clone())]), None)
+        self.entity().key.render(self.entity(), &Item::from_iter([("a", stored), ("b", b.clone())]), None)
     }
 }
 
@@ -152,7 +152,7 @@ fn keys_read_back_as_the_values_that_made_them() {
     for form in forms() {
         for Sample { a, b, key } in &form.samples {
             let (entity, mut record) = (form.entity(), key.clone());
-            entity.hydrate(&mut record, &form.schema.recognize(entity, key).unwrap()).unwrap();
+            entity.hydrate(&form.schema, &mut record, &form.schema.recognize(entity, key).unwrap()).unwrap();
             let read = |at: usize| {
                 let field = &entity.fields[at];
                 field.ty.load(record.get(&field.attribute).unwrap_or(&Value::Null)).unwrap().into_owned()
@@ -230,7 +230,7 @@ fn any_stored_key_is_read_or_passed_over() {
             text.replace_range(at..text.ceil_char_boundary(at + random.usize(..3)), &awkward_text(&mut random));
             let mut item = Item::from_iter([("PK", "A".into()), ("SK", text.as_str().into())]);
             if let Some(recognized) = form.schema.recognize(form.entity(), &item)
-                && let Err(fault) = form.entity().hydrate(&mut item, &recognized)
+                && let Err(fault) = form.entity().hydrate(&form.schema, &mut item, &recognized)
             {
                 assert!(fault.blame() == Blame::StoredItem && ["a", "b"].contains(&fault.field()), "{fault}");
             }

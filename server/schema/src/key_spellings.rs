@@ -1,0 +1,129 @@
+//! The other keys under which an item with the same fields may be stored.
+
+use std::sync::Arc;
+
+use leadkey_store::{Item, Value};
+
+use crate::expr::{Bindings, NO_ITEM};
+use crate::template::Slot;
+use crate::types::{Digits, Scalar, Storage};
+use crate::{Binding, Entity, Key};
+
+/// What Python, JavaScript, Java, .NET and Go write.
+const FRACTIONS: [Digits; 6] = [
+    Digits::Exactly(0),
+    Digits::Exactly(3),
+    Digits::Exactly(6),
+    Digits::Exactly(7),
+    Digits::Exactly(9),
+    Digits::Fewest,
+];
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Spellings {
+    /// Lower-cased as Leadkey 0.1.0 did, which differs only for a capital sigma.
+    by_character: Option<Box<Key>>,
+    /// With each length of fraction, for the times whose form leaves that open.
+    fractions: Vec<Key>,
+    /// The same, for the times that are finer than their form.
+    finer: Vec<Key>,
+    /// The fields that can be finer than their form.
+    pub finer_fields: Vec<usize>,
+}
+
+/// A key, and the record to make it from.
+pub struct Spelling<'a> {
+    pub key: &'a Key,
+    pub record: Item,
+}
+
+impl Key {
+    pub(crate) fn find_spellings(&mut self) {
+        let with_fractions = |applies: fn(&Slot) -> bool| {
+            let varies = |slot: &Slot| {
+                applies(slot) && matches!(&slot.scalar.storage, Storage::Formatted(it) if it.reads_any_fraction())
+            };
+            let respell = |slot: &mut Slot, digits| match &slot.scalar.storage {
+                Storage::Formatted(format) if varies(slot) => {
+                    slot.scalar.storage = Storage::Formatted(Arc::new(format.with_digits(digits)))
+                }
+                _ => {}
+            };
+            let fractions = FRACTIONS.into_iter().filter(|_| self.slots().any(varies));
+            Vec::from_iter(fractions.map(|digits| self.with_slots(|slot| respell(slot, digits))))
+        };
+        let lowers = self.slots().any(|slot| slot.lower);
+        self.spellings = Spellings {
+            by_character: lowers.then(|| Box::new(self.with_slots(|slot| slot.by_character = true))),
+            fractions: with_fractions(|slot| slot.width().is_none() && !slot.can_be_finer()),
+            finer: with_fractions(Slot::can_be_finer),
+            finer_fields: self.slots().filter(|slot| slot.can_be_finer()).filter_map(|slot| slot.field).collect(),
+        };
+    }
+
+    fn with_slots(&self, change: impl Fn(&mut Slot)) -> Self {
+        let mut key = self.clone();
+        key.partition.iter_mut().chain(&mut key.sort).flat_map(|template| &mut template.slots).for_each(change);
+        key
+    }
+
+    /// Whether any item can have another key than the one that Leadkey would give it.
+    pub fn has_spellings(&self) -> bool {
+        let Spellings { by_character, fractions, finer_fields, .. } = &self.spellings;
+        by_character.is_some() || !fractions.is_empty() || !finer_fields.is_empty()
+    }
+
+    /// The key as Leadkey 0.1.0 made it, if that can differ for any of these values.
+    pub fn released_spelling<'v>(&self, mut values: impl Iterator<Item = &'v Value>) -> Option<&Self> {
+        let has_sigma = |value: &Value| value.as_text().is_some_and(|text| text.contains('Σ'));
+        self.spellings.by_character.as_deref().filter(|_| values.any(has_sigma))
+    }
+
+    /// The key with each length of fraction that can hold the record's times.
+    pub fn fraction_spellings<'a>(
+        &'a self,
+        entity: &'a Entity,
+        record: &'a Item,
+    ) -> impl Iterator<Item = Spelling<'a>> {
+        self.spellings.fractions.iter().filter_map(|key| key.spelling(entity, record))
+    }
+
+    /// Where the request's times are finer than their form: the keys that hold them exactly.
+    pub fn finer_spellings(
+        &self,
+        entity: &Entity,
+        record: &Item,
+        bound: &[Binding],
+        bindings: &Bindings<'_>,
+    ) -> Vec<Spelling<'_>> {
+        let finer_value = |binding: &Binding| {
+            let field = &entity.fields[binding.field];
+            let (scalar, given) = (field.scalar()?, binding.value.evaluate(bindings, NO_ITEM).ok()?);
+            let is_finer = scalar.load(record.get(&field.attribute)?).ok()? != given;
+            let exact = is_finer.then(|| Scalar { is_exact: true, ..scalar.clone() }.store(given.into_owned()))?;
+            Some((&field.attribute, exact.ok()?))
+        };
+        let mut exact = None;
+        for (attribute, value) in
+            bound.iter().filter(|it| self.spellings.finer_fields.contains(&it.field)).filter_map(finer_value)
+        {
+            exact.get_or_insert_with(|| record.clone()).insert(attribute.clone(), value);
+        }
+        match (exact, &self.spellings.finer[..]) {
+            (None, _) => Vec::new(),
+            (Some(record), []) => vec![Spelling { key: self, record }],
+            (Some(record), keys) => keys.iter().filter_map(|key| key.spelling(entity, &record)).collect(),
+        }
+    }
+
+    /// A lone `{field}` is the record's value as it stands, so the record's times are respelt too.
+    fn spelling(&self, entity: &Entity, record: &Item) -> Option<Spelling<'_>> {
+        let mut record = record.clone();
+        for slot in self.slots().filter(|slot| matches!(slot.scalar.storage, Storage::Formatted(_))) {
+            if let Some(time) = record.get_mut(&entity.fields[slot.field?].attribute) {
+                *time = slot.scalar.rewritten(time).ok()?;
+            }
+        }
+        Some(Spelling { key: self, record })
+    }
+}
