@@ -6,7 +6,7 @@ use anyhow::Result;
 use leadkey_gateway::Gateway;
 use leadkey_lint::Level;
 use leadkey_lint::changes::{Version, compare, needs_backfill};
-use leadkey_ops::{Job, Maintenance, Repaired};
+use leadkey_ops::{Job, Maintenance, Repaired, Table};
 
 use crate::objects::offloaded;
 use crate::progress::note;
@@ -33,9 +33,11 @@ pub async fn follow(old: &Gateway, new: &Project, wiring: &Wiring) -> Result<()>
 
 pub async fn backfill(project: &Project, wiring: &Wiring) -> Result<()> {
     let Project { schema, names, .. } = project;
-    let tables = schema.tables.iter().map(|table| table.definition.name.clone()).enumerate().collect();
+    let names_of = schema.tables.iter().map(|table| table.definition.name.clone()).enumerate();
+    let tables = names_of.map(|(declared, deployed)| Table { declared, deployed, indexes: Vec::new() }).collect();
+    let (entities, segments) = (Vec::new(), NonZeroU32::MIN);
     let maintenance =
-        Maintenance { schema, names, tenant: None, tables, segments: NonZeroU32::MIN, replaces_foreign_keys: true };
+        Maintenance { schema, names, tenant: None, tables, entities, segments, replaces_foreign_keys: true };
     let job = Job::new(&*wiring.backend.store).with_objects(offloaded(project, &wiring.backend).await?);
     let tally = maintenance.backfill(&job, &mut |_| Ok(())).await?;
     wiring.cache.clear();

@@ -20,7 +20,9 @@ pub use export::{Exported, export};
 pub use iam::{Iam, Role};
 pub use job::{Checkpoint, Job, Limits, Rate, Round, Sweep, TableLimits, Usage};
 pub use load::{Loaded, load};
-pub use maintenance::{Finding, Located, Maintenance, Problem, Repaired, Report, Tally};
+pub use maintenance::{
+    Finding, Kind, Located, Maintenance, Problem, Repaired, Report, Severity, Table, Tally, audit_sample, id_format,
+};
 pub use objects::Offloaded;
 pub use progress::Progress;
 pub use sample::sample;

@@ -31,4 +31,5 @@ pub use problem::{Problem, Problems};
 pub use redaction::{Redaction, redacted};
 pub use schema::{HOUSEKEEPING_KEY, RECEIPTS_TABLE, RECEIPTS_TTL, Schema, Table};
 pub use source::BUNDLED;
+pub use spelling::json::parse as parse_json;
 pub use tenant::{check_tenant, tenant_of};

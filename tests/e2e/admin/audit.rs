@@ -1,6 +1,11 @@
+use std::sync::LazyLock;
+
 use leadkey_tests::on_each_backend;
 
 use super::*;
+
+static YESTERDAY: LazyLock<String> =
+    LazyLock::new(|| (leadkey_store::clock::since_1970().as_secs() - 86_400).to_string());
 
 pub fn faulty_items() -> Value {
     let in_red = |name: &str, id: &str| json!({"name": name, "team": "red", "TeamPK": "T#acme#TEAM#red", "TeamSK": format!("Ann#{id}")});
@@ -9,7 +14,7 @@ pub fn faulty_items() -> Value {
     json!([
         member("acme", "sound", in_red("Ann", "sound")),
         member("acme", "teamless", json!({"name": "Ann", "legacy": "not in the schema"})),
-        member("acme", "expired", json!({"name": "Ann", "team": "red", "expires": {"N": "1000"}})),
+        member("acme", "expired", json!({"name": "Ann", "team": "red", "expires": {"N": *YESTERDAY}})),
         item("PLAN#gold", "PLAN", json!({})),
         legacy_member("legacy"),
         member("acme", "renamed", in_red("Zoe", "renamed")),
@@ -53,7 +58,7 @@ on_each_backend! {
 #[test]
 fn findings_say_what_is_wrong_and_escape_what_is_stored() {
     let club = club(Backend::Engine).seed("club", faulty_items()).deploy();
-    let output = club.run(&["audit", "--table", "club"]);
+    let output = club.run(&["audit", "--table", "club", "--all"]);
     for part in [
         r#"wrong_index_key: Member PK="T#acme#MEMBER#renamed" SK="MEMBER" in `club`: for index `by-team`, `TeamSK` is "Ann#renamed" and should be "Zoe#renamed""#,
         "`age` is stored as S, where the schema has N",
@@ -80,8 +85,13 @@ async fn a_vector_index_that_is_added_later_is_backfilled_but_for_vectors_that_d
 #[test]
 fn people_are_shown_the_first_findings_of_each_kind() {
     let club = club(Backend::Engine).seed("club", legacy_members(30)).deploy();
-    let shown = |arguments| club.run(arguments).stdout.matches("missing_marker: Member").count();
-    assert_eq!((shown(&["audit"]), shown(&["audit", "--all"])), (20, 30));
+    let printed = club.run(&["audit"]).stdout;
+    let (_, kind) = printed.split_once("error: missing_marker: 30 Member, in `email`").unwrap();
+    assert_eq!(
+        kind.lines().skip(1).take_while(|line| line.starts_with(' ')).filter(|it| it.contains("PK=")).count(),
+        3
+    );
+    assert_eq!(club.run(&["audit", "--all"]).stdout.matches("missing_marker: Member").count(), 30);
 }
 
 #[tokio::test]

@@ -19,7 +19,10 @@ on_each_backend! {
         expected[5]["TeamSK"]["S"] = "Zoe#renamed".into();
         expected[6].as_object_mut().unwrap().retain(|name, _| !name.starts_with("Team"));
         expected[12]["QueueSK"] = json!({"S": "half"});
-        assert_eq!(items(&club, "club").await, sorted(expected.as_array().unwrap().clone()));
+        // The engine may have removed the expired item by now.
+        let (expired, mut stored) = (expected.as_array_mut().unwrap().remove(2), items(&club, "club").await);
+        stored.retain(|item| *item != expired);
+        assert_eq!(stored, sorted(expected.as_array().unwrap().clone()));
 
         let ann = club.user("acme", "ann");
         assert_eq!(team(&ann, "red").await, ["sound", "renamed", "legacy"]);

@@ -20,6 +20,14 @@ async fn the_commands_run() {
 }
 
 #[test]
+fn the_audit_prints_its_example() {
+    let retired = |id| member("acme", id, json!({"retired": {"N": "1"}}));
+    let printed =
+        club(Backend::Engine).seed("club", json!([retired("ann"), retired("bob")])).deploy().run(&["audit"]).stdout;
+    blocks("docs/audit.md", "text")[0].lines().for_each(|line| assert!(printed.contains(line), "{line} in {printed}"));
+}
+
+#[test]
 fn the_settings_are_accepted_as_editors_save_them_and_every_key_is_listed() {
     for example in blocks("docs/tables.md", "toml") {
         let shop = Setup::shop(Backend::Dynoxide).config(&example).write();

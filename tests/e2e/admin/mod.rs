@@ -8,6 +8,7 @@ mod emulator;
 mod foreign;
 mod iam;
 mod jobs;
+mod proof;
 mod settings;
 mod templates;
 mod tenants;
@@ -48,6 +49,22 @@ fn item(partition: &str, sort: &str, attributes: Value) -> Value {
         item[name] = if value.is_string() { json!({"S": value}) } else { value.clone() };
     }
     item
+}
+
+/// An item in DynamoDB JSON, from one in plain JSON. Sets and long numbers are given already typed.
+pub fn typed_item(plain: &Value) -> Value {
+    fn typed(plain: &Value) -> Value {
+        match plain {
+            Value::Null => json!({"NULL": true}),
+            Value::Bool(flag) => json!({"BOOL": flag}),
+            Value::Number(number) => json!({"N": number.to_string()}),
+            Value::String(text) => json!({"S": text}),
+            Value::Array(list) => json!({"L": Vec::from_iter(list.iter().map(typed))}),
+            Value::Object(map) if map.contains_key("SS") || map.contains_key("N") => plain.clone(),
+            Value::Object(_) => json!({"M": typed_item(plain)}),
+        }
+    }
+    Value::Object(plain.as_object().unwrap().iter().map(|(name, value)| (name.clone(), typed(value))).collect())
 }
 
 fn member(tenant: &str, id: &str, attributes: Value) -> Value {

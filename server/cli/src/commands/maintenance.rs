@@ -1,38 +1,47 @@
 //! `audit` and `backfill`.
 
-use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{BufWriter, ErrorKind, Write};
 
 use anyhow::{Result, bail, ensure};
-use leadkey_ops::{Finding, Job, Limits, Maintenance, Problem, Repaired, Report, Tally};
+use leadkey_ops::{Finding, Job, Limits, Maintenance, Problem, Repaired, Report, Severity, Table, Tally};
+use leadkey_schema::{EntityId, Schema};
 use leadkey_store::Text;
 use serde_json::json;
 
 use crate::job::{JobArguments, Reads, Writes};
 use crate::project::Project;
 
-/// Of each kind, unless all are asked for.
-const FINDINGS_SHOWN: u64 = 20;
-
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The schema's name for a table, or its deployed name [default: all that the schema declares]
     #[arg(long)]
     table: Option<String>,
+    /// Only this entity's items; repeat it for more [default: every item]
+    #[arg(long = "entity", value_name = "NAME")]
+    entities: Vec<String>,
     /// Whose tables, where [tables] gives each tenant its own
     #[arg(long)]
     tenant: Option<String>,
-    /// Print every finding, as --json does, and not only the first 20 of each kind
+    /// Print a line for each finding of each item, and not only three items of each kind
     #[arg(long)]
     all: bool,
-    /// Take an item whose index key fits no template, as after a template has changed, for its entity's all the same
+    /// Take an item whose keys may be another kind's, as after a template has changed, for its entity's all the same
     #[arg(long)]
     replace_foreign_keys: bool,
     #[command(flatten)]
     reads: Reads,
     #[command(flatten)]
     job: JobArguments,
+}
+
+#[derive(clap::Args)]
+pub struct AuditArguments {
+    #[command(flatten)]
+    arguments: Arguments,
+    /// Fail on warnings too, as is wise where other code reads the table
+    #[arg(long)]
+    strict: bool,
 }
 
 #[derive(clap::Args)]
@@ -43,16 +52,21 @@ pub struct BackfillArguments {
     writes: Writes,
 }
 
-pub async fn audit(arguments: Arguments) -> Result<()> {
+pub async fn audit(AuditArguments { arguments, strict }: AuditArguments) -> Result<()> {
     let tally = arguments.run(None).await?;
-    let count = |repairable| tally.findings.iter().filter(move |(kind, _)| kind.is_repairable() == repairable);
-    match [true, false].map(|repairable| count(repairable).map(|(_, count)| count).sum::<u64>()) {
-        [0, 0] => Ok(()),
-        [0, others] => bail!("the audit has {others} findings"),
-        [repairable, others] => {
-            bail!("the audit has {} findings, of which `leadkey backfill` repairs {repairable}", repairable + others)
-        }
+    let least = if strict { Severity::Warning } else { Severity::Error };
+    let failing = || tally.kinds.iter().filter(|kind| kind.severity <= least);
+    let all: u64 = failing().map(|kind| kind.count).sum();
+    let repairable: u64 = failing().filter(|kind| kind.problem.is_repairable()).map(|kind| kind.count).sum();
+    ensure!(repairable == 0, "the audit has {all} findings, of which `leadkey backfill` repairs {repairable}");
+    ensure!(all == 0, "the audit has {all} findings");
+    // A template that fits no item would otherwise pass.
+    let is_unproved = |name: &&String| !tally.entities.contains_key(short_name(name));
+    let has_unmatched = tally.undeclared > 0 || tally.findings.contains_key(&Problem::NoEntity);
+    if has_unmatched && let Some(name) = arguments.entities.iter().find(is_unproved) {
+        bail!("no live item is of `{name}`, so nothing shows that it fits: check its key templates and markers");
     }
+    Ok(())
 }
 
 pub async fn backfill(BackfillArguments { arguments, writes }: BackfillArguments) -> Result<()> {
@@ -65,19 +79,29 @@ impl Arguments {
     /// With `writes` it is a backfill.
     async fn run(&self, writes: Option<Writes>) -> Result<Tally> {
         let (project, backend) = self.job.open().await?;
-        let (tables, tenant) = (self.tables(&project)?, self.tenant.as_deref());
-        let command = json!([if writes.is_some() { "backfill" } else { "audit" }, tables]);
+        let (entities, tenant) = (self.entities(&project.schema)?, self.tenant.as_deref());
+        let named = self.tables(&project, &entities)?;
+        let command = json!([if writes.is_some() { "backfill" } else { "audit" }, named, self.entities]);
+        let mut tables = Vec::new();
+        for (declared, deployed) in named {
+            let described = if writes.is_none() { backend.admin.describe_table(&deployed).await? } else { None };
+            tables.push(Table {
+                declared,
+                deployed,
+                indexes: described.map(|table| table.indexes).unwrap_or_default(),
+            });
+        }
         let maintenance = Maintenance {
             schema: &project.schema,
             names: &project.names,
             tenant,
             tables,
+            entities,
             segments: self.reads.segments,
             replaces_foreign_keys: self.replace_foreign_keys,
         };
         let limits = Limits { read: self.reads.read, write: writes.as_ref().and_then(|writes| writes.write) };
-        let mut shown = BTreeMap::new();
-        let report: Report<'_> = &mut |findings| match self.print(findings, &mut shown) {
+        let report: Report<'_> = &mut |findings| match self.print(findings) {
             // Once its reader has gone, as `head` does, an audit is of no use; a backfill still is.
             Err(error) if error.kind() == ErrorKind::BrokenPipe && writes.is_some() => Ok(()),
             printed => printed,
@@ -90,11 +114,26 @@ impl Arguments {
         self.job.print(&tally, &usage, self.summary(&tally)?).map(|()| tally)
     }
 
-    fn tables(&self, project: &Project) -> Result<Vec<(usize, Text)>> {
+    fn entities(&self, schema: &Schema) -> Result<Vec<EntityId>> {
+        let mut found = Vec::new();
+        for name in &self.entities {
+            let before = found.len();
+            let named = schema.entities.iter().filter(|it| it.name == name || it.descriptor.full_name() == name);
+            found.extend(named.map(|entity| entity.id));
+            let known = || leadkey_lint::listed(schema.entities.iter().map(|entity| &entity.name));
+            ensure!(found.len() > before, "the schema has no entity `{name}`; it has {}", known());
+        }
+        Ok(found)
+    }
+
+    fn tables(&self, project: &Project, entities: &[EntityId]) -> Result<Vec<(usize, Text)>> {
         let tenant = self.tenant.as_deref();
         let named = self.table.as_ref().map(|table| project.deployed_table(table, tenant)).transpose()?;
         let mut tables = Vec::new();
         for (at, table) in project.schema.tables.iter().map(|table| &table.definition.name).enumerate() {
+            if !entities.is_empty() && entities.iter().all(|entity| project.schema[*entity].table != at) {
+                continue;
+            }
             if project.names.is_per_tenant(table) == tenant.is_some() {
                 tables.push((at, project.deployed(table, tenant)?));
             } else if named.is_none() && tenant.is_none() {
@@ -105,6 +144,9 @@ impl Arguments {
         }
         tables.retain(|(_, deployed)| named.as_ref().is_none_or(|named| named == deployed));
         match named {
+            Some(name) if tables.is_empty() && !entities.is_empty() => {
+                bail!("`{name}` holds no entity that --entity names")
+            }
             Some(name) if tables.is_empty() => {
                 bail!("`{name}` is Leadkey's own: name a table that the schema declares")
             }
@@ -113,29 +155,40 @@ impl Arguments {
         }
     }
 
-    fn print(&self, findings: &[Finding], shown: &mut BTreeMap<Problem, u64>) -> std::io::Result<()> {
+    /// A difference can be in every item of a table, so those are printed one by one only on request.
+    fn print(&self, findings: &[Finding]) -> std::io::Result<()> {
         let mut out = BufWriter::new(std::io::stdout().lock());
-        let written = findings.iter().try_for_each(|finding| {
-            let count = shown.entry(finding.problem).and_modify(|count| *count += 1).or_insert(1);
-            match self.job.json {
-                true => writeln!(out, "{}", serde_json::to_string(finding)?),
-                false if self.all || *count <= FINDINGS_SHOWN => writeln!(out, "{finding}"),
-                false => Ok(()),
+        for finding in findings.iter().filter(|it| self.all || (self.job.json && !it.problem.is_difference())) {
+            if self.job.json {
+                writeln!(out, "{}", serde_json::to_string(finding)?)?;
+            } else {
+                writeln!(out, "{finding}")?;
             }
-        });
-        written.and_then(|()| out.flush())
+        }
+        out.flush()
     }
 
     fn summary(&self, tally: &Tally) -> Result<String> {
         let entities = String::from_iter(tally.entities.iter().map(|(name, count)| format!("{count} {name}, ")));
-        let mut text = format!("Read {} items: {entities}{} expired or deleted.", tally.items, tally.dead);
+        let others = match tally.others + tally.undeclared {
+            0 => String::new(),
+            count => format!("{count} passed over, "),
+        };
+        let mut text = format!("Read {} items: {entities}{others}{} expired or deleted.", tally.items, tally.dead);
         if let Some(Repaired { index_keys, unique_markers }) = tally.repaired {
             write!(text, "\nWrote the index keys of {index_keys} items, and {unique_markers} unique markers.")?;
         }
-        for (kind, count) in &tally.findings {
-            let hint = if self.all || *count <= FINDINGS_SHOWN { "" } else { " (--all prints each)" };
-            write!(text, "\n  {kind}: {count}{hint}")?;
+        for kind in &tally.kinds {
+            write!(text, "\n{kind}")?;
+        }
+        if tally.kinds.iter().any(|kind| kind.severity == Severity::Warning) {
+            text += "\nA warning matters where other code reads the table. With --strict it fails the audit.";
         }
         Ok(text)
     }
+}
+
+/// Without its package.
+fn short_name(entity: &str) -> &str {
+    entity.rsplit('.').next().unwrap_or(entity)
 }

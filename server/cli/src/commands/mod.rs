@@ -49,8 +49,8 @@ pub enum Command {
     Load(load::Arguments),
     /// Write a table out in DynamoDB's S3 export format
     Export(export::Arguments),
-    /// Report the items that fit no entity, have a wrong type, or lack their index keys or unique markers
-    Audit(maintenance::Arguments),
+    /// Report the items that do not fit the schema, and how a create would store the rest otherwise
+    Audit(maintenance::AuditArguments),
     /// Write the index keys and unique markers that items lack, safely beside live traffic
     Backfill(maintenance::BackfillArguments),
     /// Export or erase everything that one tenant has

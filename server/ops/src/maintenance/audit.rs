@@ -1,15 +1,19 @@
 //! Reporting what is wrong, and changing nothing.
 
-use leadkey_planner::stored::Claim;
+use std::num::NonZeroU32;
 
-use super::{Examiner, Finding, Maintenance, Problem, Report, Tally, markers};
+use leadkey_planner::stored::Claim;
+use leadkey_schema::Schema;
+use leadkey_store::{Item, Number, TableDefinition};
+
+use super::{Counts, Examiner, Finding, Maintenance, Problem, Report, Table, Tally, markers};
 use crate::{Error, Job, Result};
 
 impl Maintenance<'_> {
     pub async fn audit(&self, job: &Job<'_>, report: Report<'_>) -> Result<Tally> {
-        self.sweep(job, "auditing", report, async |examiner, round, tally| {
+        self.sweep(job, "auditing", report, async |examiner, round, counts| {
             let (mut findings, mut claims) = (Vec::new(), Vec::new());
-            for examined in round.items().map(|item| examiner.examine(item, tally)) {
+            for examined in round.items().map(|item| examiner.prove(item, counts)) {
                 findings.extend(examined.findings);
                 claims.extend(examined.claims);
             }
@@ -20,6 +24,25 @@ impl Maintenance<'_> {
         })
         .await
     }
+}
+
+/// Audits items that are in memory, expired or not, but for their unique markers. `table` is among the schema's.
+pub fn audit_sample(schema: &Schema, table: usize, deployed: &TableDefinition, items: &[&Item]) -> Tally {
+    let maintenance = Maintenance {
+        schema,
+        names: &Default::default(),
+        tenant: None,
+        tables: vec![Table { declared: table, deployed: deployed.name.clone(), indexes: deployed.indexes.clone() }],
+        entities: Vec::new(),
+        segments: NonZeroU32::MIN,
+        replaces_foreign_keys: false,
+    };
+    let (examiner, mut counts) = (Examiner::new(&maintenance, &maintenance.tables[0], Number::ZERO), Counts::default());
+    for item in items {
+        let findings = examiner.prove(item, &mut counts).findings;
+        counts.add(&findings);
+    }
+    counts.finish(items.len() as u64, false)
 }
 
 /// Items are read again before they are reported: one may have changed its value since the scan, marker and all.

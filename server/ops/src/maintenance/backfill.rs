@@ -1,6 +1,7 @@
 //! Writing the index keys and unique markers that items lack, on condition that nothing they depend on has changed.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use leadkey_planner::stored::Claim;
 use leadkey_store::{Change, Error as StoreError, Item, Write, capacity};
@@ -22,18 +23,25 @@ enum Outcome {
 impl Maintenance<'_> {
     /// Reports only the items that it could not finish.
     pub async fn backfill(&self, job: &Job<'_>, report: Report<'_>) -> Result<Tally> {
-        self.sweep(job, "backfilling", report, async |examiner, round, tally| {
+        self.sweep(job, "backfilling", report, async |examiner, round, counts| {
+            let tally = &mut counts.tally;
             let (mut left, mut repairs, mut claims) = (Vec::new(), Vec::new(), Vec::new());
+            let mut doubts = HashMap::new();
             for item in round.items() {
                 let examined = examiner.examine(item, tally);
                 left.extend(examined.findings.into_iter().filter(|finding| finding.problem.blocks_repair()));
                 repairs.extend(examined.repair.map(|write| (item, write)));
                 claims.extend(examined.claims);
+                doubts.extend(examined.doubt.map(|doubt| (doubt.item.clone(), doubt)));
             }
             let repair = async {
                 let repairs = repairs.into_iter().map(|(item, write)| repair_keys(job, examiner, item, write));
                 let of_keys = each_at_once(repairs).await?;
                 let unmarked = markers::unmarked(job, claims).await?.into_iter();
+                let (doubtful, unmarked): (Vec<_>, Vec<_>) =
+                    unmarked.partition(|(claim, _)| doubts.contains_key(&claim.item));
+                left.extend(doubtful.iter().filter_map(|(claim, _)| doubts.remove(&claim.item)));
+                let unmarked = unmarked.into_iter();
                 Ok((of_keys, each_at_once(unmarked.map(|(claim, marker)| mark(job, examiner, claim, marker))).await?))
             };
             let (of_keys, of_markers) =
@@ -85,7 +93,7 @@ async fn repair_keys(
         write = again;
     }
     let detail = format!("its index keys were not written: {why}");
-    Ok(Outcome::Left(Finding { problem: Problem::Unrepairable, item: examiner.key_of(&item), entity: None, detail }))
+    Ok(Outcome::Left(Finding::new(Problem::Unrepairable, examiner.key_of(&item), None, detail)))
 }
 
 /// A free value takes no transaction. Should its item give it up meanwhile, the marker is one that has outlived its

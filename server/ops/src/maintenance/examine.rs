@@ -1,22 +1,27 @@
 //! What one item shows by itself.
 
+use std::collections::HashSet;
+
 use leadkey_blobs::Packed;
 use leadkey_planner::stored::{Claim, IndexKeys, Stored};
 use leadkey_schema::check_tenant;
 use leadkey_schema::template::Template;
 use leadkey_schema::types::ScopeSet;
-use leadkey_schema::{Entity, Key};
-use leadkey_store::clock::now;
-use leadkey_store::{Condition, Item, ItemKey, Number, TableDefinition, Text, Value, Write};
+use leadkey_schema::{Entity, EntityId, Fault, Key, Step, Verb};
+use leadkey_store::{Condition, IndexDefinition, Item, ItemKey, Number, TableDefinition, Text, Value, Write};
 
+use super::compare::{Difference, compare, is_declared};
 use super::finding::quoted;
-use super::{Finding, Maintenance, Problem, Tally};
+use super::{Counts, Finding, Maintenance, Problem, Table, Tally, identity};
 
 pub struct Examiner<'a> {
     maintenance: &'a Maintenance<'a>,
     declared: usize,
     pub table: &'a TableDefinition,
     pub deployed: &'a Text,
+    deployed_indexes: &'a [IndexDefinition],
+    /// The entities whose items some method changes.
+    updated: HashSet<EntityId>,
     now: Number,
 }
 
@@ -27,19 +32,27 @@ pub struct Examined<'a> {
     pub repair: Option<Write>,
     /// The markers that it should have.
     pub claims: Vec<Claim<'a>>,
+    /// Why it should not be given those that it lacks.
+    pub doubt: Option<Finding>,
+    /// Where it is live, and a response can be made of it.
+    record: Option<Item>,
 }
 
-/// What has been found so far.
-type Found = Vec<(Problem, String)>;
+/// What ends the examination of an item, with its detail.
+type Blocker = (Problem, String);
 
 impl<'a> Examiner<'a> {
-    pub fn new(maintenance: &'a Maintenance<'a>, (declared, deployed): &'a (usize, Text)) -> Self {
+    pub fn new(maintenance: &'a Maintenance<'a>, table: &'a Table, now: Number) -> Self {
+        let steps = maintenance.schema.methods.iter().flat_map(|method| method.operation.steps());
+        let changes = |step: &&Step| matches!(step.verb, Verb::Put | Verb::Update { .. }) || !step.apply.is_empty();
         Self {
             maintenance,
-            declared: *declared,
-            table: &maintenance.schema.tables[*declared].definition,
-            deployed,
-            now: now(),
+            declared: table.declared,
+            table: &maintenance.schema.tables[table.declared].definition,
+            deployed: &table.deployed,
+            deployed_indexes: &table.indexes,
+            updated: steps.filter(changes).map(|step| step.entity).collect(),
+            now,
         }
     }
 
@@ -47,22 +60,65 @@ impl<'a> Examiner<'a> {
         ItemKey { table: self.deployed.clone(), key: self.table.key.of(item) }
     }
 
+    /// The item's faults, and what would repair them.
     pub fn examine(&self, item: &Item, tally: &mut Tally) -> Examined<'a> {
-        let (mut examined, mut found) = (Examined::default(), Found::new());
-        let stored = Stored::identify(self.maintenance.schema, self.declared, item);
-        match &stored {
-            None => found.push((Problem::NoEntity, "its key, marker and tenant fit no entity".into())),
+        self.examine_as(Stored::resembled(self.maintenance.schema, self.declared, item).as_ref(), item, tally)
+    }
+
+    /// The same, and also whether a get finds the item, and how a `create` would store it otherwise.
+    pub fn prove(&self, item: &Item, counts: &mut Counts) -> Examined<'a> {
+        let schema = self.maintenance.schema;
+        let stored = Stored::resembled(schema, self.declared, item);
+        let mut examined = self.examine_as(stored.as_ref(), item, &mut counts.tally);
+        let Some((stored, record)) = stored.zip(examined.record.take()) else { return examined };
+        let entity = stored.entity;
+        let finding = |problem, detail| Finding::new(problem, self.key_of(item), Some(entity.name.clone()), detail);
+        if !stored.is_reachable(&record) {
+            let detail = "lists show it, but a get, update or delete by its own fields does not find it";
+            examined.findings.push(finding(Problem::Unreachable, detail.into()));
+        }
+        match stored.rebuilt(&record, self.now) {
+            Ok(rebuilt) => {
+                let compared =
+                    compare(schema, &stored, &rebuilt, self.updated.contains(&entity.id), self.deployed_indexes);
+                for Difference { problem, path, detail, may_be_ours } in compared.differences {
+                    examined.findings.push(Finding { attribute: Some(path), may_be_ours, ..finding(problem, detail) });
+                }
+                for (path, problem) in compared.agreements {
+                    counts.kinds.add_agreement(&entity.name, path, problem);
+                }
+            }
+            // An item with a fault has been reported for that.
+            Err(_) if !examined.findings.is_empty() => {}
+            Err(error) => {
+                let detail =
+                    format!("a create of its fields would be refused, so it is not compared: {}", error.message());
+                examined.findings.push(finding(Problem::CreateRefused, detail));
+            }
+        }
+        examined
+    }
+
+    /// `stored` is the item as the entity that it resembles.
+    fn examine_as(&self, stored: Option<&Stored<'a, '_>>, item: &Item, tally: &mut Tally) -> Examined<'a> {
+        let (mut examined, named) = (Examined::default(), &self.maintenance.entities);
+        let mut blocker = None;
+        match stored {
+            None if !named.is_empty() => tally.undeclared += 1,
+            None => blocker = Some((Problem::NoEntity, "its key, marker and tenant fit no entity".into())),
+            Some(stored) if !named.is_empty() && !named.contains(&stored.entity.id) => tally.others += 1,
+            Some(stored) if stored.is_misfiled() => blocker = Some(identity::mismatch(stored)),
             Some(stored) if !stored.entity.is_live(item, self.now) => tally.dead += 1,
             Some(stored) => {
                 *tally.entities.entry(stored.entity.name.clone()).or_default() += 1;
-                if let Err(blocker) = self.examine_live(stored, &mut examined, &mut found) {
-                    found.push(blocker);
-                }
+                blocker = self.examine_live(stored, &mut examined).err();
             }
         }
-        let entity = stored.map(|stored| &stored.entity.name);
-        let finding = |(problem, detail)| Finding { problem, item: self.key_of(item), entity: entity.cloned(), detail };
-        Examined { findings: found.into_iter().map(finding).collect(), ..examined }
+        if let Some((problem, detail)) = blocker {
+            let entity = stored.map(|stored| stored.entity.name.clone());
+            examined.findings.push(Finding::new(problem, self.key_of(item), entity, detail));
+        }
+        examined
     }
 
     /// Whether the item, as it is now, holds the claim's value. One that cannot be read may.
@@ -78,12 +134,7 @@ impl<'a> Examiner<'a> {
         stored.claims(record, self.deployed, self.maintenance.names, self.maintenance.tenant)
     }
 
-    fn examine_live(
-        &self,
-        stored: &Stored<'a, '_>,
-        examined: &mut Examined<'a>,
-        found: &mut Found,
-    ) -> Result<(), (Problem, String)> {
+    fn examine_live(&self, stored: &Stored<'a, '_>, examined: &mut Examined<'a>) -> Result<(), Blocker> {
         let (entity, item) = (stored.entity, stored.item);
         if entity.tenant().is_some() {
             let owner =
@@ -91,16 +142,40 @@ impl<'a> Examiner<'a> {
             check_tenant(owner).map_err(|why| (Problem::NoTenant, why))?;
         }
         // An item that cannot be read stays out of indexes, where it would fail every list that met it.
-        let record = self.readable_record(stored).map_err(|detail| (Problem::WrongType, detail))?;
-        found.extend(table_key_problem(entity, item, &record));
-        found.extend(self.undeclared_indexes(entity, item));
+        let record = match self.readable_record(stored) {
+            Ok(record) => record,
+            Err((attribute, detail)) => {
+                examined.findings.push(self.finding(stored, Problem::WrongType, attribute, detail));
+                return Ok(());
+            }
+        };
+        for (problem, detail) in unlisted_shard(entity, item).into_iter().chain(self.undeclared_indexes(entity, item)) {
+            examined.findings.push(self.finding(stored, problem, "", detail));
+        }
+        let planned = self.plan_repair(stored, &record, examined);
+        examined.record = Some(record);
+        planned
+    }
+
+    /// Finds the index keys and markers that the item should have.
+    fn plan_repair(&self, stored: &Stored<'a, '_>, record: &Item, examined: &mut Examined<'a>) -> Result<(), Blocker> {
+        let (entity, item) = (stored.entity, stored.item);
         let unrepairable = |error: leadkey_error::Error| (Problem::Unrepairable, error.message().to_owned());
-        examined.claims = self.claims(stored, &record).map_err(unrepairable)?;
-        let Some(keys) = stored.index_keys(&record, self.now, fastrand::u32(..)).map_err(unrepairable)? else {
+        examined.claims = self.claims(stored, record).map_err(unrepairable)?;
+        // Without a marker only its table key says what the item is, and an undeclared entity's can fit that too.
+        let is_in_doubt = entity.marker.is_empty() && !self.maintenance.replaces_foreign_keys;
+        let in_doubt = |why: String| {
+            format!("{why}, so it may be another kind of item; if not, use `backfill --replace-foreign-keys`")
+        };
+        let doubt = if is_in_doubt { identity::doubt(entity, item).map(in_doubt) } else { None };
+        if !examined.claims.is_empty() {
+            examined.doubt = doubt.clone().map(|detail| self.finding(stored, Problem::DoubtfulEntity, "", detail));
+        }
+        let Some(keys) = stored.index_keys(record, self.now, fastrand::u32(..)).map_err(unrepairable)? else {
             return Ok(());
         };
         let mut changed = entity.indexes.iter().flat_map(Key::templates).filter(|it| keys.get(&it.attribute).is_some());
-        if let Some(template) = changed.find(|template| is_only_copy(entity, template, item, &record)) {
+        if let Some(template) = changed.find(|template| is_only_copy(entity, template, item, record)) {
             let (attribute, source) = (&template.attribute, &template.source);
             let detail = format!(
                 "`{attribute}` does not fit `{source}` or the item's other keys, and no attribute holds its value"
@@ -111,70 +186,82 @@ impl<'a> Examiner<'a> {
             let (held, is_wrong) = (item.get(&template.attribute), keys.get(&template.attribute).is_some());
             is_wrong && held.is_some_and(|held| *held != Value::Null && template.matches(held).is_none())
         };
-        // Without a marker only its table key says what the item is, and an undeclared entity's can fit that too.
-        let is_in_doubt = entity.marker.is_empty() && !self.maintenance.replaces_foreign_keys;
         if is_in_doubt && let Some(template) = entity.indexes.iter().flat_map(Key::templates).find(is_foreign) {
-            let (attribute, source) = (&template.attribute, &template.source);
-            let detail = format!(
-                "`{attribute}` does not fit `{source}`, so it may be another kind of item; if not, use `backfill --replace-foreign-keys`"
-            );
+            let detail = in_doubt(format!("`{}` does not fit `{}`", template.attribute, template.source));
             examined.claims.clear();
             return Err((Problem::ForeignIndexKey, detail));
         }
-        found.extend(entity.indexes.iter().filter_map(|key| self.index_problem(key, item, &keys)));
+        if let Some(detail) = doubt {
+            examined.claims.clear();
+            return Err((Problem::DoubtfulEntity, detail));
+        }
+        examined.findings.extend(entity.indexes.iter().filter_map(|key| self.index_problem(stored, key, &keys)));
         let (change, conditions) = keys.into_update();
         examined.repair = Some(Write { target: self.key_of(item), change, condition: Condition::all(conditions) });
         Ok(())
     }
 
-    /// The record, if a response could be made of it.
-    fn readable_record(&self, stored: &Stored<'_, '_>) -> Result<Item, String> {
-        let record = stored.record().map_err(|fault| fault.to_string())?;
+    /// `attribute` is empty where the finding is of the whole item.
+    fn finding(
+        &self,
+        stored: &Stored<'_, '_>,
+        problem: Problem,
+        attribute: impl Into<Text>,
+        detail: String,
+    ) -> Finding {
+        let finding = Finding::new(problem, self.key_of(stored.item), Some(stored.entity.name.clone()), detail);
+        Finding { attribute: Some(attribute.into()).filter(|name| !name.is_empty()), ..finding }
+    }
+
+    /// The record, if a response could be made of it; or else the attribute that is at fault, and why.
+    fn readable_record(&self, stored: &Stored<'_, '_>) -> Result<Item, (Text, String)> {
+        let blamed = |fault: Fault| {
+            let name = fault.field().split(['.', '[']).next();
+            let field = stored.entity.fields.iter().find(|field| Some(&*field.name) == name && !field.key_only);
+            (field.map(|field| field.attribute.clone()).unwrap_or_default(), fault.to_string())
+        };
+        let record = stored.record().map_err(blamed)?;
         let mut packed = Vec::new();
         for (at, field, _) in stored.entity.large_fields() {
             let value = record.get(&field.attribute).map_or(Ok(None), Packed::of);
             let checked = value.and_then(|value| value.map(|value| value.check_size(field)).transpose());
-            packed.extend(checked.map_err(|problem| format!("`{}` {problem}", field.name))?.map(|()| at));
+            let checked = checked.map_err(|problem| (field.attribute.clone(), format!("`{}` {problem}", field.name)));
+            packed.extend(checked?.map(|()| at));
         }
         let (messages, is_plain) = (&self.maintenance.schema.messages, |at| !packed.contains(&at));
         let encoded = messages.encode_some(stored.entity.message, &record, ScopeSet::ALL, is_plain, &mut Vec::new());
-        encoded.map_err(|fault| fault.to_string())?;
+        encoded.map_err(blamed)?;
         for index in stored.entity.indexes.iter().filter_map(|key| self.table.indexes.get(key.index?)) {
             if let Some(vector) = &index.vector
                 && record.get(&vector.attribute).is_some_and(|value| !vector.accepts(value))
             {
                 let (attribute, dimensions) = (&vector.attribute, vector.dimensions);
-                return Err(format!("`{attribute}` is not the {dimensions} floats that index `{}` takes", index.name));
+                let detail = format!("`{attribute}` is not the {dimensions} floats that index `{}` takes", index.name);
+                return Err((attribute.clone(), detail));
             }
         }
         Ok(record)
     }
 
-    fn index_problem(&self, key: &Key, item: &Item, keys: &IndexKeys<'_>) -> Option<(Problem, String)> {
-        let mut problem = Problem::MissingIndexKey;
-        let differences = key.templates().filter_map(|Template { attribute, .. }| {
-            let (held, wanted) = (item.get(attribute).map(quoted), keys.get(attribute)?.map(quoted));
-            problem = if held.is_some() { Problem::WrongIndexKey } else { problem };
-            let [held, wanted] = [held, wanted].map(|value| value.unwrap_or_else(|| "absent".into()));
-            Some(format!("`{attribute}` is {held} and should be {wanted}"))
-        });
-        let differences = Vec::from_iter(differences).join("; ");
-        let index = &self.table.indexes.get(key.index?)?.name;
-        (!differences.is_empty()).then(|| (problem, format!("for index `{index}`, {differences}")))
+    /// It is counted under the first attribute that is not right.
+    fn index_problem(&self, stored: &Stored<'_, '_>, key: &Key, keys: &IndexKeys<'_>) -> Option<Finding> {
+        let (mut problem, mut first, mut differences) = (Problem::MissingIndexKey, None, Vec::new());
+        for Template { attribute, .. } in key.templates() {
+            let (held, Some(wanted)) = (stored.item.get(attribute), keys.get(attribute)) else { continue };
+            if held.is_some() {
+                problem = Problem::WrongIndexKey;
+            }
+            first.get_or_insert(attribute);
+            let [held, wanted] = [held, wanted].map(|value| value.map_or("absent".into(), quoted));
+            differences.push(format!("`{attribute}` is {held} and should be {wanted}"));
+        }
+        let (index, first) = (&self.table.indexes.get(key.index?)?.name, first?);
+        Some(self.finding(stored, problem, first.clone(), format!("for index `{index}`, {}", differences.join("; "))))
     }
 
     /// Indexes that hold the item by attributes which no write of its entity keeps up.
     fn undeclared_indexes(&self, entity: &Entity, item: &Item) -> impl Iterator<Item = (Problem, String)> {
-        let is_kept_up = |attribute: &Text| {
-            entity.fields.iter().any(|field| field.attribute == attribute)
-                || entity.marker.iter().any(|(marker, _)| marker == attribute)
-                || entity
-                    .indexes
-                    .iter()
-                    .chain([&entity.key])
-                    .flat_map(Key::templates)
-                    .any(|it| it.attribute == attribute)
-        };
+        let is_kept_up = |attribute: &Text| is_declared(entity, attribute);
         let strays = self.table.indexes.iter().enumerate().filter(move |(at, index)| {
             entity.key_in(Some(*at)).is_none() && index.holds(item) && !index.key.names().all(is_kept_up)
         });
@@ -184,29 +271,10 @@ impl<'a> Examiner<'a> {
     }
 }
 
-fn table_key_problem(entity: &Entity, item: &Item, record: &Item) -> Option<(Problem, String)> {
-    let (key, stored_shard) = (&entity.key, entity.key.stored_shard(item));
-    if let Some((shards, shard)) =
-        key.shards.as_ref().zip(stored_shard).filter(|(shards, shard)| !shards.all().contains(shard))
-    {
-        let (first, last) = (shards.first, shards.all().end - 1);
-        return Some((
-            Problem::UnlistedShard,
-            format!("it is on shard {shard}, and lists read shards {first} to {last}"),
-        ));
-    }
-    // A key that folds a field's case cannot be made again without the field's attribute.
-    let rendered = key
-        .is_complete(entity, record)
-        .then(|| key.render(entity, record, key.shard(entity, record).or(stored_shard)))?;
-    let detail = match rendered {
-        Ok(rendered) => {
-            let (attribute, value) = rendered.iter().find(|(attribute, value)| item.get(attribute) != Some(value))?;
-            format!("its fields make `{attribute}` {}, so no get of them finds it", quoted(value))
-        }
-        Err(fault) => fault.to_string(),
-    };
-    Some((Problem::WrongTableKey, detail))
+fn unlisted_shard(entity: &Entity, item: &Item) -> Option<(Problem, String)> {
+    let (listed, shard) = (entity.key.shards.as_ref()?.all(), entity.key.stored_shard(item)?);
+    let detail = || format!("it is on shard {shard}, and lists read shards {} to {}", listed.start, listed.end - 1);
+    (!listed.contains(&shard)).then(|| (Problem::UnlistedShard, detail()))
 }
 
 /// Whether the stored key holds a `key_only` value that the record does not have, and so that a repair would lose.

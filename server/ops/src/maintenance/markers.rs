@@ -23,5 +23,6 @@ pub fn duplicate(claim: &Claim<'_>, holder: &ItemKey) -> Finding {
 /// The value itself is left out, as it may be guarded by scopes.
 pub fn finding(claim: &Claim<'_>, problem: Problem, detail: std::fmt::Arguments<'_>) -> Finding {
     let detail = format!("its unique `{}` {detail}", claim.field_name());
-    Finding { problem, item: claim.item.clone(), entity: Some(claim.entity.name.clone()), detail }
+    let finding = Finding::new(problem, claim.item.clone(), Some(claim.entity.name.clone()), detail);
+    Finding { attribute: Some(claim.field_name().into()), ..finding }
 }

@@ -2,20 +2,29 @@
 
 mod audit;
 mod backfill;
+mod compare;
 mod examine;
 mod finding;
+mod identity;
+mod ids;
+mod kinds;
 mod markers;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use leadkey_catalog::TableNames;
-use leadkey_schema::Schema;
-use leadkey_store::Text;
+use leadkey_schema::{EntityId, Schema};
+use leadkey_store::clock::now;
+use leadkey_store::{IndexDefinition, Text};
 use serde::{Deserialize, Serialize};
 
+pub use self::audit::audit_sample;
 use self::examine::Examiner;
 pub use self::finding::{Finding, Located, Problem};
+pub use self::ids::id_format;
+use self::kinds::Counter;
+pub use self::kinds::{Kind, Severity};
 use crate::job::{Round, Sweep};
 use crate::{Error, Job, Result};
 
@@ -28,10 +37,19 @@ pub struct Maintenance<'a> {
     pub names: &'a TableNames,
     /// Whose, where each tenant has its own.
     pub tenant: Option<&'a str>,
-    /// Each one's place among the schema's tables, and its deployed name.
-    pub tables: Vec<(usize, Text)>,
+    pub tables: Vec<Table>,
+    /// With any, the items of others are passed over.
+    pub entities: Vec<EntityId>,
     pub segments: NonZeroU32,
     pub replaces_foreign_keys: bool,
+}
+
+pub struct Table {
+    /// Its place among the schema's tables.
+    pub declared: usize,
+    pub deployed: Text,
+    /// The indexes that it has, whether or not the schema declares them. Only an audit needs these.
+    pub indexes: Vec<IndexDefinition>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -39,10 +57,37 @@ pub struct Tally {
     pub items: u64,
     /// Expired or soft-deleted. No read shows these, so they are not examined.
     pub dead: u64,
+    /// Passed over, where only some entities were named: the items of the others, and those of none.
+    pub others: u64,
+    pub undeclared: u64,
     pub entities: BTreeMap<Text, u64>,
+    /// The faults of items. Differences are only among the kinds.
     pub findings: BTreeMap<Problem, u64>,
+    pub kinds: Vec<Kind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repaired: Option<Repaired>,
+}
+
+/// A tally that is under way.
+#[derive(Default, Serialize, Deserialize)]
+struct Counts {
+    tally: Tally,
+    kinds: Counter,
+}
+
+impl Counts {
+    fn add(&mut self, findings: &[Finding]) {
+        for finding in findings {
+            self.kinds.add(finding);
+            if !finding.problem.is_difference() {
+                *self.tally.findings.entry(finding.problem).or_default() += 1;
+            }
+        }
+    }
+
+    fn finish(self, items: u64, is_confined: bool) -> Tally {
+        Tally { items, kinds: self.kinds.finish(&self.tally.entities, is_confined), ..self.tally }
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -59,17 +104,17 @@ impl Maintenance<'_> {
         job: &Job<'_>,
         doing: &str,
         report: Report<'_>,
-        visit: impl AsyncFn(&Examiner<'_>, &Round, &mut Tally) -> Result<Vec<Finding>>,
+        visit: impl AsyncFn(&Examiner<'_>, &Round, &mut Counts) -> Result<Vec<Finding>>,
     ) -> Result<Tally> {
-        let tables = self.tables.iter().map(|(_, name)| name.clone()).collect();
-        let (mut sweep, mut tally) =
-            job.resume()?.unwrap_or_else(|| (Sweep::new(tables, self.segments), Tally::default()));
+        let tables = self.tables.iter().map(|table| table.deployed.clone()).collect();
+        let (mut sweep, mut counts) =
+            job.resume()?.unwrap_or_else(|| (Sweep::new(tables, self.segments), Counts::default()));
         while let Some(round) = sweep.next(job, doing).await? {
-            let findings = visit(&Examiner::new(self, &self.tables[round.table]), &round, &mut tally).await?;
-            findings.iter().for_each(|finding| *tally.findings.entry(finding.problem).or_default() += 1);
+            let findings = visit(&Examiner::new(self, &self.tables[round.table], now()), &round, &mut counts).await?;
+            counts.add(&findings);
             report(&findings).map_err(Error::unwritable("the findings".as_ref()))?;
-            job.save_if_due(&(&sweep, &tally))?;
+            job.save_if_due(&(&sweep, &counts))?;
         }
-        Ok(Tally { items: sweep.scanned, ..tally })
+        Ok(counts.finish(sweep.scanned, !self.entities.is_empty()))
     }
 }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::types::members;
 
-pub(super) fn parse(text: &str) -> Option<Value> {
+pub fn parse(text: &str) -> Option<Value> {
     convert(serde_json::from_str(text).ok()?, limits::NESTING)
 }
 
