@@ -2,25 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use leadkey_store::{Item, Text, Value};
+use leadkey_store::{Item, Text};
 
-use super::keys::{delimiter, is_capitals, is_word, leading_label};
-use super::names::{shown, words};
-use super::{Facet, Sample, shapes};
+use super::conventions::OWN_ITEM;
+use super::markers::{Markers, Marks};
+use super::names::shown;
+use super::signature::Signature;
+use super::{Facet, Sample};
 
 /// More kinds than this are a sign that values were taken for labels.
-const MOST_GROUPS: usize = 200;
+pub const MOST_GROUPS: usize = 200;
 /// The most labels that one place in a key is believed to have.
 const MOST_LABELS: usize = 24;
 /// The most spellings of lower-case labels that are believed to be as many kinds.
 const MOST_VARIANTS: usize = 16;
-/// How libraries and guides name the attribute that holds an item's kind, without case or punctuation.
-const MARKERS: [&str; 9] =
-    ["entitytype", "entity", "edbe", "typename", "et", "itemtype", "recordtype", "objecttype", "doctype"];
-/// These hold ordinary data as often.
-const DOUBTFUL_MARKERS: [&str; 3] = ["type", "kind", "model"];
-/// Sort keys that only say "the partition's own item".
-const OWN_ITEM: [&str; 6] = ["metadata", "meta", "profile", "info", "details", "root"];
 
 /// How finely items are told apart.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,23 +30,18 @@ pub enum Grain {
 
 impl Grain {
     pub const FINER: [Self; 3] = [Self::Facets, Self::Keys, Self::Markers];
+
+    pub fn splits_keys(self) -> bool {
+        matches!(self, Self::Facets | Self::Keys)
+    }
 }
 
 #[derive(Default)]
 pub struct Group<'a> {
     pub name: String,
-    pub marker: Option<(&'a Text, &'a str)>,
+    pub marks: Marks<'a>,
     pub facet: Option<&'a Facet>,
     pub rows: Vec<&'a Item>,
-}
-
-/// What the keys of an item say of its kind.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Clone)]
-struct Signature<'a> {
-    /// Capitals where a label is expected, for the partition key and the sort key.
-    labels: [Vec<&'a str>; 2],
-    /// One for each segment: other words, which may be labels or values.
-    hints: [Vec<&'a str>; 2],
 }
 
 /// `None` where the grain gives too many.
@@ -78,89 +68,30 @@ pub fn of<'a>(sample: &'a Sample, grain: Grain, decisions: &mut Vec<String>) -> 
     let in_facets = HashSet::<usize>::from_iter(filled.iter().flat_map(|facet| &facet.items).copied());
     let rest =
         Vec::from_iter(sample.items.iter().enumerate().filter(|(at, _)| !in_facets.contains(at)).map(|(_, item)| item));
-    let marker = marker(sample);
+    let markers = Markers::find(sample, decisions);
     let of_facet = |facet: &'a Facet| {
         let rows = Vec::from_iter(facet.items.iter().filter_map(|at| sample.items.get(*at)));
-        let marks = BTreeSet::from_iter(rows.iter().map(|item| mark(marker, item)));
+        let mut marks = BTreeSet::from_iter(rows.iter().map(|item| markers.of(item)));
         Group {
             name: facet.name.clone(),
-            marker: if marks.len() == 1 { marks.first().copied().flatten() } else { None },
+            marks: if marks.len() == 1 { marks.pop_first().unwrap_or_default() } else { Marks::new() },
             facet: Some(facet),
             rows,
         }
     };
     let mut groups = Vec::from_iter(filled.into_iter().map(of_facet));
-    groups.extend(by_keys(sample, &rest, marker, grain));
+    groups.extend(by_keys(sample, &rest, &markers, grain));
     (groups.len() <= MOST_GROUPS).then_some(groups)
 }
 
-fn mark<'a>(marker: Option<&'a Text>, item: &'a Item) -> Option<(&'a Text, &'a str)> {
-    marker.zip(marker.and_then(|attribute| item.get(attribute)?.as_text()))
-}
-
-fn marker(sample: &Sample) -> Option<&Text> {
-    let attributes = shapes::by_name(sample.items.iter());
-    let is_marker = |name: &&Text, values: &Vec<&Value>| {
-        let (spelt, texts) =
-            (words(name).concat(), HashSet::<&str>::from_iter(values.iter().filter_map(|it| it.as_text())));
-        // A doubtful marker is accepted only if it has one value for each shape of key.
-        let follows_keys = || {
-            let mut marks = BTreeMap::new();
-            let is_consistent = sample.items.iter().all(|item| {
-                *marks.entry(signature(sample, item, Some(name))).or_insert(item.get(name)) == item.get(name)
-            });
-            is_consistent && texts.len() > 1 && marks.len() <= 2 * texts.len()
-        };
-        2 * values.len() > sample.items.len()
-            && (1..=MOST_GROUPS).contains(&texts.len())
-            && !sample.definition.key.has(name)
-            && (MARKERS.contains(&&*spelt) || (DOUBTFUL_MARKERS.contains(&&*spelt) && follows_keys()))
-    };
-    attributes.iter().find(|(name, values)| is_marker(name, values)).map(|(name, _)| *name)
-}
-
-fn signature<'a>(sample: &Sample, item: &'a Item, marker: Option<&Text>) -> Signature<'a> {
-    let table = &sample.definition;
-    let is_a_key = |name: &Text| {
-        table.key.has(name) || table.indexes.iter().any(|it| it.key.has(name) && super::keys::is_generic(name))
-    };
-    let is_held = |word: &str| {
-        item.iter().any(|(name, value)| {
-            value.as_text().is_some_and(|text| text.eq_ignore_ascii_case(word))
-                && Some(name) != marker
-                && !is_a_key(name)
-        })
-    };
-    let mut signature = Signature::default();
-    for (at, attribute) in table.key.names().enumerate().take(2) {
-        let text = item.get(attribute).and_then(Value::as_text).unwrap_or_default();
-        let segments = delimiter(&[text]).map_or(vec![text], |delimiter| text.split(delimiter).collect());
-        // An attribute with a name of its own, such as `country`, holds a value unless it is composite.
-        let may_have_labels = segments.len() > 1 || super::keys::is_generic(attribute);
-        let mut follows_label = false;
-        for (position, segment) in segments.iter().enumerate() {
-            let word = if is_word(segment) { *segment } else { leading_label(segment) };
-            let word = if word.is_empty() || !may_have_labels || is_held(segment) { "" } else { word };
-            let is_lone_partition = at == 0 && segments.len() == 1 && word == *segment;
-            // A last word may name a kind, as `PROFILE` does, or be a value, as `PAID` is.
-            let is_last = position > 0 && position + 1 == segments.len() && word == *segment;
-            if is_capitals(word) && !follows_label && !is_lone_partition && !is_last {
-                signature.labels[at].push(word);
-            }
-            signature.hints[at].push(if is_capitals(word) || !(follows_label || is_lone_partition) {
-                word
-            } else {
-                ""
-            });
-            follows_label = !follows_label && !word.is_empty() && word == *segment;
+fn by_keys<'a>(sample: &'a Sample, items: &[&'a Item], markers: &Markers<'a>, grain: Grain) -> Vec<Group<'a>> {
+    let sign = |item: &&'a Item| {
+        if !grain.splits_keys() {
+            return Signature::default();
         }
-    }
-    signature
-}
-
-fn by_keys<'a>(sample: &'a Sample, items: &[&'a Item], marker: Option<&'a Text>, grain: Grain) -> Vec<Group<'a>> {
-    let sign =
-        |item: &&'a Item| if grain == Grain::Markers { Signature::default() } else { signature(sample, item, marker) };
+        let marked_by = Vec::from_iter(markers.of(item).into_iter().map(|(attribute, _)| attribute));
+        Signature::of(&sample.definition, item, &marked_by)
+    };
     let mut signatures = Vec::from_iter(items.iter().map(sign));
     // Codes in capitals, such as countries, look like labels until they are counted.
     let mut seen = HashMap::<(usize, Vec<&str>), HashSet<&str>>::new();
@@ -176,18 +107,20 @@ fn by_keys<'a>(sample: &'a Sample, items: &[&'a Item], marker: Option<&'a Text>,
     }
     let mut sorted = BTreeMap::<_, BTreeMap<_, Vec<&Item>>>::new();
     for (item, Signature { labels, hints }) in items.iter().zip(signatures) {
-        let mark = mark(marker, item);
-        sorted.entry((mark, labels)).or_default().entry(mark.is_none().then_some(hints)).or_default().push(item);
+        let marks = markers.of(item);
+        let hints = marks.is_empty().then_some(hints);
+        sorted.entry((marks, labels)).or_default().entry(hints).or_default().push(item);
     }
     let mut groups = Vec::new();
-    for ((marker, labels), variants) in sorted {
+    for ((marks, labels), variants) in sorted {
         for (hints, rows) in clusters(sample, variants) {
             let label = hints.and_then(|hints| name(&hints)).or_else(|| name(&labels)).map(String::from);
-            let name = marker
-                .map(|(_, value)| value.into())
+            let name = marks
+                .first()
+                .map(|(_, value)| (*value).into())
                 .or(label)
                 .unwrap_or_else(|| format!("{} item", sample.definition.name));
-            groups.push(Group { name, marker, facet: None, rows });
+            groups.push(Group { name, marks: marks.clone(), facet: None, rows });
         }
     }
     groups
@@ -231,5 +164,5 @@ fn clusters<'a>(sample: &Sample, variants: BTreeMap<Hints<'a>, Vec<&'a Item>>) -
 
 /// The last label that says what the item is.
 fn name<'a>(labels: &[Vec<&'a str>; 2]) -> Option<&'a str> {
-    labels.iter().flatten().copied().rfind(|label| label.len() > 2 && !OWN_ITEM.contains(&&*words(label).concat()))
+    labels.iter().flatten().copied().rfind(|label| label.len() > 2 && !OWN_ITEM.has(label))
 }

@@ -1,19 +1,33 @@
 //! Drafts a schema from a table's definition and some of its items.
 //!
 //! Items are sorted into groups, each group's keys are explained by its attributes, and the result is compiled and
-//! made to read every item. A draft that cannot is made again from coarser groups.
+//! audited on every item. A draft that cannot read them is made again from coarser groups.
 
+mod blanks;
 mod columns;
+mod conventions;
+mod doubts;
+mod encodings;
 mod entity;
 mod groups;
 mod keys;
+mod markers;
 mod methods;
 mod names;
 mod print;
+mod proof;
+mod roles;
+mod segments;
 mod shapes;
+mod shards;
+mod signature;
+mod sparse;
+mod syntax;
+mod tenants;
+mod times;
 pub mod workbench;
+mod writes;
 
-use leadkey_schema::types::ScopeSet;
 use leadkey_schema::{RECEIPTS_TABLE, Schema, is_resource_name};
 use leadkey_store::{Item, Kind, TableDefinition, Text};
 use serde::Serialize;
@@ -29,6 +43,8 @@ pub struct Sample {
     /// Attributes that a model declares, whether or not an item has them.
     pub attributes: Vec<(Text, Kind)>,
     pub facets: Vec<Facet>,
+    /// How many of a model's items were not in DynamoDB JSON throughout.
+    pub mended: usize,
 }
 
 /// A kind of item that a model names.
@@ -66,6 +82,8 @@ pub struct Summary {
     pub table: String,
     /// How many of the sampled items it was seen to read.
     pub items: usize,
+    /// False where its writes are commented out.
+    pub writes: bool,
 }
 
 /// One table of a draft.
@@ -109,6 +127,12 @@ fn assemble(samples: &[(&Sample, Grain)], tenancy: &Tenancy, package: &str) -> R
                 .decisions
                 .push(format!("A schema cannot call a table {deployed}. Map `{name}` to it under [tables]."));
         }
+        if sample.mended > 0 {
+            table.decisions.push(format!(
+                "{} of the model's items hold plain JSON, or a type inside the same type, where DynamoDB JSON belongs. They are read as what they seem to mean: check the types of their maps and lists.",
+                sample.mended
+            ));
+        }
         let groups = groups::of(sample, *grain, &mut table.decisions).ok_or("the items are of too many kinds")?;
         table.entities = entity::all(sample, groups, *grain, tenancy, &mut types);
         tables.push(table);
@@ -117,20 +141,28 @@ fn assemble(samples: &[(&Sample, Grain)], tenancy: &Tenancy, package: &str) -> R
     if let Tenancy::In(wanted) = tenancy
         && let Some(name) = wanted.iter().find(|name| !entities().any(|entity| entity.is_owned_by(name)))
     {
-        let fields = leadkey_lint::listed(entity::possible_tenants(entities(), |_| true));
+        let fields = leadkey_lint::listed(tenants::possible(entities(), |_| true));
         return Err(format!(
-            "no entity can have {} as its tenant; it must be text, in an attribute or the partition key. There are: {fields}",
+            "no entity can have {} as its tenant; it must be text or an integer, in an attribute or the partition key. There are: {fields}",
             shown(name)
         ));
     }
-    let (text, decisions) = print::file(&tables, tenancy, package, &mut types);
-    let schema = Schema::from_sources(&[("draft.proto", &text)])
-        .map_err(|problems| format!("no sound schema was found for these items: {problems}"))?;
+    let compiled = |tables: &[Table<'_>]| {
+        let (text, decisions) = print::file(tables, tenancy, package, &mut types.clone());
+        let schema = Schema::from_sources(&[("draft.proto", &text)])
+            .map_err(|problems| format!("no sound schema was found for these items: {problems}"))?;
+        Ok::<_, String>((schema, text, decisions))
+    };
+    let (schema, ..) = compiled(&tables)?;
     let mut summaries = Vec::new();
-    for (table, entity) in tables.iter().flat_map(|table| table.entities.iter().map(move |entity| (table, entity))) {
-        reads_all(&schema, entity)?;
-        summaries.push(Summary { name: entity.name.clone(), table: table.name.clone(), items: entity.rows.len() });
+    for table in &mut tables {
+        for entity in &mut table.entities {
+            entity.prove(&schema, &table.sample.definition)?;
+            let (name, items, writes) = (entity.name.clone(), entity.rows.len(), entity.hazards.is_empty());
+            summaries.push(Summary { name, table: table.name.clone(), items, writes });
+        }
     }
+    let (_, text, decisions) = compiled(&tables)?;
     Ok(Draft {
         schema: text,
         tables: tables.into_iter().map(|table| table.name).collect(),
@@ -150,22 +182,4 @@ fn table_name(sample: &Sample, earlier: &[Table<'_>]) -> String {
     };
     let others = (1..).map(|number| format!("{:.200}_{number}", Names::fields().take(given)));
     [given.to_string()].into_iter().chain(others).find(is_free).unwrap_or_default()
-}
-
-/// Takes each item through the same steps as a read does.
-fn reads_all(schema: &Schema, drafted: &Entity<'_>) -> Result<(), String> {
-    let failure = |cause: &dyn std::fmt::Display| {
-        format!("no schema was found that reads every item: as `{}`, one {cause}", drafted.name)
-    };
-    let entity =
-        schema.entities.iter().find(|entity| entity.name == drafted.name).ok_or_else(|| failure(&"is lost"))?;
-    let mut encoded = Vec::new();
-    drafted.rows.iter().try_for_each(|item| {
-        let recognized = schema.recognize(entity, item).ok_or_else(|| failure(&"has a key that does not fit"))?;
-        let mut record = (*item).clone();
-        encoded.clear();
-        let read = entity.hydrate(schema, &mut record, &recognized).map(drop);
-        read.and_then(|()| schema.messages.encode(entity.message, &record, ScopeSet::ALL, &mut encoded))
-            .map_err(|fault| failure(&fault))
-    })
 }

@@ -1,16 +1,22 @@
 //! The reads of a draft: each entity by its key, by each partition that it is in, and whole.
 
+use leadkey_store::IndexDefinition;
+
+use super::columns::{Column, Spelling};
 use super::entity::{Entity, Key};
+use super::keys::Part;
 use super::names::{Names, camel, quoted};
 use super::print::Printer;
 use super::shapes::Shape;
-use super::{Table, Tenancy};
+use super::{Table, Tenancy, times};
 
 /// The text of a draft's services, and of the messages that they need.
 #[derive(Default)]
 pub struct Methods {
     /// For any verified caller, within their tenant.
     pub open: Vec<String>,
+    /// The same, with the scope to write.
+    pub writes: Vec<String>,
     pub guarded: Vec<String>,
     pub messages: Vec<String>,
 }
@@ -25,9 +31,9 @@ impl Printer<'_> {
         let key = self.inputs(entity, &entity.key.columns());
         self.method(entity, true, &format!("Get{name}"), format!("get: {{ entity: \"{name}\" }}"), key, name);
         if entity.key.columns() != entity.key.partition_columns() {
-            self.query(entity, &entity.key, "", &page);
+            self.query(entity, &entity.key, None, &page);
         }
-        entity.indexes.iter().for_each(|(index, key)| self.query(entity, key, &index.name, &page));
+        entity.indexes.iter().for_each(|(index, key)| self.query(entity, key, Some(index), &page));
         self.method(
             entity,
             false,
@@ -39,7 +45,8 @@ impl Printer<'_> {
         self.collection(table, entity);
     }
 
-    fn query(&mut self, entity: &Entity<'_>, key: &Key, index: &str, page: &str) {
+    fn query(&mut self, entity: &Entity<'_>, key: &Key, index: Option<&IndexDefinition>, page: &str) {
+        let (is_global, index) = index.map_or((false, ""), |index| (!index.local, &index.name));
         let partition = key.partition_columns();
         let mut fields = self.inputs(entity, &partition);
         let by = Vec::from_iter(fields.iter().map(|(_, name)| camel(name))).join("And");
@@ -47,10 +54,8 @@ impl Printer<'_> {
         if !index.is_empty() {
             read += &format!(" index: {}", quoted(index));
         }
-        let first_sorted = key.columns().get(partition.len()).map(|at| &entity.columns[*at]);
-        if let Some(time) = first_sorted.filter(|column| matches!(column.shape, Shape::Time(_))) {
-            let mut names = Names::fields();
-            entity.columns.iter().for_each(|column| drop(names.take(&column.name)));
+        if let Some(time) = sorting_time(entity, key) {
+            let mut names = entity.other_names();
             let (from, to, ty) = (names.take("from"), names.take("to"), self.type_of(&time.shape, "").0);
             read += &format!(" where: \"{0} >= :{from} AND {0} <= :{to}\"", time.name);
             fields.extend([(ty.clone(), from), (ty, to)]);
@@ -60,7 +65,7 @@ impl Printer<'_> {
             (true, false) => format!("List{}In{}", entity.name, camel(index)),
             (true, true) => format!("List{}", entity.name),
         };
-        let is_confined = entity.tenant.is_none_or(|tenant| partition.contains(&tenant));
+        let is_confined = !is_global || entity.tenant().is_none_or(|tenant| partition.contains(&tenant));
         self.method(entity, is_confined, &title, format!("query: {{ {read} }}"), paged(fields), page);
     }
 
@@ -69,8 +74,12 @@ impl Printer<'_> {
         let partition = |entity: &Entity<'_>| {
             let shapes =
                 Vec::from_iter(entity.key.partition_columns().into_iter().map(|at| entity.columns[at].shape.clone()));
-            let is_confined = entity.tenant.is_none_or(|tenant| entity.key.partition_columns().contains(&tenant));
-            (super::print::templates(entity, &entity.key.partition), shapes, entity.tenant.is_some(), is_confined)
+            (
+                super::print::templates(entity, &entity.key.partition),
+                shapes,
+                entity.tenant().is_some(),
+                entity.key.shards.clone(),
+            )
         };
         let members = Vec::from_iter(table.entities.iter().filter(|other| partition(other) == partition(entity)));
         let fields = self.inputs(entity, &entity.key.partition_columns());
@@ -81,18 +90,11 @@ impl Printer<'_> {
         let title = if by.is_empty() { "ListAll".into() } else { format!("ListAllBy{by}") };
         let names = Vec::from_iter(members.iter().map(|member| quoted(&member.name))).join(", ");
         let page = self.page(&format!("{title}Response"), &members);
-        self.method(
-            entity,
-            partition(entity).3,
-            &title,
-            format!("query: {{ entity: [{names}] }}"),
-            paged(fields),
-            &page,
-        );
+        self.method(entity, true, &title, format!("query: {{ entity: [{names}] }}"), paged(fields), &page);
     }
 
-    fn inputs(&mut self, entity: &Entity<'_>, columns: &[usize]) -> Fields {
-        let given = columns.iter().filter(|at| Some(**at) != entity.tenant).map(|at| &entity.columns[*at]);
+    pub(super) fn inputs(&mut self, entity: &Entity<'_>, columns: &[usize]) -> Fields {
+        let given = columns.iter().filter(|at| Some(**at) != entity.tenant()).map(|at| &entity.columns[*at]);
         given.map(|column| (self.type_of(&column.shape, "").0, column.name.clone())).collect()
     }
 
@@ -105,7 +107,7 @@ impl Printer<'_> {
         self.plain_message(title, fields)
     }
 
-    fn plain_message(&mut self, title: &str, fields: Fields) -> String {
+    pub(super) fn plain_message(&mut self, title: &str, fields: Fields) -> String {
         let name = self.types.take(title);
         let lines = fields.iter().zip(1..).map(|((ty, name), number)| format!("  {ty} {name} = {number};\n"));
         self.methods.messages.push(format!("message {name} {{\n{}}}\n", String::from_iter(lines)));
@@ -124,11 +126,31 @@ impl Printer<'_> {
     ) {
         let name = self.types.take(title);
         let request = self.plain_message(&format!("{name}Request"), fields);
-        let access = if entity.tenant.is_some() && !is_confined { " access: { cross_tenant: true }" } else { "" };
-        let is_open = is_confined && (entity.tenant.is_some() || *self.tenancy == Tenancy::Shared);
+        let access = if entity.tenant().is_some() && !is_confined { " access: { cross_tenant: true }" } else { "" };
+        let is_open = is_confined && (entity.tenant().is_some() || *self.tenancy == Tenancy::Shared);
         let service = if is_open { &mut self.methods.open } else { &mut self.methods.guarded };
-        service.push(format!("  rpc {name}({request}) returns ({response}) {{\n    option (leadkey.v1.pattern) = {{ {read}{access} }};\n  }}\n"));
+        service.push(rpc(&name, &request, response, &format!("{read}{access}")));
     }
+}
+
+pub(super) fn rpc(name: &str, request: &str, response: &str, pattern: &str) -> String {
+    format!(
+        "  rpc {name}({request}) returns ({response}) {{\n    option (leadkey.v1.pattern) = {{ {pattern} }};\n  }}\n"
+    )
+}
+
+/// The first field of the sort key, if it is a time and the key is in its order.
+fn sorting_time<'e, 'a>(entity: &'e Entity<'a>, key: &Key) -> Option<&'e Column<'a>> {
+    let partition = key.partition_columns();
+    let first = key.sort.iter().flatten().find(|part| part.column().is_some_and(|at| !partition.contains(&at)))?;
+    let Part::Field { column, spelling, .. } = first else { return None };
+    let column = &entity.columns[*column];
+    let sorts = match column.shape {
+        Shape::Time(format) => times::sorts(format),
+        Shape::Epoch(_) => *spelling != Spelling::Plain,
+        _ => false,
+    };
+    sorts.then_some(column)
 }
 
 fn paged(mut fields: Fields) -> Fields {

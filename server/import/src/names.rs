@@ -6,6 +6,7 @@ use std::fmt::Write;
 const LONGEST: usize = 60;
 
 /// The identifiers of one scope.
+#[derive(Clone)]
 pub struct Names {
     /// Without case or underscores, since protobuf refuses two fields with one JSON name.
     taken: HashSet<String>,
@@ -15,8 +16,7 @@ pub struct Names {
 impl Names {
     /// Keeps clear of the words that mean something in a request, in an expression, or as a package.
     pub fn fields() -> Self {
-        let reserved =
-            "pagesize pagetoken nextpagetoken updatemask validateonly google leadkey and or not in between true false";
+        let reserved = "pagesize pagetoken nextpagetoken updatemask validateonly allowmissing google leadkey and or not in between true false";
         Self { taken: reserved.split(' ').map(Into::into).collect(), are_types: false }
     }
 

@@ -1,22 +1,13 @@
 //! The narrowest protobuf type that holds all the sampled values of an attribute.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
 
-use leadkey_schema::types::{Integer, Proto, Scalar, Storage, TimeFormat};
+use leadkey_schema::types::Integer;
 use leadkey_store::{Item, Kind, Text, Value};
 
-pub const DATE: &str = "%Y-%m-%d";
-const TIME_FORMATS: [&str; 8] = [
-    DATE,
-    "%Y-%m-%dT%H:%M:%S",
-    "%Y-%m-%dT%H:%M:%SZ",
-    "%Y-%m-%dT%H:%M:%S%.3f",
-    "%Y-%m-%dT%H:%M:%S%.3fZ",
-    "%Y-%m-%dT%H:%M:%S%.6f",
-    "%Y-%m-%dT%H:%M:%S%.6fZ",
-    "%Y-%m-%d %H:%M:%S",
-];
+use super::blanks::Blanks;
+use super::times::{self, Epoch};
+
 /// Maps below this are free-form data.
 const DEEPEST_MESSAGE: usize = 4;
 /// With more names than this, a map's names are data.
@@ -27,16 +18,30 @@ pub enum Shape {
     Text,
     /// Text in this format.
     Time(&'static str),
+    /// A time as a number.
+    Epoch(Epoch),
     Integer,
     Decimal,
     Bool,
+    /// A boolean as 1 or 0.
+    Flag,
     Bytes,
     Set(Box<Shape>),
     List(Box<Shape>),
     Map(Box<Shape>),
-    Message(Vec<(Text, Shape)>),
+    Message(Vec<Member>),
     /// Free-form data of this type, or of any.
     Free(Option<Kind>),
+    /// The same, as JSON text.
+    Json(Option<Kind>),
+}
+
+/// A field of a nested message.
+#[derive(Clone, PartialEq)]
+pub struct Member {
+    pub attribute: Text,
+    pub shape: Shape,
+    pub blanks: Blanks,
 }
 
 impl Shape {
@@ -68,7 +73,7 @@ impl Shape {
         };
         let is_whole = |value: &Value| value.as_number().and_then(|number| Integer::Int64.fit(number)).is_some();
         match kind {
-            Kind::S => time_format(&values).map_or(Self::Text, Self::Time),
+            Kind::S => times::exact_format(&values).map_or(Self::Text, Self::Time),
             Kind::N if values.iter().all(|value| is_whole(value)) => Self::Integer,
             Kind::Ns if values.iter().all(|set| leadkey_schema::types::members(set).iter().all(is_whole)) => {
                 Self::Set(Self::Integer.into())
@@ -95,23 +100,43 @@ impl Shape {
     }
 
     fn of_maps<'a>(maps: impl Iterator<Item = &'a Item>, depth: usize) -> Self {
-        let members = by_name(maps);
+        let maps = Vec::from_iter(maps);
+        let members = by_name(maps.iter().copied());
         let is_data = |name: &&&Text| {
             name.is_empty()
                 || name.contains('@')
                 || name.bytes().filter(u8::is_ascii_digit).count() > 1
                 || !name.contains(char::is_alphabetic)
         };
-        if (1..=MOST_FIELDS).contains(&members.len()) && !members.keys().any(|name| is_data(&name)) {
-            return Self::Message(
-                members.into_iter().map(|(name, values)| (name.clone(), Self::at(&values, depth + 1))).collect(),
-            );
+        let element = || Self::element(&Vec::from_iter(members.values().flatten().copied()), depth);
+        // The maps of a message have most of their names in common, and are seldom empty.
+        let held: usize = members.values().map(Vec::len).sum();
+        let is_scattered = maps.iter().any(|map| map.is_empty()) || 3 * held < members.len() * maps.len();
+        let is_map = members.keys().any(|name| is_data(&name)) || (is_scattered && element().is_some());
+        if (1..=MOST_FIELDS).contains(&members.len()) && !is_map {
+            let member = |(name, values): (&Text, Vec<&Value>)| {
+                let blanks = Blanks::count(&values, maps.len());
+                Member { attribute: name.clone(), shape: Self::at(&values, depth + 1).fitting(blanks), blanks }
+            };
+            return Self::Message(members.into_iter().map(member).collect());
         }
-        let element = Self::element(&Vec::from_iter(members.values().flatten().copied()), depth);
-        match element {
+        match element() {
             Some(element) if members.keys().all(|name| !name.is_empty()) => Self::Map(element),
             _ => Self::Free(Some(Kind::M)),
         }
+    }
+
+    /// Only a field without presence can store an empty list or map for a caller who gives none.
+    pub fn fitting(self, blanks: Blanks) -> Self {
+        match self {
+            Self::Free(Some(Kind::L)) if blanks.empty > 0 => Self::List(Self::Free(None).into()),
+            Self::Free(Some(Kind::M)) if blanks.empty > 0 => Self::Map(Self::Free(None).into()),
+            shape => shape,
+        }
+    }
+
+    pub fn is_timestamp(&self) -> bool {
+        matches!(self, Self::Time(_) | Self::Epoch(_)) && *self != Self::Time(times::DATE)
     }
 
     pub fn is_text(&self) -> bool {
@@ -124,21 +149,4 @@ pub fn by_name<'a>(items: impl Iterator<Item = &'a Item>) -> BTreeMap<&'a Text, 
     let mut values = BTreeMap::<_, Vec<_>>::new();
     items.flat_map(Item::iter).for_each(|(name, value)| values.entry(name).or_default().push(value));
     values
-}
-
-/// The format in which every value reads, and is written back the same.
-fn time_format(values: &[&Value]) -> Option<&'static str> {
-    static TIMES: LazyLock<Vec<(&str, Scalar)>> = LazyLock::new(|| {
-        let stored = |format| {
-            Some(Scalar {
-                storage: Storage::Formatted(Arc::new(TimeFormat::new(format)?)),
-                ..Scalar::plain(Proto::Timestamp)
-            })
-        };
-        TIME_FORMATS.into_iter().filter_map(|format| Some((format, stored(format)?))).collect()
-    });
-    let survives = |scalar: &Scalar, value: &Value| {
-        scalar.load(value).and_then(|time| scalar.store(time.into_owned())).is_ok_and(|again| again == *value)
-    };
-    TIMES.iter().find(|(_, scalar)| values.iter().all(|value| survives(scalar, value))).map(|(format, _)| *format)
 }

@@ -16,7 +16,7 @@ fn printed_by(page: &str, folder: &Folder) -> String {
 
 #[test]
 fn each_page_shows_what_its_commands_print() {
-    for page in ["docs/check.md", "docs/cost.md", "docs/existing-tables.md"] {
+    for page in ["docs/check.md", "docs/cost.md", "docs/import.md"] {
         let printed = printed_by(page, &Folder::with(&[]));
         let shown = [blocks(page, "text"), blocks(page, "proto")].concat();
         assert!(!shown.is_empty());

@@ -36,7 +36,7 @@ async fn imported(model: &str, options: &str) -> (Value, Sidecar, Vec<Value>) {
 }
 
 /// A model of one table, whose items are given in plain JSON with DynamoDB's only for other types than text.
-fn model(keys: &[&str], items: impl IntoIterator<Item = Value>) -> String {
+pub fn model(keys: &[&str], items: impl IntoIterator<Item = Value>) -> String {
     let typed = |(name, value): (&String, &Value)| {
         (name.clone(), if value.is_string() { json!({"S": value}) } else { value.clone() })
     };
@@ -48,7 +48,7 @@ fn model(keys: &[&str], items: impl IntoIterator<Item = Value>) -> String {
 }
 
 #[track_caller]
-fn assert_has(draft: &Value, parts: &[&str]) {
+pub fn assert_has(draft: &Value, parts: &[&str]) {
     let schema = text(draft, "schema");
     parts.iter().for_each(|part| assert!(schema.contains(part), "{part} in\n{schema}"));
 }
@@ -65,7 +65,7 @@ async fn without_a_word_on_tenants_only_an_administrator_reads_anything() {
     let ann = sidecar.user_with_scopes("york", "ann", &[]);
     let methods =
         Vec::from_iter(text(&draft, "schema").split("rpc ").skip(1).map(|rest| rest.split('(').next().unwrap()));
-    assert_eq!(methods.len(), 7);
+    assert_eq!(methods.len(), 15);
     for method in methods {
         ann.call(method, json!({})).await.refused("NOT_ALLOWED");
     }
@@ -74,7 +74,8 @@ async fn without_a_word_on_tenants_only_an_administrator_reads_anything() {
 #[tokio::test]
 async fn a_named_tenant_confines_each_caller() {
     let (draft, sidecar, _) = imported(LIBRARY, " --tenant branch_id").await;
-    assert_eq!(list(&draft, "decisions"), [] as [Value; 0]);
+    let [decision] = list(&draft, "decisions") else { panic!("{draft}") };
+    assert!(decision.as_str().unwrap().starts_with("Loan: Only the key of index `GSI1` holds `member_id`"));
     let [leeds, york] = ["leeds", "york"].map(|tenant| sidecar.user_with_scopes(tenant, "ann", &[]));
     assert_eq!(leeds.call("GetBook", json!({"book_id": "0199"})).await.ok()["title"], "Middlemarch");
     york.call("GetBook", json!({"book_id": "0199"})).await.refused("NOT_FOUND");
@@ -88,7 +89,7 @@ async fn a_named_tenant_confines_each_caller() {
 #[tokio::test]
 async fn values_in_keys_are_not_taken_for_labels() {
     let tenant_first = ["acme", "globex", "initech"].into_iter().flat_map(|org| {
-        (1..4).map(move |n| json!({"pk": format!("{org}#u{n}"), "sk": format!("ORDER#{n:05}#{}", ["OPEN", "PAID"][n % 2]), "number": {"N": n.to_string()}}))
+        (1..4).map(move |n| json!({"pk": format!("{org}#u{}", n + 3), "sk": format!("ORDER#{n:05}#{}", ["OPEN", "PAID"][n % 2]), "number": {"N": n.to_string()}}))
     });
     let (draft, ..) = imported(&model(&["pk", "sk"], tenant_first), " --shared").await;
     assert_has(&draft, &[r#"partition: "{pk_1}#{pk_2}" sort: "ORDER#{number|pad:5}#{sk_2}""#]);
@@ -194,6 +195,25 @@ async fn facets_name_the_entities_and_keys_of_items_that_are_listed_with_the_tab
     );
 }
 
+#[tokio::test]
+async fn maps_and_lists_that_are_not_in_dynamodb_json_are_read_as_they_seem_to_be_meant() {
+    let maps = [
+        json!({"M": {"city": {"S": "York"}, "floors": {"L": [{"N": "2"}]}}}),
+        json!({"M": {"city": "York", "floors": [2]}}),
+        json!({"M": {"M": {"city": {"S": "York"}, "floors": {"L": {"L": [{"N": 2}]}}}}}),
+        json!({"M": r#"{"city": "York", "floors": [{"N": "2"}]}"#}),
+    ];
+    let items = maps.iter().enumerate().map(|(at, map)| json!({"id": at.to_string(), "home": map}));
+    let (draft, _, read) = imported(&model(&["id"], items), " --shared").await;
+    assert!(
+        read.len() == 4 && read.iter().all(|item| item["home"] == json!({"city": "York", "floors": ["2"]})),
+        "{read:?}"
+    );
+    assert_has(&draft, &["DECIDE: 3 of the model's items hold plain JSON"]);
+    let broken = model(&["id"], [json!({"id": "1", "home": {"M": {"floors": {"N": "two"}}}})]);
+    Folder::with(&[("model.json", &broken)]).run("import model.json").failed(&["attribute \"home\"", "`two`", "line"]);
+}
+
 #[test]
 fn a_model_without_items_gives_its_declared_attributes() {
     let model = LIBRARY.replace("\"TableData\"", "\"Ignored\"");
@@ -210,7 +230,7 @@ fn a_mistake_is_named_and_nothing_is_overwritten() {
     folder.run("import model.json --to mine.proto").failed(&["mine.proto exists"]);
     assert_eq!(folder.read("mine.proto"), "edited");
     folder.run("import model.json --tenant branch").failed(&["`branch_id`"]);
-    folder.run("import model.json --tenant year").failed(&["must be text"]);
+    folder.run("import model.json --tenant due").failed(&["must be text or an integer"]);
     folder.run("import model.json --package a;b").failed(&["not a package name"]);
     for (model, cause) in [
         ("[1]", "NoSQL Workbench"),
@@ -277,7 +297,7 @@ async fn published_models_without_a_workbench_file_are_sampled_and_read() {
     let models = published();
     for (name, table, count, part) in [
         ("electrodb-task-manager", "electro", 1105, "$task-manager#officename_{office_name|lower}"),
-        ("saas-factory-sharded", "DDBFGACItemsTable", 6, "If that is a write shard"),
+        ("saas-factory-sharded", "DDBFGACItemsTable", 6, "{shard_id_1}-{$shard}"),
     ] {
         let setup = Setup::new(Backend::Dynoxide).schema_file(format!("tests/models/{name}.proto"));
         let deployment = setup.seed_file(table, models.join(name).join("items.json")).deploy();

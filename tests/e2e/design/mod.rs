@@ -1,6 +1,7 @@
 //! `check`'s warnings and comparisons, `cost` and `import`.
 
 mod changes;
+mod conventions;
 mod cost;
 mod docs;
 mod import;

@@ -33,7 +33,7 @@ pub struct Arguments {
     /// The attribute that holds the tenant, or a first draft's field for it; repeat it where entities differ
     #[arg(long, value_name = "FIELD")]
     tenant: Vec<String>,
-    /// The items belong to no tenant: any verified caller may read them
+    /// The items belong to no tenant: any verified caller may read them, and with a scope write them
     #[arg(long, conflicts_with = "tenant")]
     shared: bool,
     /// The schema's package [default: from the first table's name]
@@ -82,6 +82,10 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let entities = Vec::from_iter(draft.entities.iter().map(|entity| format!("{} ({})", entity.name, entity.items)));
     let items: usize = samples.iter().map(|sample| sample.items.len()).sum();
     note(format_args!("The draft reads all {items} sampled items, as: {}.", entities.join(", ")));
+    let unwritten = Vec::from_iter(draft.entities.iter().filter(|it| !it.writes).map(|it| it.name.as_str()));
+    if !unwritten.is_empty() {
+        note(format_args!("Its writes are commented out for: {}.", unwritten.join(", ")));
+    }
     draft.decisions.iter().for_each(|decision| note(format_args!("Decide: {decision}")));
     Ok(())
 }
@@ -96,7 +100,7 @@ async fn sample(arguments: &Arguments) -> Result<Vec<Sample>> {
         let definition =
             backend.admin.describe_table(table).await?.with_context(|| format!("there is no table `{table}`"))?;
         let items = leadkey_ops::sample(&job, table, arguments.sample).await?;
-        samples.push(Sample { definition, items, attributes: Vec::new(), facets: Vec::new() });
+        samples.push(Sample { definition, items, attributes: Vec::new(), facets: Vec::new(), mended: 0 });
     }
     Ok(samples)
 }

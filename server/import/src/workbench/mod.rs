@@ -1,12 +1,13 @@
 //! Reads a data model as NoSQL Workbench exports it.
 
+mod values;
+
 use std::collections::HashSet;
 
-use leadkey_store::{
-    IndexDefinition, Item, KeyAttribute, KeySchema, Kind, Projection, TableDefinition, Text, validate_item,
-};
+use leadkey_store::{IndexDefinition, KeyAttribute, KeySchema, Kind, Projection, TableDefinition, Text, validate_item};
 use serde::Deserialize;
 
+use self::values::ModelItem;
 use super::names::shown;
 use super::{Facet, Sample};
 
@@ -28,7 +29,7 @@ struct Table {
     #[serde(default)]
     table_facets: Vec<ModelFacet>,
     #[serde(default)]
-    table_data: Vec<Item>,
+    table_data: Vec<ModelItem>,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +79,7 @@ struct ModelFacet {
     #[serde(default)]
     non_key_attributes: Vec<Text>,
     #[serde(default)]
-    table_data: Vec<Item>,
+    table_data: Vec<ModelItem>,
 }
 
 #[derive(Deserialize, Default)]
@@ -129,14 +130,15 @@ impl Table {
         let attributes = attributes.collect::<Result<_, String>>()?;
 
         // A model may list an item both with its table and with its facet.
-        let (mut items, mut keys) = (Vec::new(), HashSet::new());
-        let mut add = |list: Vec<Item>, place: &str| {
+        let (mut items, mut keys, mut mended) = (Vec::new(), HashSet::new(), 0);
+        let mut add = |list: Vec<ModelItem>, place: &str| {
             let mut added = Vec::new();
-            for (item, number) in list.into_iter().zip(1..) {
+            for (ModelItem { item, is_mended }, number) in list.into_iter().zip(1..) {
                 validate_item(&definition, &item).map_err(|error| format!("item {number} of {place}: {error}"))?;
                 if keys.insert(definition.key.of(&item)) {
                     added.push(items.len());
                     items.push(item);
+                    mended += usize::from(is_mended);
                 }
             }
             Ok::<_, String>(added)
@@ -162,7 +164,7 @@ impl Table {
                 only.items.push(at);
             }
         }
-        Ok(Sample { definition, items, attributes, facets })
+        Ok(Sample { definition, items, attributes, facets, mended })
     }
 }
 
