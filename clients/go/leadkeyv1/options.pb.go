@@ -79,6 +79,114 @@ func (Distance) EnumDescriptor() ([]byte, []int) {
 	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{0}
 }
 
+// What a new item holds for a field that has no value. Default: OMIT.
+type Empty int32
+
+const (
+	Empty_EMPTY_UNSPECIFIED Empty = 0
+	// Empty text or bytes, or an empty list or map. An empty set, and an unset field that has presence, are left out.
+	Empty_STORE Empty = 1
+	Empty_OMIT  Empty = 2
+	Empty_NULL  Empty = 3
+)
+
+// Enum value maps for Empty.
+var (
+	Empty_name = map[int32]string{
+		0: "EMPTY_UNSPECIFIED",
+		1: "STORE",
+		2: "OMIT",
+		3: "NULL",
+	}
+	Empty_value = map[string]int32{
+		"EMPTY_UNSPECIFIED": 0,
+		"STORE":             1,
+		"OMIT":              2,
+		"NULL":              3,
+	}
+)
+
+func (x Empty) Enum() *Empty {
+	p := new(Empty)
+	*p = x
+	return p
+}
+
+func (x Empty) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Empty) Descriptor() protoreflect.EnumDescriptor {
+	return file_leadkey_v1_options_proto_enumTypes[1].Descriptor()
+}
+
+func (Empty) Type() protoreflect.EnumType {
+	return &file_leadkey_v1_options_proto_enumTypes[1]
+}
+
+func (x Empty) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Empty.Descriptor instead.
+func (Empty) EnumDescriptor() ([]byte, []int) {
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{1}
+}
+
+// Default: ULID.
+type IdFormat int32
+
+const (
+	IdFormat_ID_FORMAT_UNSPECIFIED IdFormat = 0
+	IdFormat_ULID                  IdFormat = 1
+	// Random, so not in time order.
+	IdFormat_UUID_V4 IdFormat = 2
+	IdFormat_UUID_V7 IdFormat = 3
+)
+
+// Enum value maps for IdFormat.
+var (
+	IdFormat_name = map[int32]string{
+		0: "ID_FORMAT_UNSPECIFIED",
+		1: "ULID",
+		2: "UUID_V4",
+		3: "UUID_V7",
+	}
+	IdFormat_value = map[string]int32{
+		"ID_FORMAT_UNSPECIFIED": 0,
+		"ULID":                  1,
+		"UUID_V4":               2,
+		"UUID_V7":               3,
+	}
+)
+
+func (x IdFormat) Enum() *IdFormat {
+	p := new(IdFormat)
+	*p = x
+	return p
+}
+
+func (x IdFormat) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (IdFormat) Descriptor() protoreflect.EnumDescriptor {
+	return file_leadkey_v1_options_proto_enumTypes[2].Descriptor()
+}
+
+func (IdFormat) Type() protoreflect.EnumType {
+	return &file_leadkey_v1_options_proto_enumTypes[2]
+}
+
+func (x IdFormat) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use IdFormat.Descriptor instead.
+func (IdFormat) EnumDescriptor() ([]byte, []int) {
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{2}
+}
+
 // A field that the gateway fills or acts on.
 type Role int32
 
@@ -86,7 +194,7 @@ const (
 	Role_ROLE_UNSPECIFIED Role = 0
 	// The owning tenant, taken from the caller's identity.
 	Role_TENANT Role = 1
-	// A time-ordered unique id, generated on create when empty.
+	// A unique id, generated on create when empty.
 	Role_GENERATED_ID Role = 2
 	// A string that changes on every write and never repeats.
 	Role_ETAG Role = 3
@@ -141,11 +249,11 @@ func (x Role) String() string {
 }
 
 func (Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_leadkey_v1_options_proto_enumTypes[1].Descriptor()
+	return file_leadkey_v1_options_proto_enumTypes[3].Descriptor()
 }
 
 func (Role) Type() protoreflect.EnumType {
-	return &file_leadkey_v1_options_proto_enumTypes[1]
+	return &file_leadkey_v1_options_proto_enumTypes[3]
 }
 
 func (x Role) Number() protoreflect.EnumNumber {
@@ -154,7 +262,7 @@ func (x Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Role.Descriptor instead.
 func (Role) EnumDescriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{1}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{3}
 }
 
 // How a value is stored where its proto type's default does not fit.
@@ -164,11 +272,13 @@ const (
 	Encoding_ENCODING_UNSPECIFIED Encoding = 0
 	// A number kept as text.
 	Encoding_STRING Encoding = 1
-	// An exact decimal held in a string field, or an enum's number.
+	// An exact decimal held in a string field, an enum's number, a bool as 1 or 0, or a time in seconds with a fraction.
 	Encoding_NUMBER        Encoding = 2
 	Encoding_SET           Encoding = 3
 	Encoding_EPOCH_SECONDS Encoding = 4
 	Encoding_EPOCH_MILLIS  Encoding = 5
+	// A message, list or map as JSON text.
+	Encoding_JSON Encoding = 6
 )
 
 // Enum value maps for Encoding.
@@ -180,6 +290,7 @@ var (
 		3: "SET",
 		4: "EPOCH_SECONDS",
 		5: "EPOCH_MILLIS",
+		6: "JSON",
 	}
 	Encoding_value = map[string]int32{
 		"ENCODING_UNSPECIFIED": 0,
@@ -188,6 +299,7 @@ var (
 		"SET":                  3,
 		"EPOCH_SECONDS":        4,
 		"EPOCH_MILLIS":         5,
+		"JSON":                 6,
 	}
 )
 
@@ -202,11 +314,11 @@ func (x Encoding) String() string {
 }
 
 func (Encoding) Descriptor() protoreflect.EnumDescriptor {
-	return file_leadkey_v1_options_proto_enumTypes[2].Descriptor()
+	return file_leadkey_v1_options_proto_enumTypes[4].Descriptor()
 }
 
 func (Encoding) Type() protoreflect.EnumType {
-	return &file_leadkey_v1_options_proto_enumTypes[2]
+	return &file_leadkey_v1_options_proto_enumTypes[4]
 }
 
 func (x Encoding) Number() protoreflect.EnumNumber {
@@ -215,7 +327,7 @@ func (x Encoding) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Encoding.Descriptor instead.
 func (Encoding) EnumDescriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{2}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{4}
 }
 
 // A DynamoDB table. Configuration maps `name` to the deployed table.
@@ -507,7 +619,9 @@ type Entity struct {
 	// The entity belongs to no tenant: reference data, or a single-tenant table.
 	Shared bool `protobuf:"varint,5,opt,name=shared,proto3" json:"shared,omitempty"`
 	// Fields whose value is unique within the tenant.
-	Unique        []string `protobuf:"bytes,6,rep,name=unique,proto3" json:"unique,omitempty"`
+	Unique []string `protobuf:"bytes,6,rep,name=unique,proto3" json:"unique,omitempty"`
+	// The default for its fields.
+	Empty         Empty `protobuf:"varint,7,opt,name=empty,proto3,enum=leadkey.v1.Empty" json:"empty,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -582,6 +696,13 @@ func (x *Entity) GetUnique() []string {
 		return x.Unique
 	}
 	return nil
+}
+
+func (x *Entity) GetEmpty() Empty {
+	if x != nil {
+		return x.Empty
+	}
+	return Empty_EMPTY_UNSPECIFIED
 }
 
 // Key templates, such as "T#{$tenant}#ORDER#{order_id}", one per key attribute.
@@ -746,7 +867,10 @@ type Field struct {
 	// With `read_scopes`: callers who cannot see the field may still set it.
 	AnyoneWrites bool `protobuf:"varint,10,opt,name=anyone_writes,json=anyoneWrites,proto3" json:"anyone_writes,omitempty"`
 	// On a VERSION: accepts that it starts again at 1 on an item that is removed and created anew.
-	MayRepeat     bool `protobuf:"varint,11,opt,name=may_repeat,json=mayRepeat,proto3" json:"may_repeat,omitempty"`
+	MayRepeat bool  `protobuf:"varint,11,opt,name=may_repeat,json=mayRepeat,proto3" json:"may_repeat,omitempty"`
+	Empty     Empty `protobuf:"varint,12,opt,name=empty,proto3,enum=leadkey.v1.Empty" json:"empty,omitempty"`
+	// On a GENERATED_ID.
+	IdFormat      IdFormat `protobuf:"varint,13,opt,name=id_format,json=idFormat,proto3,enum=leadkey.v1.IdFormat" json:"id_format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -856,6 +980,20 @@ func (x *Field) GetMayRepeat() bool {
 		return x.MayRepeat
 	}
 	return false
+}
+
+func (x *Field) GetEmpty() Empty {
+	if x != nil {
+		return x.Empty
+	}
+	return Empty_EMPTY_UNSPECIFIED
+}
+
+func (x *Field) GetIdFormat() IdFormat {
+	if x != nil {
+		return x.IdFormat
+	}
+	return IdFormat_ID_FORMAT_UNSPECIFIED
 }
 
 // For a string or bytes field whose values can be large. Sizes are written like "512B", "64KB" or "20MB".
@@ -1410,7 +1548,9 @@ type Write struct {
 	// On update: the FieldMask of the fields to change. "*" changes all, and "none" the populated ones.
 	Mask string `protobuf:"bytes,9,opt,name=mask,proto3" json:"mask,omitempty"`
 	// The etag or version that the item must have.
-	Etag          string `protobuf:"bytes,10,opt,name=etag,proto3" json:"etag,omitempty"`
+	Etag string `protobuf:"bytes,10,opt,name=etag,proto3" json:"etag,omitempty"`
+	// On delete: succeed where there is no item. A `bool allow_missing` in the request lets each call choose.
+	AllowMissing  bool `protobuf:"varint,11,opt,name=allow_missing,json=allowMissing,proto3" json:"allow_missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1513,6 +1653,13 @@ func (x *Write) GetEtag() string {
 		return x.Etag
 	}
 	return ""
+}
+
+func (x *Write) GetAllowMissing() bool {
+	if x != nil {
+		return x.AllowMissing
+	}
+	return false
 }
 
 type Steps struct {
@@ -1949,14 +2096,15 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\rpartition_key\x18\x05 \x01(\tR\fpartitionKey\x12\x16\n" +
 	"\x06filter\x18\x06 \x03(\tR\x06filter\x12\x1b\n" +
 	"\tkeys_only\x18\a \x01(\bR\bkeysOnly\x12\x18\n" +
-	"\ainclude\x18\b \x03(\tR\ainclude\"\x8b\x02\n" +
+	"\ainclude\x18\b \x03(\tR\ainclude\"\xb4\x02\n" +
 	"\x06Entity\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12!\n" +
 	"\x03key\x18\x02 \x01(\v2\x0f.leadkey.v1.KeyR\x03key\x12%\n" +
 	"\x05index\x18\x03 \x03(\v2\x0f.leadkey.v1.KeyR\x05index\x126\n" +
 	"\x06marker\x18\x04 \x03(\v2\x1e.leadkey.v1.Entity.MarkerEntryR\x06marker\x12\x16\n" +
 	"\x06shared\x18\x05 \x01(\bR\x06shared\x12\x16\n" +
-	"\x06unique\x18\x06 \x03(\tR\x06unique\x1a9\n" +
+	"\x06unique\x18\x06 \x03(\tR\x06unique\x12'\n" +
+	"\x05empty\x18\a \x01(\x0e2\x11.leadkey.v1.EmptyR\x05empty\x1a9\n" +
 	"\vMarkerEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x01\n" +
@@ -1969,7 +2117,7 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x06Shards\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x12\x0e\n" +
-	"\x02by\x18\x03 \x01(\tR\x02by\"\x88\x03\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\"\xe4\x03\n" +
 	"\x05Field\x12\x1c\n" +
 	"\tattribute\x18\x01 \x01(\tR\tattribute\x12\x19\n" +
 	"\bkey_only\x18\x02 \x01(\bR\akeyOnly\x12$\n" +
@@ -1985,7 +2133,9 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\ranyone_writes\x18\n" +
 	" \x01(\bR\fanyoneWrites\x12\x1d\n" +
 	"\n" +
-	"may_repeat\x18\v \x01(\bR\tmayRepeat\"c\n" +
+	"may_repeat\x18\v \x01(\bR\tmayRepeat\x12'\n" +
+	"\x05empty\x18\f \x01(\x0e2\x11.leadkey.v1.EmptyR\x05empty\x121\n" +
+	"\tid_format\x18\r \x01(\x0e2\x14.leadkey.v1.IdFormatR\bidFormat\"c\n" +
 	"\x05Large\x12\x19\n" +
 	"\bmax_size\x18\x01 \x01(\tR\amaxSize\x12\x1a\n" +
 	"\bcompress\x18\x02 \x01(\bR\bcompress\x12#\n" +
@@ -2029,7 +2179,7 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\tR\x05index\x12\x14\n" +
 	"\x05where\x18\x03 \x01(\tR\x05where\x12\x16\n" +
 	"\x06filter\x18\x04 \x01(\tR\x06filter\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\rR\x05limit\"\xee\x01\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\"\x93\x02\n" +
 	"\x05Write\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x14\n" +
 	"\x05where\x18\x02 \x01(\tR\x05where\x12\x14\n" +
@@ -2041,7 +2191,8 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x04from\x18\b \x01(\tR\x04from\x12\x12\n" +
 	"\x04mask\x18\t \x01(\tR\x04mask\x12\x12\n" +
 	"\x04etag\x18\n" +
-	" \x01(\tR\x04etag\"-\n" +
+	" \x01(\tR\x04etag\x12#\n" +
+	"\rallow_missing\x18\v \x01(\bR\fallowMissing\"-\n" +
 	"\x05Steps\x12$\n" +
 	"\x04step\x18\x01 \x03(\v2\x10.leadkey.v1.StepR\x04step\"\xa6\x02\n" +
 	"\x04Step\x12\x12\n" +
@@ -2065,7 +2216,17 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\n" +
 	"\x06COSINE\x10\x01\x12\r\n" +
 	"\tEUCLIDEAN\x10\x02\x12\x0f\n" +
-	"\vDOT_PRODUCT\x10\x03*\xa0\x01\n" +
+	"\vDOT_PRODUCT\x10\x03*=\n" +
+	"\x05Empty\x12\x15\n" +
+	"\x11EMPTY_UNSPECIFIED\x10\x00\x12\t\n" +
+	"\x05STORE\x10\x01\x12\b\n" +
+	"\x04OMIT\x10\x02\x12\b\n" +
+	"\x04NULL\x10\x03*I\n" +
+	"\bIdFormat\x12\x19\n" +
+	"\x15ID_FORMAT_UNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04ULID\x10\x01\x12\v\n" +
+	"\aUUID_V4\x10\x02\x12\v\n" +
+	"\aUUID_V7\x10\x03*\xa0\x01\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -2077,7 +2238,7 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\vUPDATE_TIME\x10\x06\x12\x0f\n" +
 	"\vEXPIRE_TIME\x10\a\x12\x0f\n" +
 	"\vDELETE_TIME\x10\b\x12\t\n" +
-	"\x05SHARD\x10\t*j\n" +
+	"\x05SHARD\x10\t*t\n" +
 	"\bEncoding\x12\x18\n" +
 	"\x14ENCODING_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -2086,7 +2247,8 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x06NUMBER\x10\x02\x12\a\n" +
 	"\x03SET\x10\x03\x12\x11\n" +
 	"\rEPOCH_SECONDS\x10\x04\x12\x10\n" +
-	"\fEPOCH_MILLIS\x10\x05:G\n" +
+	"\fEPOCH_MILLIS\x10\x05\x12\b\n" +
+	"\x04JSON\x10\x06:G\n" +
 	"\x05table\x12\x1c.google.protobuf.FileOptions\x18\x92\x94\x03 \x03(\v2\x11.leadkey.v1.TableR\x05table:M\n" +
 	"\x06entity\x12\x1f.google.protobuf.MessageOptions\x18\x92\x94\x03 \x01(\v2\x12.leadkey.v1.EntityR\x06entity:H\n" +
 	"\x05field\x12\x1d.google.protobuf.FieldOptions\x18\x92\x94\x03 \x01(\v2\x11.leadkey.v1.FieldR\x05field:@\n" +
@@ -2108,83 +2270,88 @@ func file_leadkey_v1_options_proto_rawDescGZIP() []byte {
 	return file_leadkey_v1_options_proto_rawDescData
 }
 
-var file_leadkey_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_leadkey_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
 var file_leadkey_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_leadkey_v1_options_proto_goTypes = []any{
 	(Distance)(0),                         // 0: leadkey.v1.Distance
-	(Role)(0),                             // 1: leadkey.v1.Role
-	(Encoding)(0),                         // 2: leadkey.v1.Encoding
-	(*Table)(nil),                         // 3: leadkey.v1.Table
-	(*Index)(nil),                         // 4: leadkey.v1.Index
-	(*VectorIndex)(nil),                   // 5: leadkey.v1.VectorIndex
-	(*Entity)(nil),                        // 6: leadkey.v1.Entity
-	(*Key)(nil),                           // 7: leadkey.v1.Key
-	(*Shards)(nil),                        // 8: leadkey.v1.Shards
-	(*Field)(nil),                         // 9: leadkey.v1.Field
-	(*Large)(nil),                         // 10: leadkey.v1.Large
-	(*Pattern)(nil),                       // 11: leadkey.v1.Pattern
-	(*Read)(nil),                          // 12: leadkey.v1.Read
-	(*Search)(nil),                        // 13: leadkey.v1.Search
-	(*Write)(nil),                         // 14: leadkey.v1.Write
-	(*Steps)(nil),                         // 15: leadkey.v1.Steps
-	(*Step)(nil),                          // 16: leadkey.v1.Step
-	(*Access)(nil),                        // 17: leadkey.v1.Access
-	(*Cache)(nil),                         // 18: leadkey.v1.Cache
-	nil,                                   // 19: leadkey.v1.Entity.MarkerEntry
-	(*descriptorpb.FileOptions)(nil),      // 20: google.protobuf.FileOptions
-	(*descriptorpb.MessageOptions)(nil),   // 21: google.protobuf.MessageOptions
-	(*descriptorpb.FieldOptions)(nil),     // 22: google.protobuf.FieldOptions
-	(*descriptorpb.EnumValueOptions)(nil), // 23: google.protobuf.EnumValueOptions
-	(*descriptorpb.ServiceOptions)(nil),   // 24: google.protobuf.ServiceOptions
-	(*descriptorpb.MethodOptions)(nil),    // 25: google.protobuf.MethodOptions
+	(Empty)(0),                            // 1: leadkey.v1.Empty
+	(IdFormat)(0),                         // 2: leadkey.v1.IdFormat
+	(Role)(0),                             // 3: leadkey.v1.Role
+	(Encoding)(0),                         // 4: leadkey.v1.Encoding
+	(*Table)(nil),                         // 5: leadkey.v1.Table
+	(*Index)(nil),                         // 6: leadkey.v1.Index
+	(*VectorIndex)(nil),                   // 7: leadkey.v1.VectorIndex
+	(*Entity)(nil),                        // 8: leadkey.v1.Entity
+	(*Key)(nil),                           // 9: leadkey.v1.Key
+	(*Shards)(nil),                        // 10: leadkey.v1.Shards
+	(*Field)(nil),                         // 11: leadkey.v1.Field
+	(*Large)(nil),                         // 12: leadkey.v1.Large
+	(*Pattern)(nil),                       // 13: leadkey.v1.Pattern
+	(*Read)(nil),                          // 14: leadkey.v1.Read
+	(*Search)(nil),                        // 15: leadkey.v1.Search
+	(*Write)(nil),                         // 16: leadkey.v1.Write
+	(*Steps)(nil),                         // 17: leadkey.v1.Steps
+	(*Step)(nil),                          // 18: leadkey.v1.Step
+	(*Access)(nil),                        // 19: leadkey.v1.Access
+	(*Cache)(nil),                         // 20: leadkey.v1.Cache
+	nil,                                   // 21: leadkey.v1.Entity.MarkerEntry
+	(*descriptorpb.FileOptions)(nil),      // 22: google.protobuf.FileOptions
+	(*descriptorpb.MessageOptions)(nil),   // 23: google.protobuf.MessageOptions
+	(*descriptorpb.FieldOptions)(nil),     // 24: google.protobuf.FieldOptions
+	(*descriptorpb.EnumValueOptions)(nil), // 25: google.protobuf.EnumValueOptions
+	(*descriptorpb.ServiceOptions)(nil),   // 26: google.protobuf.ServiceOptions
+	(*descriptorpb.MethodOptions)(nil),    // 27: google.protobuf.MethodOptions
 }
 var file_leadkey_v1_options_proto_depIdxs = []int32{
-	4,  // 0: leadkey.v1.Table.index:type_name -> leadkey.v1.Index
-	5,  // 1: leadkey.v1.Table.vector_index:type_name -> leadkey.v1.VectorIndex
+	6,  // 0: leadkey.v1.Table.index:type_name -> leadkey.v1.Index
+	7,  // 1: leadkey.v1.Table.vector_index:type_name -> leadkey.v1.VectorIndex
 	0,  // 2: leadkey.v1.VectorIndex.distance:type_name -> leadkey.v1.Distance
-	7,  // 3: leadkey.v1.Entity.key:type_name -> leadkey.v1.Key
-	7,  // 4: leadkey.v1.Entity.index:type_name -> leadkey.v1.Key
-	19, // 5: leadkey.v1.Entity.marker:type_name -> leadkey.v1.Entity.MarkerEntry
-	8,  // 6: leadkey.v1.Key.shards:type_name -> leadkey.v1.Shards
-	1,  // 7: leadkey.v1.Field.role:type_name -> leadkey.v1.Role
-	2,  // 8: leadkey.v1.Field.encoding:type_name -> leadkey.v1.Encoding
-	10, // 9: leadkey.v1.Field.large:type_name -> leadkey.v1.Large
-	12, // 10: leadkey.v1.Pattern.get:type_name -> leadkey.v1.Read
-	12, // 11: leadkey.v1.Pattern.query:type_name -> leadkey.v1.Read
-	12, // 12: leadkey.v1.Pattern.scan:type_name -> leadkey.v1.Read
-	14, // 13: leadkey.v1.Pattern.create:type_name -> leadkey.v1.Write
-	14, // 14: leadkey.v1.Pattern.put:type_name -> leadkey.v1.Write
-	14, // 15: leadkey.v1.Pattern.update:type_name -> leadkey.v1.Write
-	14, // 16: leadkey.v1.Pattern.delete:type_name -> leadkey.v1.Write
-	15, // 17: leadkey.v1.Pattern.transact:type_name -> leadkey.v1.Steps
-	15, // 18: leadkey.v1.Pattern.batch_write:type_name -> leadkey.v1.Steps
-	12, // 19: leadkey.v1.Pattern.watch:type_name -> leadkey.v1.Read
-	13, // 20: leadkey.v1.Pattern.search:type_name -> leadkey.v1.Search
-	17, // 21: leadkey.v1.Pattern.access:type_name -> leadkey.v1.Access
-	18, // 22: leadkey.v1.Pattern.cache:type_name -> leadkey.v1.Cache
-	16, // 23: leadkey.v1.Steps.step:type_name -> leadkey.v1.Step
-	12, // 24: leadkey.v1.Step.get:type_name -> leadkey.v1.Read
-	14, // 25: leadkey.v1.Step.check:type_name -> leadkey.v1.Write
-	14, // 26: leadkey.v1.Step.create:type_name -> leadkey.v1.Write
-	14, // 27: leadkey.v1.Step.put:type_name -> leadkey.v1.Write
-	14, // 28: leadkey.v1.Step.update:type_name -> leadkey.v1.Write
-	14, // 29: leadkey.v1.Step.delete:type_name -> leadkey.v1.Write
-	20, // 30: leadkey.v1.table:extendee -> google.protobuf.FileOptions
-	21, // 31: leadkey.v1.entity:extendee -> google.protobuf.MessageOptions
-	22, // 32: leadkey.v1.field:extendee -> google.protobuf.FieldOptions
-	23, // 33: leadkey.v1.stored_as:extendee -> google.protobuf.EnumValueOptions
-	24, // 34: leadkey.v1.access:extendee -> google.protobuf.ServiceOptions
-	25, // 35: leadkey.v1.pattern:extendee -> google.protobuf.MethodOptions
-	3,  // 36: leadkey.v1.table:type_name -> leadkey.v1.Table
-	6,  // 37: leadkey.v1.entity:type_name -> leadkey.v1.Entity
-	9,  // 38: leadkey.v1.field:type_name -> leadkey.v1.Field
-	17, // 39: leadkey.v1.access:type_name -> leadkey.v1.Access
-	11, // 40: leadkey.v1.pattern:type_name -> leadkey.v1.Pattern
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	36, // [36:41] is the sub-list for extension type_name
-	30, // [30:36] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	9,  // 3: leadkey.v1.Entity.key:type_name -> leadkey.v1.Key
+	9,  // 4: leadkey.v1.Entity.index:type_name -> leadkey.v1.Key
+	21, // 5: leadkey.v1.Entity.marker:type_name -> leadkey.v1.Entity.MarkerEntry
+	1,  // 6: leadkey.v1.Entity.empty:type_name -> leadkey.v1.Empty
+	10, // 7: leadkey.v1.Key.shards:type_name -> leadkey.v1.Shards
+	3,  // 8: leadkey.v1.Field.role:type_name -> leadkey.v1.Role
+	4,  // 9: leadkey.v1.Field.encoding:type_name -> leadkey.v1.Encoding
+	12, // 10: leadkey.v1.Field.large:type_name -> leadkey.v1.Large
+	1,  // 11: leadkey.v1.Field.empty:type_name -> leadkey.v1.Empty
+	2,  // 12: leadkey.v1.Field.id_format:type_name -> leadkey.v1.IdFormat
+	14, // 13: leadkey.v1.Pattern.get:type_name -> leadkey.v1.Read
+	14, // 14: leadkey.v1.Pattern.query:type_name -> leadkey.v1.Read
+	14, // 15: leadkey.v1.Pattern.scan:type_name -> leadkey.v1.Read
+	16, // 16: leadkey.v1.Pattern.create:type_name -> leadkey.v1.Write
+	16, // 17: leadkey.v1.Pattern.put:type_name -> leadkey.v1.Write
+	16, // 18: leadkey.v1.Pattern.update:type_name -> leadkey.v1.Write
+	16, // 19: leadkey.v1.Pattern.delete:type_name -> leadkey.v1.Write
+	17, // 20: leadkey.v1.Pattern.transact:type_name -> leadkey.v1.Steps
+	17, // 21: leadkey.v1.Pattern.batch_write:type_name -> leadkey.v1.Steps
+	14, // 22: leadkey.v1.Pattern.watch:type_name -> leadkey.v1.Read
+	15, // 23: leadkey.v1.Pattern.search:type_name -> leadkey.v1.Search
+	19, // 24: leadkey.v1.Pattern.access:type_name -> leadkey.v1.Access
+	20, // 25: leadkey.v1.Pattern.cache:type_name -> leadkey.v1.Cache
+	18, // 26: leadkey.v1.Steps.step:type_name -> leadkey.v1.Step
+	14, // 27: leadkey.v1.Step.get:type_name -> leadkey.v1.Read
+	16, // 28: leadkey.v1.Step.check:type_name -> leadkey.v1.Write
+	16, // 29: leadkey.v1.Step.create:type_name -> leadkey.v1.Write
+	16, // 30: leadkey.v1.Step.put:type_name -> leadkey.v1.Write
+	16, // 31: leadkey.v1.Step.update:type_name -> leadkey.v1.Write
+	16, // 32: leadkey.v1.Step.delete:type_name -> leadkey.v1.Write
+	22, // 33: leadkey.v1.table:extendee -> google.protobuf.FileOptions
+	23, // 34: leadkey.v1.entity:extendee -> google.protobuf.MessageOptions
+	24, // 35: leadkey.v1.field:extendee -> google.protobuf.FieldOptions
+	25, // 36: leadkey.v1.stored_as:extendee -> google.protobuf.EnumValueOptions
+	26, // 37: leadkey.v1.access:extendee -> google.protobuf.ServiceOptions
+	27, // 38: leadkey.v1.pattern:extendee -> google.protobuf.MethodOptions
+	5,  // 39: leadkey.v1.table:type_name -> leadkey.v1.Table
+	8,  // 40: leadkey.v1.entity:type_name -> leadkey.v1.Entity
+	11, // 41: leadkey.v1.field:type_name -> leadkey.v1.Field
+	19, // 42: leadkey.v1.access:type_name -> leadkey.v1.Access
+	13, // 43: leadkey.v1.pattern:type_name -> leadkey.v1.Pattern
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	39, // [39:44] is the sub-list for extension type_name
+	33, // [33:39] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_leadkey_v1_options_proto_init() }
@@ -2218,7 +2385,7 @@ func file_leadkey_v1_options_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_leadkey_v1_options_proto_rawDesc), len(file_leadkey_v1_options_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      5,
 			NumMessages:   17,
 			NumExtensions: 6,
 			NumServices:   0,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use leadkey_store::{Item, Value};
+use leadkey_store::{Item, TableDefinition, Value};
 
 use crate::Entity;
 use crate::expr::Predicate;
@@ -143,15 +143,25 @@ impl Key {
         is_certain || self.partition_slots().all(agrees)
     }
 
-    /// Whether the index attributes of a record are not those that its fields make.
-    pub fn is_stale(&self, entity: &Entity, record: &Item) -> bool {
+    /// Whether the index attributes of a record are not as a write would leave them. `meets_when` says whether it
+    /// belongs in the index. One that does not may stay there, if all the attributes are needed for something else.
+    pub fn is_stale(&self, entity: &Entity, table: &TableDefinition, record: &Item, meets_when: bool) -> bool {
+        if self.index.is_none() {
+            return false;
+        }
+        if !meets_when || !self.is_complete(entity, record) {
+            let others = entity.indexes.iter().filter(|other| other.index != self.index).flat_map(Self::templates);
+            return self.templates().map(|template| &template.attribute).any(|attribute| {
+                entity.is_for_indexes_alone(table, attribute) && others.clone().all(|its| its.attribute != attribute)
+            });
+        }
         let value_of = |slot: &Slot| entity.part_value(slot, record);
         let is_right = |template: &Template| {
             let Some(key) = record.get(&template.attribute) else { return false };
             let spans = template.matches(key).map(|spans| template.resplit(key, &spans, value_of).unwrap_or(spans));
             spans.is_some_and(|spans| template.is_made_of(key, &spans, value_of))
         };
-        self.index.is_some() && !(self.is_complete(entity, record) && self.templates().all(is_right))
+        !self.templates().all(is_right)
     }
 }
 

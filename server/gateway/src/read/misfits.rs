@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use leadkey_error::Error;
 use leadkey_planner::guard::Standing;
-use leadkey_schema::{Entity, Redaction};
+use leadkey_schema::{Entity, Key, Redaction};
 use leadkey_store::Item;
 use leadkey_store::clock::since_1970;
 
@@ -22,8 +22,13 @@ pub(super) fn admits(context: &Context, entity: &Entity, standing: Standing, ite
     context.route().admits(standing)
 }
 
-pub(super) fn note_stale(context: &Context, entity: &Entity, item: &Item) {
+/// For a record that `key` led to, and whose fields put it elsewhere.
+pub(super) fn note_if_stale(context: &Context, entity: &Entity, key: &Key, item: &Item) {
     static LINES: AtomicU64 = AtomicU64::new(0);
+    let meets_when = key.when.holds(&context.permit.bindings(), item).unwrap_or(true);
+    if !key.is_stale(entity, context.schema().table_of(entity), item, meets_when) {
+        return;
+    }
     context.route().record_skipped("stale_index");
     log(
         &LINES,

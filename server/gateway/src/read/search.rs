@@ -9,7 +9,7 @@ use leadkey_schema::{Entity, Key, Search};
 use leadkey_store::{IndexDefinition, Item, Text, Value, limits};
 
 use super::Answer;
-use super::misfits::{admits, note_stale};
+use super::misfits::{admits, note_if_stale};
 use super::stream::{Fetch, Row};
 use crate::context::Context;
 use crate::handle::{Handle, Neighbourhood};
@@ -100,7 +100,7 @@ impl<'a> Searching<'a> {
                 continue;
             }
             if !(self.key.is_in_partition(self.entity, &item, &self.partition) && holds(&self.key.when, &item)?) {
-                note_stale(context, self.entity, &item);
+                note_if_stale(context, self.entity, self.key, &item);
             } else if holds(&self.filter, &item)? {
                 records.push((item, score));
             }

@@ -7,7 +7,7 @@ use leadkey_schema::template::{Bounds, Interval, Slot};
 use leadkey_schema::{Entity, Key, List, Selection, Spelling};
 use leadkey_store::{Item, Query, Scan, SortRange, Value};
 
-use super::misfits::note_stale;
+use super::misfits::note_if_stale;
 use crate::context::Context;
 use crate::handle::Range;
 
@@ -42,12 +42,11 @@ impl<'a> Selected<'a> {
     pub fn wants(&self, context: &Context, record: &Item) -> Result<bool> {
         let holds = |predicate: &Predicate| predicate.holds(&context.permit.bindings(), record);
         let is_here = self.is_scan || self.key.is_in_partition(self.entity, record, &self.partition);
-        let is_indexed = is_here && holds(&self.key.when)?;
-        let is_in_range = is_indexed && holds(&self.sort)?;
-        if self.key.index.is_some() && (!is_indexed || (!is_in_range && self.key.is_stale(self.entity, record))) {
-            note_stale(context, self.entity, record);
+        if is_here && holds(&self.sort)? && holds(&self.key.when)? {
+            return holds(&self.filter);
         }
-        Ok(is_in_range && holds(&self.filter)?)
+        note_if_stale(context, self.entity, self.key, record);
+        Ok(false)
     }
 
     /// Each way in which the key may be spelt, with the partition's record. Leadkey's own comes first.

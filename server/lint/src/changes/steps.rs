@@ -4,7 +4,7 @@ use leadkey_schema::expr::Expr;
 use leadkey_schema::{Operation, Step, Verb};
 
 use super::calls::Calls;
-use super::terms::Reader;
+use super::terms::{Reader, Term};
 use super::{BEHAVIOUR, BREAKS};
 
 impl<'a> Calls<'a> {
@@ -130,6 +130,18 @@ impl<'a> Calls<'a> {
         }
         if is.most_elements() < was.most_elements() {
             self.breaks("limit", format!("now refuses more than {} elements", is.most_elements()));
+        }
+        let allows_missing = |reader: Reader<'a>, step: &Step| step.allow_missing.as_ref().map(|flag| reader.value(flag));
+        match (allows_missing(old, was), allows_missing(new, is)) {
+            (before, now) if before.as_ref().map(Term::identity) == now.as_ref().map(Term::identity) => {}
+            (None, Some(flag)) if flag.new_input.is_some() => {}
+            (_, Some(_)) if matches!(is.allow_missing, Some(Expr::Constant(_))) => self.note(
+                BEHAVIOUR,
+                "allow_missing",
+                format!("now succeeds where the item of `{}` is missing", entity.name),
+                "callers who relied on NOT_FOUND no longer get it",
+            ),
+            _ => self.breaks("pattern", "has changed when a missing item is NOT_FOUND".into()),
         }
         if was.verb != is.verb {
             self.note(

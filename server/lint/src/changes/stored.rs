@@ -21,6 +21,18 @@ pub fn change(old: &Type, new: &Type) -> Option<String> {
     }
 }
 
+/// Whether only the stored type differs, in a way that reads take either: a number as text, or a bool as a number.
+pub fn is_respelt(old: &Type, new: &Type) -> bool {
+    let is_plain = |scalar: &Scalar| matches!(scalar.storage, Storage::Logical | Storage::Text | Storage::Bit);
+    match (old, new) {
+        (Type::Scalar(old), Type::Scalar(new)) => {
+            let is_enum = matches!(old.proto, Proto::Enum(_));
+            old.proto == new.proto && old.storage != new.storage && is_plain(old) && is_plain(new) && !is_enum
+        }
+        _ => false,
+    }
+}
+
 /// A key holds an enum's zero value too, which an attribute leaves out where it is unspecified.
 pub fn scalar_change(old: &Scalar, new: &Scalar, in_key: bool) -> Option<String> {
     let is_time = |scalar: &Scalar| matches!(scalar.proto, Proto::Timestamp | Proto::Date);

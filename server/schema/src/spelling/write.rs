@@ -53,7 +53,8 @@ impl Speller<'_> {
             return Ok(Some(converted.unwrap_or(value)));
         }
         let parsed = old.filter(|old| old.stored != old.read).and_then(|old| json::parse(old.stored.as_text()?));
-        let is_json = parsed.is_some() || (as_json && old.is_none_or(|old| old.stored.kind() == Kind::S));
+        // A `Value` that is declared as JSON could not tell its own text from JSON, so it is always that.
+        let is_json = parsed.is_some() || (as_json && (old.is_none() || ty.kind().is_none()));
         let inner = old.map(|old| Old { stored: parsed.as_ref().unwrap_or(old.stored), ..old });
         if value == Value::Null && (inner.is_none() || !matches!(ty, Type::Set(_))) {
             return Ok(Some(value));

@@ -34,6 +34,7 @@ impl Template {
             let is_written = match key.as_text().filter(|_| slot.form != Form::Whole) {
                 Some(text) => slot.writes(value, &text[spans[at].clone()]),
                 None if slot.scalar.compares_as_stored() => value == key,
+                None if value == key && slot.is_of_usual_width(key) => true,
                 None => slot.scalar.rewritten(value).map_or(value == key, |value| value == *key),
             };
             is_written || self.read(key, spans, at).ok().flatten().is_some_and(|part| slot.is_same_time(&part, value))
@@ -42,10 +43,14 @@ impl Template {
 }
 
 impl Slot {
+    /// Such a time is no finer than its form, which spares parsing it.
+    fn is_of_usual_width(&self, time: &Value) -> bool {
+        matches!(&self.scalar.storage, Storage::Formatted(format) if format.width == Some(time.size()))
+    }
+
     fn writes(&self, value: &Value, text: &str) -> bool {
         let is_as_stored = !self.lower && !self.descending && value.as_text() == Some(text);
-        // A time of the usual width is no finer than its form.
-        if is_as_stored && (self.form == Form::Text || self.width() == Some(text.len()) && self.form == Form::Time) {
+        if is_as_stored && (self.form == Form::Text || self.is_of_usual_width(value)) {
             return true;
         }
         let rounded = self.scalar.is_a_float().then(|| self.scalar.rewritten(value).ok()).flatten();

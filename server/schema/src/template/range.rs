@@ -106,7 +106,7 @@ impl Slot {
     /// A shorter fraction can sort anywhere after a longer one of its second, so the range takes all of the last.
     fn time_interval(&self, format: &TimeFormat, before: &str, bounds: Bounds<'_>) -> Interval {
         let starts = |bound: Option<Value>| {
-            let time = bound?.as_number().filter(|time| self.scalar.check_range(*time).is_ok())?;
+            let time = self.scalar.load(&self.scalar.store(bound?).ok()?).ok()?.as_number()?;
             Some(format.starts(time)?.map(|text| Value::S([before, &self.cased(&text)].concat().into())))
         };
         let from = starts(self.widen(bounds.from, -1)).map(|[least, _]| least);

@@ -219,7 +219,8 @@ impl Scalar {
                 .ok_or_else(|| Fault::request(format_args!("is not a value of {}", known.name)))?,
             (Storage::Text, _) => Value::S(number.to_text()),
             (Storage::Formatted(format), _) if self.is_exact => {
-                Value::S(format.print_with(time::Digits::Exactly(9), number).unwrap_or_default())
+                let with = |count| format.print_with(time::Digits::Exactly(count), number);
+                Value::S(with(6).or_else(|| with(9)).unwrap_or_default())
             }
             (Storage::Epoch { places }, _) if self.is_exact => {
                 let (negative, coefficient, exponent) = number.parts();

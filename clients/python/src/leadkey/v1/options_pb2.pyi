@@ -14,6 +14,20 @@ class Distance(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     EUCLIDEAN: _ClassVar[Distance]
     DOT_PRODUCT: _ClassVar[Distance]
 
+class Empty(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    EMPTY_UNSPECIFIED: _ClassVar[Empty]
+    STORE: _ClassVar[Empty]
+    OMIT: _ClassVar[Empty]
+    NULL: _ClassVar[Empty]
+
+class IdFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ID_FORMAT_UNSPECIFIED: _ClassVar[IdFormat]
+    ULID: _ClassVar[IdFormat]
+    UUID_V4: _ClassVar[IdFormat]
+    UUID_V7: _ClassVar[IdFormat]
+
 class Role(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     ROLE_UNSPECIFIED: _ClassVar[Role]
@@ -35,10 +49,19 @@ class Encoding(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SET: _ClassVar[Encoding]
     EPOCH_SECONDS: _ClassVar[Encoding]
     EPOCH_MILLIS: _ClassVar[Encoding]
+    JSON: _ClassVar[Encoding]
 DISTANCE_UNSPECIFIED: Distance
 COSINE: Distance
 EUCLIDEAN: Distance
 DOT_PRODUCT: Distance
+EMPTY_UNSPECIFIED: Empty
+STORE: Empty
+OMIT: Empty
+NULL: Empty
+ID_FORMAT_UNSPECIFIED: IdFormat
+ULID: IdFormat
+UUID_V4: IdFormat
+UUID_V7: IdFormat
 ROLE_UNSPECIFIED: Role
 TENANT: Role
 GENERATED_ID: Role
@@ -55,6 +78,7 @@ NUMBER: Encoding
 SET: Encoding
 EPOCH_SECONDS: Encoding
 EPOCH_MILLIS: Encoding
+JSON: Encoding
 TABLE_FIELD_NUMBER: _ClassVar[int]
 table: _descriptor.FieldDescriptor
 ENTITY_FIELD_NUMBER: _ClassVar[int]
@@ -121,7 +145,7 @@ class VectorIndex(_message.Message):
     def __init__(self, name: _Optional[str] = ..., attribute: _Optional[str] = ..., dimensions: _Optional[int] = ..., distance: _Optional[_Union[Distance, str]] = ..., partition_key: _Optional[str] = ..., filter: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., include: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Entity(_message.Message):
-    __slots__ = ("table", "key", "index", "marker", "shared", "unique")
+    __slots__ = ("table", "key", "index", "marker", "shared", "unique", "empty")
     class MarkerEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -135,13 +159,15 @@ class Entity(_message.Message):
     MARKER_FIELD_NUMBER: _ClassVar[int]
     SHARED_FIELD_NUMBER: _ClassVar[int]
     UNIQUE_FIELD_NUMBER: _ClassVar[int]
+    EMPTY_FIELD_NUMBER: _ClassVar[int]
     table: str
     key: Key
     index: _containers.RepeatedCompositeFieldContainer[Key]
     marker: _containers.ScalarMap[str, str]
     shared: bool
     unique: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, table: _Optional[str] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., index: _Optional[_Iterable[_Union[Key, _Mapping]]] = ..., marker: _Optional[_Mapping[str, str]] = ..., shared: bool = ..., unique: _Optional[_Iterable[str]] = ...) -> None: ...
+    empty: Empty
+    def __init__(self, table: _Optional[str] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., index: _Optional[_Iterable[_Union[Key, _Mapping]]] = ..., marker: _Optional[_Mapping[str, str]] = ..., shared: bool = ..., unique: _Optional[_Iterable[str]] = ..., empty: _Optional[_Union[Empty, str]] = ...) -> None: ...
 
 class Key(_message.Message):
     __slots__ = ("name", "partition", "sort", "when", "shards")
@@ -168,7 +194,7 @@ class Shards(_message.Message):
     def __init__(self, count: _Optional[int] = ..., first: _Optional[int] = ..., by: _Optional[str] = ...) -> None: ...
 
 class Field(_message.Message):
-    __slots__ = ("attribute", "key_only", "role", "encoding", "time_format", "read_scopes", "write_scopes", "immutable", "large", "anyone_writes", "may_repeat")
+    __slots__ = ("attribute", "key_only", "role", "encoding", "time_format", "read_scopes", "write_scopes", "immutable", "large", "anyone_writes", "may_repeat", "empty", "id_format")
     ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     KEY_ONLY_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
@@ -180,6 +206,8 @@ class Field(_message.Message):
     LARGE_FIELD_NUMBER: _ClassVar[int]
     ANYONE_WRITES_FIELD_NUMBER: _ClassVar[int]
     MAY_REPEAT_FIELD_NUMBER: _ClassVar[int]
+    EMPTY_FIELD_NUMBER: _ClassVar[int]
+    ID_FORMAT_FIELD_NUMBER: _ClassVar[int]
     attribute: str
     key_only: bool
     role: Role
@@ -191,7 +219,9 @@ class Field(_message.Message):
     large: Large
     anyone_writes: bool
     may_repeat: bool
-    def __init__(self, attribute: _Optional[str] = ..., key_only: bool = ..., role: _Optional[_Union[Role, str]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., time_format: _Optional[str] = ..., read_scopes: _Optional[_Iterable[str]] = ..., write_scopes: _Optional[_Iterable[str]] = ..., immutable: bool = ..., large: _Optional[_Union[Large, _Mapping]] = ..., anyone_writes: bool = ..., may_repeat: bool = ...) -> None: ...
+    empty: Empty
+    id_format: IdFormat
+    def __init__(self, attribute: _Optional[str] = ..., key_only: bool = ..., role: _Optional[_Union[Role, str]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., time_format: _Optional[str] = ..., read_scopes: _Optional[_Iterable[str]] = ..., write_scopes: _Optional[_Iterable[str]] = ..., immutable: bool = ..., large: _Optional[_Union[Large, _Mapping]] = ..., anyone_writes: bool = ..., may_repeat: bool = ..., empty: _Optional[_Union[Empty, str]] = ..., id_format: _Optional[_Union[IdFormat, str]] = ...) -> None: ...
 
 class Large(_message.Message):
     __slots__ = ("max_size", "compress", "offload_above")
@@ -276,7 +306,7 @@ class Search(_message.Message):
     def __init__(self, entity: _Optional[str] = ..., index: _Optional[str] = ..., where: _Optional[str] = ..., filter: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Write(_message.Message):
-    __slots__ = ("entity", "where", "apply", "condition", "error", "for_each", "upsert", "mask", "etag")
+    __slots__ = ("entity", "where", "apply", "condition", "error", "for_each", "upsert", "mask", "etag", "allow_missing")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
     WHERE_FIELD_NUMBER: _ClassVar[int]
     APPLY_FIELD_NUMBER: _ClassVar[int]
@@ -287,6 +317,7 @@ class Write(_message.Message):
     FROM_FIELD_NUMBER: _ClassVar[int]
     MASK_FIELD_NUMBER: _ClassVar[int]
     ETAG_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_MISSING_FIELD_NUMBER: _ClassVar[int]
     entity: str
     where: str
     apply: str
@@ -296,7 +327,8 @@ class Write(_message.Message):
     upsert: bool
     mask: str
     etag: str
-    def __init__(self, entity: _Optional[str] = ..., where: _Optional[str] = ..., apply: _Optional[str] = ..., condition: _Optional[str] = ..., error: _Optional[str] = ..., for_each: _Optional[str] = ..., upsert: bool = ..., mask: _Optional[str] = ..., etag: _Optional[str] = ..., **kwargs) -> None: ...
+    allow_missing: bool
+    def __init__(self, entity: _Optional[str] = ..., where: _Optional[str] = ..., apply: _Optional[str] = ..., condition: _Optional[str] = ..., error: _Optional[str] = ..., for_each: _Optional[str] = ..., upsert: bool = ..., mask: _Optional[str] = ..., etag: _Optional[str] = ..., allow_missing: bool = ..., **kwargs) -> None: ...
 
 class Steps(_message.Message):
     __slots__ = ("step",)

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file leadkey/v1/options.proto.
  */
 export const file_leadkey_v1_options: GenFile = /*@__PURE__*/
-  fileDesc("ChhsZWFka2V5L3YxL29wdGlvbnMucHJvdG8SCmxlYWRrZXkudjEipgEKBVRhYmxlEgwKBG5hbWUYASABKAkSFQoNcGFydGl0aW9uX2tleRgCIAEoCRIQCghzb3J0X2tleRgDIAEoCRIgCgVpbmRleBgEIAMoCzIRLmxlYWRrZXkudjEuSW5kZXgSFQoNdHRsX2F0dHJpYnV0ZRgFIAEoCRItCgx2ZWN0b3JfaW5kZXgYBiADKAsyFy5sZWFka2V5LnYxLlZlY3RvckluZGV4InEKBUluZGV4EgwKBG5hbWUYASABKAkSFQoNcGFydGl0aW9uX2tleRgCIAMoCRIQCghzb3J0X2tleRgDIAMoCRINCgVsb2NhbBgEIAEoCBIRCglrZXlzX29ubHkYBSABKAgSDwoHaW5jbHVkZRgGIAMoCSK1AQoLVmVjdG9ySW5kZXgSDAoEbmFtZRgBIAEoCRIRCglhdHRyaWJ1dGUYAiABKAkSEgoKZGltZW5zaW9ucxgDIAEoDRImCghkaXN0YW5jZRgEIAEoDjIULmxlYWRrZXkudjEuRGlzdGFuY2USFQoNcGFydGl0aW9uX2tleRgFIAEoCRIOCgZmaWx0ZXIYBiADKAkSEQoJa2V5c19vbmx5GAcgASgIEg8KB2luY2x1ZGUYCCADKAki1AEKBkVudGl0eRINCgV0YWJsZRgBIAEoCRIcCgNrZXkYAiABKAsyDy5sZWFka2V5LnYxLktleRIeCgVpbmRleBgDIAMoCzIPLmxlYWRrZXkudjEuS2V5Ei4KBm1hcmtlchgEIAMoCzIeLmxlYWRrZXkudjEuRW50aXR5Lk1hcmtlckVudHJ5Eg4KBnNoYXJlZBgFIAEoCBIOCgZ1bmlxdWUYBiADKAkaLQoLTWFya2VyRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJmCgNLZXkSDAoEbmFtZRgBIAEoCRIRCglwYXJ0aXRpb24YAiADKAkSDAoEc29ydBgDIAMoCRIMCgR3aGVuGAQgASgJEiIKBnNoYXJkcxgFIAEoCzISLmxlYWRrZXkudjEuU2hhcmRzIjIKBlNoYXJkcxINCgVjb3VudBgBIAEoDRINCgVmaXJzdBgCIAEoDRIKCgJieRgDIAEoCSKUAgoFRmllbGQSEQoJYXR0cmlidXRlGAEgASgJEhAKCGtleV9vbmx5GAIgASgIEh4KBHJvbGUYAyABKA4yEC5sZWFka2V5LnYxLlJvbGUSJgoIZW5jb2RpbmcYBCABKA4yFC5sZWFka2V5LnYxLkVuY29kaW5nEhMKC3RpbWVfZm9ybWF0GAUgASgJEhMKC3JlYWRfc2NvcGVzGAYgAygJEhQKDHdyaXRlX3Njb3BlcxgHIAMoCRIRCglpbW11dGFibGUYCCABKAgSIAoFbGFyZ2UYCSABKAsyES5sZWFka2V5LnYxLkxhcmdlEhUKDWFueW9uZV93cml0ZXMYCiABKAgSEgoKbWF5X3JlcGVhdBgLIAEoCCJCCgVMYXJnZRIQCghtYXhfc2l6ZRgBIAEoCRIQCghjb21wcmVzcxgCIAEoCBIVCg1vZmZsb2FkX2Fib3ZlGAMgASgJIrwECgdQYXR0ZXJuEh8KA2dldBgBIAEoCzIQLmxlYWRrZXkudjEuUmVhZEgAEiEKBXF1ZXJ5GAIgASgLMhAubGVhZGtleS52MS5SZWFkSAASIAoEc2NhbhgDIAEoCzIQLmxlYWRrZXkudjEuUmVhZEgAEiMKBmNyZWF0ZRgEIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIgCgNwdXQYBSABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIwoGdXBkYXRlGAYgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAEiMKBmRlbGV0ZRgHIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIlCgh0cmFuc2FjdBgIIAEoCzIRLmxlYWRrZXkudjEuU3RlcHNIABIoCgtiYXRjaF93cml0ZRgJIAEoCzIRLmxlYWRrZXkudjEuU3RlcHNIABIhCgV3YXRjaBgKIAEoCzIQLmxlYWRrZXkudjEuUmVhZEgAEiQKBnNlYXJjaBgLIAEoCzISLmxlYWRrZXkudjEuU2VhcmNoSAASIgoGYWNjZXNzGBQgASgLMhIubGVhZGtleS52MS5BY2Nlc3MSIAoFY2FjaGUYFSABKAsyES5sZWFka2V5LnYxLkNhY2hlEhYKDm1heF9yZWFkX3VuaXRzGBYgASgNEhcKD21heF93cml0ZV91bml0cxgXIAEoDRIMCgRvbWl0GBggAygJEg4KBmlnbm9yZRgZIAMoCUILCglvcGVyYXRpb24ijQEKBFJlYWQSDgoGZW50aXR5GAEgAygJEg0KBWluZGV4GAIgASgJEg0KBXdoZXJlGAMgASgJEg4KBmZpbHRlchgEIAEoCRISCgpkZXNjZW5kaW5nGAUgASgIEhIKCmNvbnNpc3RlbnQYBiABKAgSDQoFbGltaXQYByABKA0SEAoIZm9yX2VhY2gYCCABKAkiVQoGU2VhcmNoEg4KBmVudGl0eRgBIAEoCRINCgVpbmRleBgCIAEoCRINCgV3aGVyZRgDIAEoCRIOCgZmaWx0ZXIYBCABKAkSDQoFbGltaXQYBSABKA0iowEKBVdyaXRlEg4KBmVudGl0eRgBIAEoCRINCgV3aGVyZRgCIAEoCRINCgVhcHBseRgDIAEoCRIRCgljb25kaXRpb24YBCABKAkSDQoFZXJyb3IYBSABKAkSEAoIZm9yX2VhY2gYBiABKAkSDgoGdXBzZXJ0GAcgASgIEgwKBGZyb20YCCABKAkSDAoEbWFzaxgJIAEoCRIMCgRldGFnGAogASgJIicKBVN0ZXBzEh4KBHN0ZXAYASADKAsyEC5sZWFka2V5LnYxLlN0ZXAi9wEKBFN0ZXASDAoEbmFtZRgBIAEoCRIfCgNnZXQYAiABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIiCgVjaGVjaxgDIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZjcmVhdGUYBCABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIAoDcHV0GAUgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAEiMKBnVwZGF0ZRgGIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZkZWxldGUYByABKAsyES5sZWFka2V5LnYxLldyaXRlSABCCwoJb3BlcmF0aW9uIj8KBkFjY2VzcxIOCgZzY29wZXMYASADKAkSDwoHcmVxdWlyZRgCIAEoCRIUCgxjcm9zc190ZW5hbnQYAyABKAgiMAoFQ2FjaGUSDwoHbWF4X2FnZRgBIAEoCRIWCg5zdGFsZV9pZl9lcnJvchgCIAEoCSpQCghEaXN0YW5jZRIYChRESVNUQU5DRV9VTlNQRUNJRklFRBAAEgoKBkNPU0lORRABEg0KCUVVQ0xJREVBThACEg8KC0RPVF9QUk9EVUNUEAMqoAEKBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEgoKBlRFTkFOVBABEhAKDEdFTkVSQVRFRF9JRBACEggKBEVUQUcQAxILCgdWRVJTSU9OEAQSDwoLQ1JFQVRFX1RJTUUQBRIPCgtVUERBVEVfVElNRRAGEg8KC0VYUElSRV9USU1FEAcSDwoLREVMRVRFX1RJTUUQCBIJCgVTSEFSRBAJKmoKCEVuY29kaW5nEhgKFEVOQ09ESU5HX1VOU1BFQ0lGSUVEEAASCgoGU1RSSU5HEAESCgoGTlVNQkVSEAISBwoDU0VUEAMSEQoNRVBPQ0hfU0VDT05EUxAEEhAKDEVQT0NIX01JTExJUxAFOkcKBXRhYmxlEhwuZ29vZ2xlLnByb3RvYnVmLkZpbGVPcHRpb25zGJKUAyADKAsyES5sZWFka2V5LnYxLlRhYmxlUgV0YWJsZTpNCgZlbnRpdHkSHy5nb29nbGUucHJvdG9idWYuTWVzc2FnZU9wdGlvbnMYkpQDIAEoCzISLmxlYWRrZXkudjEuRW50aXR5UgZlbnRpdHk6SAoFZmllbGQSHS5nb29nbGUucHJvdG9idWYuRmllbGRPcHRpb25zGJKUAyABKAsyES5sZWFka2V5LnYxLkZpZWxkUgVmaWVsZDpACglzdG9yZWRfYXMSIS5nb29nbGUucHJvdG9idWYuRW51bVZhbHVlT3B0aW9ucxiSlAMgASgJUghzdG9yZWRBczpNCgZhY2Nlc3MSHy5nb29nbGUucHJvdG9idWYuU2VydmljZU9wdGlvbnMYkpQDIAEoCzISLmxlYWRrZXkudjEuQWNjZXNzUgZhY2Nlc3M6TwoHcGF0dGVybhIeLmdvb2dsZS5wcm90b2J1Zi5NZXRob2RPcHRpb25zGJKUAyABKAsyEy5sZWFka2V5LnYxLlBhdHRlcm5SB3BhdHRlcm5CKwoKbGVhZGtleS52MVABWhtsZWFka2V5L2xlYWRrZXl2MTtsZWFka2V5djFiBnByb3RvMw", [file_google_protobuf_descriptor]);
+  fileDesc("ChhsZWFka2V5L3YxL29wdGlvbnMucHJvdG8SCmxlYWRrZXkudjEipgEKBVRhYmxlEgwKBG5hbWUYASABKAkSFQoNcGFydGl0aW9uX2tleRgCIAEoCRIQCghzb3J0X2tleRgDIAEoCRIgCgVpbmRleBgEIAMoCzIRLmxlYWRrZXkudjEuSW5kZXgSFQoNdHRsX2F0dHJpYnV0ZRgFIAEoCRItCgx2ZWN0b3JfaW5kZXgYBiADKAsyFy5sZWFka2V5LnYxLlZlY3RvckluZGV4InEKBUluZGV4EgwKBG5hbWUYASABKAkSFQoNcGFydGl0aW9uX2tleRgCIAMoCRIQCghzb3J0X2tleRgDIAMoCRINCgVsb2NhbBgEIAEoCBIRCglrZXlzX29ubHkYBSABKAgSDwoHaW5jbHVkZRgGIAMoCSK1AQoLVmVjdG9ySW5kZXgSDAoEbmFtZRgBIAEoCRIRCglhdHRyaWJ1dGUYAiABKAkSEgoKZGltZW5zaW9ucxgDIAEoDRImCghkaXN0YW5jZRgEIAEoDjIULmxlYWRrZXkudjEuRGlzdGFuY2USFQoNcGFydGl0aW9uX2tleRgFIAEoCRIOCgZmaWx0ZXIYBiADKAkSEQoJa2V5c19vbmx5GAcgASgIEg8KB2luY2x1ZGUYCCADKAki9gEKBkVudGl0eRINCgV0YWJsZRgBIAEoCRIcCgNrZXkYAiABKAsyDy5sZWFka2V5LnYxLktleRIeCgVpbmRleBgDIAMoCzIPLmxlYWRrZXkudjEuS2V5Ei4KBm1hcmtlchgEIAMoCzIeLmxlYWRrZXkudjEuRW50aXR5Lk1hcmtlckVudHJ5Eg4KBnNoYXJlZBgFIAEoCBIOCgZ1bmlxdWUYBiADKAkSIAoFZW1wdHkYByABKA4yES5sZWFka2V5LnYxLkVtcHR5Gi0KC01hcmtlckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiZgoDS2V5EgwKBG5hbWUYASABKAkSEQoJcGFydGl0aW9uGAIgAygJEgwKBHNvcnQYAyADKAkSDAoEd2hlbhgEIAEoCRIiCgZzaGFyZHMYBSABKAsyEi5sZWFka2V5LnYxLlNoYXJkcyIyCgZTaGFyZHMSDQoFY291bnQYASABKA0SDQoFZmlyc3QYAiABKA0SCgoCYnkYAyABKAki3wIKBUZpZWxkEhEKCWF0dHJpYnV0ZRgBIAEoCRIQCghrZXlfb25seRgCIAEoCBIeCgRyb2xlGAMgASgOMhAubGVhZGtleS52MS5Sb2xlEiYKCGVuY29kaW5nGAQgASgOMhQubGVhZGtleS52MS5FbmNvZGluZxITCgt0aW1lX2Zvcm1hdBgFIAEoCRITCgtyZWFkX3Njb3BlcxgGIAMoCRIUCgx3cml0ZV9zY29wZXMYByADKAkSEQoJaW1tdXRhYmxlGAggASgIEiAKBWxhcmdlGAkgASgLMhEubGVhZGtleS52MS5MYXJnZRIVCg1hbnlvbmVfd3JpdGVzGAogASgIEhIKCm1heV9yZXBlYXQYCyABKAgSIAoFZW1wdHkYDCABKA4yES5sZWFka2V5LnYxLkVtcHR5EicKCWlkX2Zvcm1hdBgNIAEoDjIULmxlYWRrZXkudjEuSWRGb3JtYXQiQgoFTGFyZ2USEAoIbWF4X3NpemUYASABKAkSEAoIY29tcHJlc3MYAiABKAgSFQoNb2ZmbG9hZF9hYm92ZRgDIAEoCSK8BAoHUGF0dGVybhIfCgNnZXQYASABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIhCgVxdWVyeRgCIAEoCzIQLmxlYWRrZXkudjEuUmVhZEgAEiAKBHNjYW4YAyABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIjCgZjcmVhdGUYBCABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIAoDcHV0GAUgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAEiMKBnVwZGF0ZRgGIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZkZWxldGUYByABKAsyES5sZWFka2V5LnYxLldyaXRlSAASJQoIdHJhbnNhY3QYCCABKAsyES5sZWFka2V5LnYxLlN0ZXBzSAASKAoLYmF0Y2hfd3JpdGUYCSABKAsyES5sZWFka2V5LnYxLlN0ZXBzSAASIQoFd2F0Y2gYCiABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIkCgZzZWFyY2gYCyABKAsyEi5sZWFka2V5LnYxLlNlYXJjaEgAEiIKBmFjY2VzcxgUIAEoCzISLmxlYWRrZXkudjEuQWNjZXNzEiAKBWNhY2hlGBUgASgLMhEubGVhZGtleS52MS5DYWNoZRIWCg5tYXhfcmVhZF91bml0cxgWIAEoDRIXCg9tYXhfd3JpdGVfdW5pdHMYFyABKA0SDAoEb21pdBgYIAMoCRIOCgZpZ25vcmUYGSADKAlCCwoJb3BlcmF0aW9uIo0BCgRSZWFkEg4KBmVudGl0eRgBIAMoCRINCgVpbmRleBgCIAEoCRINCgV3aGVyZRgDIAEoCRIOCgZmaWx0ZXIYBCABKAkSEgoKZGVzY2VuZGluZxgFIAEoCBISCgpjb25zaXN0ZW50GAYgASgIEg0KBWxpbWl0GAcgASgNEhAKCGZvcl9lYWNoGAggASgJIlUKBlNlYXJjaBIOCgZlbnRpdHkYASABKAkSDQoFaW5kZXgYAiABKAkSDQoFd2hlcmUYAyABKAkSDgoGZmlsdGVyGAQgASgJEg0KBWxpbWl0GAUgASgNIroBCgVXcml0ZRIOCgZlbnRpdHkYASABKAkSDQoFd2hlcmUYAiABKAkSDQoFYXBwbHkYAyABKAkSEQoJY29uZGl0aW9uGAQgASgJEg0KBWVycm9yGAUgASgJEhAKCGZvcl9lYWNoGAYgASgJEg4KBnVwc2VydBgHIAEoCBIMCgRmcm9tGAggASgJEgwKBG1hc2sYCSABKAkSDAoEZXRhZxgKIAEoCRIVCg1hbGxvd19taXNzaW5nGAsgASgIIicKBVN0ZXBzEh4KBHN0ZXAYASADKAsyEC5sZWFka2V5LnYxLlN0ZXAi9wEKBFN0ZXASDAoEbmFtZRgBIAEoCRIfCgNnZXQYAiABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIiCgVjaGVjaxgDIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZjcmVhdGUYBCABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIAoDcHV0GAUgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAEiMKBnVwZGF0ZRgGIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZkZWxldGUYByABKAsyES5sZWFka2V5LnYxLldyaXRlSABCCwoJb3BlcmF0aW9uIj8KBkFjY2VzcxIOCgZzY29wZXMYASADKAkSDwoHcmVxdWlyZRgCIAEoCRIUCgxjcm9zc190ZW5hbnQYAyABKAgiMAoFQ2FjaGUSDwoHbWF4X2FnZRgBIAEoCRIWCg5zdGFsZV9pZl9lcnJvchgCIAEoCSpQCghEaXN0YW5jZRIYChRESVNUQU5DRV9VTlNQRUNJRklFRBAAEgoKBkNPU0lORRABEg0KCUVVQ0xJREVBThACEg8KC0RPVF9QUk9EVUNUEAMqPQoFRW1wdHkSFQoRRU1QVFlfVU5TUEVDSUZJRUQQABIJCgVTVE9SRRABEggKBE9NSVQQAhIICgROVUxMEAMqSQoISWRGb3JtYXQSGQoVSURfRk9STUFUX1VOU1BFQ0lGSUVEEAASCAoEVUxJRBABEgsKB1VVSURfVjQQAhILCgdVVUlEX1Y3EAMqoAEKBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEgoKBlRFTkFOVBABEhAKDEdFTkVSQVRFRF9JRBACEggKBEVUQUcQAxILCgdWRVJTSU9OEAQSDwoLQ1JFQVRFX1RJTUUQBRIPCgtVUERBVEVfVElNRRAGEg8KC0VYUElSRV9USU1FEAcSDwoLREVMRVRFX1RJTUUQCBIJCgVTSEFSRBAJKnQKCEVuY29kaW5nEhgKFEVOQ09ESU5HX1VOU1BFQ0lGSUVEEAASCgoGU1RSSU5HEAESCgoGTlVNQkVSEAISBwoDU0VUEAMSEQoNRVBPQ0hfU0VDT05EUxAEEhAKDEVQT0NIX01JTExJUxAFEggKBEpTT04QBjpHCgV0YWJsZRIcLmdvb2dsZS5wcm90b2J1Zi5GaWxlT3B0aW9ucxiSlAMgAygLMhEubGVhZGtleS52MS5UYWJsZVIFdGFibGU6TQoGZW50aXR5Eh8uZ29vZ2xlLnByb3RvYnVmLk1lc3NhZ2VPcHRpb25zGJKUAyABKAsyEi5sZWFka2V5LnYxLkVudGl0eVIGZW50aXR5OkgKBWZpZWxkEh0uZ29vZ2xlLnByb3RvYnVmLkZpZWxkT3B0aW9ucxiSlAMgASgLMhEubGVhZGtleS52MS5GaWVsZFIFZmllbGQ6QAoJc3RvcmVkX2FzEiEuZ29vZ2xlLnByb3RvYnVmLkVudW1WYWx1ZU9wdGlvbnMYkpQDIAEoCVIIc3RvcmVkQXM6TQoGYWNjZXNzEh8uZ29vZ2xlLnByb3RvYnVmLlNlcnZpY2VPcHRpb25zGJKUAyABKAsyEi5sZWFka2V5LnYxLkFjY2Vzc1IGYWNjZXNzOk8KB3BhdHRlcm4SHi5nb29nbGUucHJvdG9idWYuTWV0aG9kT3B0aW9ucxiSlAMgASgLMhMubGVhZGtleS52MS5QYXR0ZXJuUgdwYXR0ZXJuQisKCmxlYWRrZXkudjFQAVobbGVhZGtleS9sZWFka2V5djE7bGVhZGtleXYxYgZwcm90bzM", [file_google_protobuf_descriptor]);
 
 /**
  * A DynamoDB table. Configuration maps `name` to the deployed table.
@@ -213,6 +213,13 @@ export type Entity = Message<"leadkey.v1.Entity"> & {
    * @generated from field: repeated string unique = 6;
    */
   unique: string[];
+
+  /**
+   * The default for its fields.
+   *
+   * @generated from field: leadkey.v1.Empty empty = 7;
+   */
+  empty: Empty;
 };
 
 /**
@@ -371,6 +378,18 @@ export type Field = Message<"leadkey.v1.Field"> & {
    * @generated from field: bool may_repeat = 11;
    */
   mayRepeat: boolean;
+
+  /**
+   * @generated from field: leadkey.v1.Empty empty = 12;
+   */
+  empty: Empty;
+
+  /**
+   * On a GENERATED_ID.
+   *
+   * @generated from field: leadkey.v1.IdFormat id_format = 13;
+   */
+  idFormat: IdFormat;
 };
 
 /**
@@ -723,6 +742,13 @@ export type Write = Message<"leadkey.v1.Write"> & {
    * @generated from field: string etag = 10;
    */
   etag: string;
+
+  /**
+   * On delete: succeed where there is no item. A `bool allow_missing` in the request lets each call choose.
+   *
+   * @generated from field: bool allow_missing = 11;
+   */
+  allowMissing: boolean;
 };
 
 /**
@@ -908,6 +934,76 @@ export const DistanceSchema: GenEnum<Distance> = /*@__PURE__*/
   enumDesc(file_leadkey_v1_options, 0);
 
 /**
+ * What a new item holds for a field that has no value. Default: OMIT.
+ *
+ * @generated from enum leadkey.v1.Empty
+ */
+export enum Empty {
+  /**
+   * @generated from enum value: EMPTY_UNSPECIFIED = 0;
+   */
+  EMPTY_UNSPECIFIED = 0,
+
+  /**
+   * Empty text or bytes, or an empty list or map. An empty set, and an unset field that has presence, are left out.
+   *
+   * @generated from enum value: STORE = 1;
+   */
+  STORE = 1,
+
+  /**
+   * @generated from enum value: OMIT = 2;
+   */
+  OMIT = 2,
+
+  /**
+   * @generated from enum value: NULL = 3;
+   */
+  NULL = 3,
+}
+
+/**
+ * Describes the enum leadkey.v1.Empty.
+ */
+export const EmptySchema: GenEnum<Empty> = /*@__PURE__*/
+  enumDesc(file_leadkey_v1_options, 1);
+
+/**
+ * Default: ULID.
+ *
+ * @generated from enum leadkey.v1.IdFormat
+ */
+export enum IdFormat {
+  /**
+   * @generated from enum value: ID_FORMAT_UNSPECIFIED = 0;
+   */
+  ID_FORMAT_UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: ULID = 1;
+   */
+  ULID = 1,
+
+  /**
+   * Random, so not in time order.
+   *
+   * @generated from enum value: UUID_V4 = 2;
+   */
+  UUID_V4 = 2,
+
+  /**
+   * @generated from enum value: UUID_V7 = 3;
+   */
+  UUID_V7 = 3,
+}
+
+/**
+ * Describes the enum leadkey.v1.IdFormat.
+ */
+export const IdFormatSchema: GenEnum<IdFormat> = /*@__PURE__*/
+  enumDesc(file_leadkey_v1_options, 2);
+
+/**
  * A field that the gateway fills or acts on.
  *
  * @generated from enum leadkey.v1.Role
@@ -926,7 +1022,7 @@ export enum Role {
   TENANT = 1,
 
   /**
-   * A time-ordered unique id, generated on create when empty.
+   * A unique id, generated on create when empty.
    *
    * @generated from enum value: GENERATED_ID = 2;
    */
@@ -982,7 +1078,7 @@ export enum Role {
  * Describes the enum leadkey.v1.Role.
  */
 export const RoleSchema: GenEnum<Role> = /*@__PURE__*/
-  enumDesc(file_leadkey_v1_options, 1);
+  enumDesc(file_leadkey_v1_options, 3);
 
 /**
  * How a value is stored where its proto type's default does not fit.
@@ -1003,7 +1099,7 @@ export enum Encoding {
   STRING = 1,
 
   /**
-   * An exact decimal held in a string field, or an enum's number.
+   * An exact decimal held in a string field, an enum's number, a bool as 1 or 0, or a time in seconds with a fraction.
    *
    * @generated from enum value: NUMBER = 2;
    */
@@ -1023,13 +1119,20 @@ export enum Encoding {
    * @generated from enum value: EPOCH_MILLIS = 5;
    */
   EPOCH_MILLIS = 5,
+
+  /**
+   * A message, list or map as JSON text.
+   *
+   * @generated from enum value: JSON = 6;
+   */
+  JSON = 6,
 }
 
 /**
  * Describes the enum leadkey.v1.Encoding.
  */
 export const EncodingSchema: GenEnum<Encoding> = /*@__PURE__*/
-  enumDesc(file_leadkey_v1_options, 2);
+  enumDesc(file_leadkey_v1_options, 4);
 
 /**
  * @generated from extension: repeated leadkey.v1.Table table = 51730;
