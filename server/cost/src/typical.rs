@@ -81,6 +81,15 @@ impl Typical {
     pub fn at(&self, schema: &Schema, entity: &Entity, key: &Item, condition: &Predicate) -> Option<Item> {
         let mut in_key = key.clone();
         entity.hydrate(schema, &mut in_key, &entity.match_key(key)?).ok()?;
+        // A lower-cased field is not read back, but must still agree with the key.
+        for template in entity.key.templates() {
+            let value = key.get(&template.attribute)?;
+            let spans = template.matches(value)?;
+            for (at, slot) in template.slots.iter().enumerate().filter(|(_, slot)| !slot.reads_back()) {
+                let attribute = entity.fields[slot.field?].attribute.clone();
+                in_key.insert(attribute, template.read(value, &spans, at).ok()?.unwrap_or(Value::Null));
+            }
+        }
         let mut record = self.old.clone();
         satisfy(condition, &mut record);
         let record = record.into_iter().chain(in_key).collect();

@@ -65,9 +65,9 @@ impl Editor<'_, '_> {
         if clause.keeps_target(before) {
             return Ok(target.get(before).cloned());
         }
-        // An unset expiry means never. Adding to it as if it were 1970 would expire the item.
-        if self.draft.entity.expire_time == Some(target.field) && clause.counts_from_no_time(bindings, before) {
-            return Ok(before.at(&target.path).cloned());
+        if self.draft.entity.expire_time == Some(target.field) && self.never_expires(clause) {
+            let is_stand_in = clause.reads().contains(&target.field) && before.at(&target.path) == Some(&Value::Null);
+            return Ok(is_stand_in.then_some(Value::Null));
         }
         let Some(mut value) = clause.outcome(bindings, before)? else { return Ok(None) };
         if clause.overlays() {
@@ -76,6 +76,16 @@ impl Editor<'_, '_> {
             value = laid.map_err(|fault| fault.within(&target.name))?;
         }
         Ok(if target.ty.is_unspecified(&value, target.presence) { None } else { Some(value) })
+    }
+
+    /// An unset expiry means never, and adding to it as if it were 1970 would expire the item. A stored 0 or -1 says
+    /// never on purpose, so not even `if_not_exists` replaces it.
+    fn never_expires(&self, clause: &Clause) -> bool {
+        let (field, before) = (&self.draft.entity.fields[clause.target.field], &self.draft.before);
+        let says_never =
+            self.draft.stored(field).is_some_and(|it| it.as_number().is_some()) && clause.target.get(before).is_none();
+        (says_never && clause.reads().contains(&clause.target.field))
+            || clause.counts_from_no_time(&self.input.bindings, before)
     }
 
     /// A packed value that is copied is not opened here: the packer is told where it is.

@@ -2,7 +2,7 @@
 
 use leadkey_error::Result;
 use leadkey_schema::expr::Bindings;
-use leadkey_schema::{Binding, Entity, Spelling};
+use leadkey_schema::{Entity, Spelling, Step, Verb};
 use leadkey_store::Item;
 
 use crate::guard::{Address, Standing};
@@ -22,32 +22,43 @@ impl Candidates {
         Self { before: Vec::new(), home, after: Vec::new() }
     }
 
-    /// `record` has the key fields. Those that are `exact` are looked for as given, before they are rounded.
+    /// `record` has the step's key fields, with their times rounded.
     pub fn of(
         call: &Invocation<'_>,
-        entity: &Entity,
+        step: &Step,
+        bindings: &Bindings<'_>,
         record: &Item,
         shard: Option<u32>,
-        (exact, bindings): (&[Binding], &Bindings<'_>),
     ) -> Result<Self> {
-        let key = &entity.key;
+        let (entity, key) = (&call.schema[step.entity], &call.schema[step.entity].key);
         let mut candidates = Self::only(Address::of(call, entity, key, record, shard)?);
         if !key.has_spellings() {
             return Ok(candidates);
         }
-        let address = |Spelling { key, record }| {
-            Address::of(call, entity, key, &record, key.shard(entity, &record).or(shard)).ok()
+        let address =
+            |Spelling { key, record }| Address::of(call, entity, key, &record, key.shard(entity, &record).or(shard));
+        // A create makes the rounded key, whatever finer ones there are.
+        let mut finer = if step.verb == Verb::Create {
+            Vec::new()
+        } else {
+            key.finer_spellings(entity, record, &step.key, bindings)
         };
+        // Other code often keeps several items in one second. Once one of them is gone, its time must not name another.
+        if step.verb.writes()
+            && !step.verb.may_create()
+            && key.is_in_whole_seconds()
+            && let Some(exact) = finer.pop()
+        {
+            return address(exact).map(Self::only);
+        }
         let released = key.released_spelling(record.iter().map(|(_, value)| value));
         let released = released.map(|key| Spelling { key, record: record.clone() });
-        for address in
-            released.into_iter().chain(key.finer_spellings(entity, record, exact, bindings)).filter_map(address)
-        {
+        for address in released.into_iter().chain(finer).flat_map(address) {
             if !candidates.has(&address) {
                 candidates.before.push(address);
             }
         }
-        for address in key.fraction_spellings(entity, record).filter_map(address) {
+        for address in key.fraction_spellings(entity, record).flat_map(address) {
             if !candidates.has(&address) {
                 candidates.after.push(address);
             }

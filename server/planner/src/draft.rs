@@ -138,7 +138,11 @@ impl<'a> Draft<'a> {
         let field = &self.entity.fields[at];
         let mut index_keys = self.table.indexes.iter().flat_map(|index| index.typed_attributes());
         // An item without an index's key is not in it. That is right for an empty value, but zero is a value.
-        if field.key_only || index_keys.any(|key| key.name == field.attribute) {
+        let mut vectors = self.table.indexes.iter().filter_map(|index| index.vector.as_ref());
+        if field.key_only
+            || index_keys.any(|key| key.name == field.attribute)
+            || vectors.any(|it| it.attribute == field.attribute)
+        {
             let default = || field.stored_default().filter(|_| !field.key_only);
             value = value.or_else(default).filter(|value| !value.is_empty() && *value != Value::Null);
         }

@@ -115,11 +115,9 @@ impl<'a> Instance<'a> {
         if let Some((field, shard)) = entity.shard.zip(shard) {
             record.insert(entity.fields[field].attribute.clone(), i64::from(shard).into());
         }
-        // A create makes the rounded key, whatever finer ones there are.
-        let exact = if self.step.verb == Verb::Create { &[][..] } else { &self.step.key };
         let candidates = match is_fresh {
             true => Candidates::only(Address::of(call, entity, &entity.key, &record, shard)?),
-            false => Candidates::of(call, entity, &record, shard, (exact, bindings))?,
+            false => Candidates::of(call, self.step, bindings, &record, shard)?,
         };
         Ok((candidates, record))
     }

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use leadkey_error::Error;
 use leadkey_schema::types::{Role, ScopeSet};
-use leadkey_schema::{Binding, EntityId, Verb};
+use leadkey_schema::{Binding, EntityId, Verb, oldest_expiry};
 use leadkey_store::limits::NESTING;
-use leadkey_store::{Item, Value};
+use leadkey_store::{Item, Number, Value};
 
 use crate::draft::{Draft, Halt, Planning};
 use crate::input::Input;
@@ -174,6 +174,7 @@ impl<'a> Editor<'_, 'a> {
                 Error::bad_request(&field.name, format_args!("is nested more than {NESTING} levels deep")).into()
             );
         }
+        let value = if self.draft.entity.expire_time == Some(at) { self.effective_expiry(at, value)? } else { value };
         if value.is_some() && field.rivals(fields).next().is_some() {
             let rivals = || field.rivals(fields).map(|(rival, _)| rival);
             rivals().chain([at]).try_for_each(|member| self.draft.use_before(member))?;
@@ -188,6 +189,21 @@ impl<'a> Editor<'_, 'a> {
         }
         self.draft.assign(at, value);
         Ok(())
+    }
+
+    /// DynamoDB would ignore a new expiry that is years past, and keep the item. The present has the effect that is meant.
+    fn effective_expiry(&mut self, at: usize, value: Option<Value>) -> Planning<Option<Value>> {
+        let (field, now) = (&self.draft.entity.fields[at], self.input.call.now);
+        if !value
+            .as_ref()
+            .and_then(Value::as_number)
+            .is_some_and(|time| time > Number::ZERO && time < oldest_expiry(now))
+        {
+            return Ok(value);
+        }
+        self.draft.use_before(at)?;
+        let is_kept = !self.draft.is_new() && self.draft.before.get(&field.attribute) == value.as_ref();
+        Ok(if is_kept { value } else { field.ty.store(Value::N(now))? })
     }
 
     /// The stored form of a value that the request gives for a large field.

@@ -73,6 +73,16 @@ impl Key {
         by_character.is_some() || !fractions.is_empty() || !finer_fields.is_empty()
     }
 
+    /// Whether one of its attributes is a time in epoch seconds.
+    pub fn is_in_whole_seconds(&self) -> bool {
+        self.slots().any(|slot| slot.can_be_finer() && slot.scalar.storage == Storage::Epoch { places: 0 })
+    }
+
+    /// The key with each length of fraction in the default format. A get does not try these, but one range spans them.
+    pub fn range_spellings(&self) -> &[Self] {
+        &self.spellings.finer
+    }
+
     /// The key as Leadkey 0.1.0 made it, if that can differ for any of these values.
     pub fn released_spelling<'v>(&self, mut values: impl Iterator<Item = &'v Value>) -> Option<&Self> {
         let has_sigma = |value: &Value| value.as_text().is_some_and(|text| text.contains('Σ'));

@@ -130,15 +130,14 @@ on_each_backend! {
         assert!(sidecar.items("readings").await.contains(&item));
     }
 
-    async fn an_attribute_outranks_its_key_and_one_that_cannot_be_read_is_named(backend) {
+    async fn the_key_stands_in_for_an_absent_attribute_and_one_that_cannot_be_read_is_named(backend) {
         let post = |id: &str| json!({"PK": {"S": "T#acme"}, "SK": {"S": format!("POST#{id}")}});
         let (mut renamed, mut damaged) = (post("b"), post("a"));
         renamed["id"] = json!({"S": "B"});
         damaged["likes"] = json!({"S": "many"});
         let (_sidecar, ann) = serve_over(backend, "keys", json!([damaged, renamed, post("c")])).await;
-        let posts =
-            [ann.call("GetPost", json!({"id": "b"})).await.ok(), ann.call("GetPost", json!({"id": "c"})).await.ok()];
-        assert_eq!(column(&posts, "id"), ["B", "c"]);
+        ann.call("GetPost", json!({"id": "b"})).await.refused("NOT_FOUND");
+        assert_eq!(ann.call("GetPost", json!({"id": "c"})).await.ok()["id"], "c");
         for reply in [ann.call("GetPost", json!({"id": "a"})).await, ann.call("ListPosts", json!({})).await] {
             assert_eq!(reply.refused("BAD_STORED_ITEM").saying("likes").code, "DATA_LOSS");
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{assert_has, listed, serve, serve_over, stored};
 
-/// Users that are gone in each way. DynamoDB, and so the engine, never removes an item that expired so long ago.
+/// Users that are gone in each way.
 fn gone(count: usize) -> Value {
     let user = |n: usize| {
         let mut user = json!({
@@ -15,7 +15,7 @@ fn gone(count: usize) -> Value {
             "team": {"S": "red"}, "name": {"S": "old"}, "unknown": {"S": "old"},
         });
         match n % 2 {
-            0 => user["ttl"] = json!({"N": "1000000000"}),
+            0 => user["ttl"] = json!({"N": (leadkey_store::clock::since_1970().as_secs() - 60).to_string()}),
             _ => user["delete_time"] = json!({"S": "2020-01-01T00:00:00.000000Z"}),
         }
         user

@@ -41,11 +41,10 @@ on_each_backend! {
     }
 
     async fn an_expired_or_ownerless_item_is_not_there_for_another_tenant_to_take(backend) {
-        let items = json!([
-            {"id": {"S": "expired"}, "owner": {"S": "acme"}, "expire_time": {"N": "1"}},
-            {"id": {"S": "ownerless"}, "name": {"S": "old"}},
-        ]);
+        let items = json!([{"id": {"S": "ownerless"}, "name": {"S": "old"}}]);
         let office = office(backend).seed("devices", items).start().await;
+        let expired = json!({"device": {"id": "expired", "expire_time": "2001-01-01T00:00:00Z"}});
+        office.user("acme", "ann").call("CreateDevice", expired).await.ok();
         let globex = office.user("globex", "bob");
         for device in ["expired", "ownerless"] {
             globex.call("GetDevice", id(device)).await.refused("NOT_FOUND");

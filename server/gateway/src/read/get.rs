@@ -39,7 +39,7 @@ impl<'a> Gets<'a> {
                 let record = bind::record(entity, &step.key, &bindings)?;
                 bind::check_repeated_key(step, entity, &record, &bindings)?;
                 let (call, shard) = (context.invocation(), entity.key.shard(entity, &record));
-                let candidates = Candidates::of(&call, entity, &record, shard, (&step.key, &bindings))?;
+                let candidates = Candidates::of(&call, step, &bindings, &record, shard)?;
                 gets.push(Get { step: at, candidates, filter: call.filter(&step.condition, &bindings)? });
             }
         }

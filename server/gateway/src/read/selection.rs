@@ -43,7 +43,7 @@ impl<'a> Selected<'a> {
         let holds = |predicate: &Predicate| predicate.holds(&context.permit.bindings(), record);
         let is_here = self.is_scan || self.key.is_in_partition(self.entity, record, &self.partition);
         if is_here && holds(&self.sort)? && holds(&self.key.when)? {
-            return holds(&self.filter);
+            return Ok(holds(&self.filter)?);
         }
         note_if_stale(context, self.entity, self.key, record);
         Ok(false)
@@ -56,6 +56,11 @@ impl<'a> Selected<'a> {
         let keys = [self.key].into_iter().chain(self.key.released_spelling(given.into_iter()));
         let own = keys.map(|key| Spelling { key, record: self.partition.clone() });
         own.chain(self.key.fraction_spellings(self.entity, &self.partition)).collect()
+    }
+
+    fn fixes_a_time(&self) -> bool {
+        let mut times = self.key.slots().filter(|slot| slot.scalar.rounds()).filter_map(|slot| slot.field);
+        times.any(|field| self.sort.bounds(field).equal.is_some())
     }
 
     /// One interval for each leading sort attribute: points, and then perhaps a range.
@@ -118,7 +123,11 @@ pub(super) fn ranges(context: &Context, list: &List, selected: &[Selected<'_>]) 
     for (selected, spellings) in selected.iter().zip(&spellings) {
         each.push(selected.intervals(selected.key)?);
         // Another spelling may be unable to hold the time that is asked for.
-        each.extend(spellings[1..].iter().filter_map(|spelling| selected.intervals(spelling.key).ok()));
+        let others = spellings[1..]
+            .iter()
+            .map(|spelling| spelling.key)
+            .chain(selected.key.range_spellings().iter().filter(|_| selected.fixes_a_time()));
+        each.extend(others.flat_map(|key| selected.intervals(key)));
         for spelling in spellings {
             shards.extend(selected.shards(spelling.key)?);
         }

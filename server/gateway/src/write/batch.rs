@@ -72,8 +72,8 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
         );
         match outcome {
             // Encoded fields of one message can be joined.
-            Ok(items) => response.extend(items),
-            Err(_) => keep_place(context, instances[part].at, &mut response),
+            Ok(items) if !items.is_empty() => response.extend(items),
+            _ => keep_place(context, instances[part].at, &mut response),
         }
     }
     Ok(response)
@@ -97,7 +97,7 @@ async fn write_one(
     Ok(response)
 }
 
-/// An empty item for a write that failed, so that the later ones stay in line with the request and the statuses.
+/// An empty item for a write that failed or found none, so that the later ones stay in line with the request and the statuses.
 fn keep_place(context: &Context, step: usize, response: &mut Vec<u8>) {
     let lists = context.method().response.outputs_of(step).filter(|output| output.repeated);
     lists.filter_map(|list| list.number).for_each(|number| write_bytes(number, &[], response));

@@ -210,15 +210,29 @@ impl<'a> Comparison<'a> {
         let (was, is) = (pair.was, pair.is);
         let is_respelt = !is.is_verbatim && stored::is_respelt(&was.ty, &is.ty);
         let for_new_items = [
-            (is_respelt || was.as_json != is.as_json, "`encoding`", "check that the table's other readers take both forms"),
-            (was.empty != is.empty && was.when_new() != is.when_new(), "`empty`", "check that the table's other readers take it"),
+            (
+                is_respelt || was.as_json != is.as_json,
+                "`encoding`",
+                "check that the table's other readers take both forms",
+            ),
+            (
+                was.empty != is.empty && was.when_new() != is.when_new(),
+                "`empty`",
+                "check that the table's other readers take it",
+            ),
             (was.id_format != is.id_format, "`id_format`", "new ids will not sort after the old ones"),
         ];
         for (_, option, hint) in for_new_items.into_iter().filter(|(has_changed, ..)| *has_changed) {
-            self.report(BEHAVIOUR, pair.at(), format!("{} has another {option}, which applies to new values", pair.name()), hint);
+            self.report(
+                BEHAVIOUR,
+                pair.at(),
+                format!("{} has another {option}, which applies to new values", pair.name()),
+                hint,
+            );
         }
         if was.as_json != is.as_json && is.ty == Type::Json(Json::Value) {
-            let message = format!("{} can hold any text, so adding or removing JSON changes what stored text means", pair.name());
+            let message =
+                format!("{} can hold any text, so adding or removing JSON changes what stored text means", pair.name());
             self.report(ORPHANS, pair.at(), message, "add a field with another attribute");
         }
         if let Some(change) = stored::change(&was.ty, &is.ty).filter(|_| !is_respelt) {

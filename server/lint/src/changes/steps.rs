@@ -131,7 +131,8 @@ impl<'a> Calls<'a> {
         if is.most_elements() < was.most_elements() {
             self.breaks("limit", format!("now refuses more than {} elements", is.most_elements()));
         }
-        let allows_missing = |reader: Reader<'a>, step: &Step| step.allow_missing.as_ref().map(|flag| reader.value(flag));
+        let allows_missing =
+            |reader: Reader<'a>, step: &Step| step.allow_missing.as_ref().map(|flag| reader.value(flag));
         match (allows_missing(old, was), allows_missing(new, is)) {
             (before, now) if before.as_ref().map(Term::identity) == now.as_ref().map(Term::identity) => {}
             (None, Some(flag)) if flag.new_input.is_some() => {}

@@ -21,16 +21,10 @@ pub fn change(old: &Type, new: &Type) -> Option<String> {
     }
 }
 
-/// Whether only the stored type differs, in a way that reads take either: a number as text, or a bool as a number.
+/// Whether a bool has gained or lost `encoding: NUMBER`. Reads take both forms either way.
 pub fn is_respelt(old: &Type, new: &Type) -> bool {
-    let is_plain = |scalar: &Scalar| matches!(scalar.storage, Storage::Logical | Storage::Text | Storage::Bit);
-    match (old, new) {
-        (Type::Scalar(old), Type::Scalar(new)) => {
-            let is_enum = matches!(old.proto, Proto::Enum(_));
-            old.proto == new.proto && old.storage != new.storage && is_plain(old) && is_plain(new) && !is_enum
-        }
-        _ => false,
-    }
+    let is_bool = |ty: &Type| ty.scalar().is_some_and(|scalar| scalar.proto == Proto::Bool);
+    is_bool(old) && is_bool(new) && old.kind() != new.kind()
 }
 
 /// A key holds an enum's zero value too, which an attribute leaves out where it is unspecified.
