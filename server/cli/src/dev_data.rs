@@ -6,7 +6,7 @@ use anyhow::Result;
 use leadkey_gateway::Gateway;
 use leadkey_lint::Level;
 use leadkey_lint::changes::{Version, compare, needs_backfill};
-use leadkey_ops::{Job, Maintenance, Repaired, Table};
+use leadkey_ops::{Job, Maintenance, Repaired};
 
 use crate::objects::offloaded;
 use crate::progress::note;
@@ -33,8 +33,7 @@ pub async fn follow(old: &Gateway, new: &Project, wiring: &Wiring) -> Result<()>
 
 pub async fn backfill(project: &Project, wiring: &Wiring) -> Result<()> {
     let Project { schema, names, .. } = project;
-    let names_of = schema.tables.iter().map(|table| table.definition.name.clone()).enumerate();
-    let tables = names_of.map(|(declared, deployed)| Table { declared, deployed, indexes: Vec::new() }).collect();
+    let tables = schema.tables.iter().map(|table| table.definition.name.clone()).enumerate().collect();
     let (entities, segments) = (Vec::new(), NonZeroU32::MIN);
     let maintenance =
         Maintenance { schema, names, tenant: None, tables, entities, segments, replaces_foreign_keys: true };

@@ -134,18 +134,24 @@ impl<'a> Column<'a> {
     /// for an attribute that is missing, and a few index keys may be stale.
     pub fn explains(&self, texts: &Texts<'_>, label: &str, is_table_key: bool) -> Option<Fit> {
         let first = texts.first()?.1;
-        let tolerated = if is_table_key || texts.iter().all(|(_, text)| *text == first) { 0 } else { texts.len() / 10 };
+        let may_be_stale = !is_table_key && texts.iter().any(|(_, text)| *text != first);
+        // Most columns fail at once, so the rows are counted only while few of them do.
         let outliers = |spelling: Spelling| {
-            let fits = |(row, text): &&(usize, &str)| match self.value(*row) {
-                Some(value) => spelling.write(value).is_some_and(|written| written == *text),
-                None => text.is_empty() || (is_table_key && spelling != Spelling::Lower),
-            };
-            (texts.iter().filter(|row| !fits(row)).take(tolerated + 1).count(), spelling)
+            let mut outliers = 0;
+            for (seen, (row, text)) in texts.iter().enumerate() {
+                let fits = match self.value(*row) {
+                    Some(value) => spelling.write(value).is_some_and(|written| written == *text),
+                    None => text.is_empty() || (is_table_key && spelling != Spelling::Lower),
+                };
+                outliers += usize::from(!fits);
+                if outliers > 0 && (!may_be_stale || 4 * outliers > texts.len() || outliers > 20 + seen / 2) {
+                    return None;
+                }
+            }
+            Some((outliers, spelling))
         };
-        let (outliers, spelling) = self.spellings(first.len()).into_iter().map(outliers).min_by_key(|it| it.0)?;
-        if outliers > tolerated {
-            return None;
-        }
+        let (outliers, spelling) =
+            self.spellings(first.len()).into_iter().filter_map(outliers).min_by_key(|it| it.0)?;
         let held = texts.iter().filter(|(row, text)| self.value(*row).is_some() && !text.is_empty());
         let (matched, naming) = (HashSet::<&str>::from_iter(held.map(|(_, text)| *text)), self.naming(label));
         // Two ids from keys are often equal in a small sample, so one value proves less for them.

@@ -62,7 +62,7 @@ fn refine(column: &mut Column<'_>, decisions: &mut Vec<String>) {
                 column.shape = Shape::Time(format);
             } else if times::are_times(&values) {
                 decisions.push(format!(
-                    "`{name}` holds times, but in several forms or in zones other than UTC, so it is left as text. As a Timestamp it would be written in one `time_format`, in UTC."
+                    "`{name}` holds times, but in no one `time_format`, or in zones other than UTC, so it is left as text. As a Timestamp it would be written in one form, in UTC."
                 ));
             }
         }

@@ -71,7 +71,11 @@ pub fn exact_format(values: &[&Value]) -> Option<&'static str> {
 /// The shortest format that holds every value, where they differ only in how many digits their fractions have. Go, for
 /// one, drops a fraction's last zeros.
 pub fn format_but_for_precision(values: &[&Value]) -> Option<&'static str> {
-    first_format(values, |again, value| without_last_zeros(again) == without_last_zeros(value))
+    let format = first_format(values, |again, value| without_last_zeros(again) == without_last_zeros(value))?;
+    // Other code may not read as many digits as it never writes. .NET writes seven, which no format does.
+    let (_, scalar) = FORMATS.iter().find(|(its, _)| its == format)?;
+    let exact = values.iter().filter(|value| rewritten(scalar, value).as_ref() == Some(**value)).count();
+    (10 * exact >= values.len()).then_some(format)
 }
 
 /// Whether every value is a time of day on a date, in whichever spelling and zone.
@@ -91,11 +95,15 @@ fn first_format(values: &[&Value], is_same: impl Fn(&str, &str) -> bool) -> Opti
         return None;
     }
     let survives = |scalar: &Scalar, value: &Value| {
-        let again = scalar.load(value).and_then(|time| scalar.store(time.into_owned()));
-        again.is_ok_and(|again| again.as_text().zip(value.as_text()).is_some_and(|(a, b)| is_same(a, b)))
+        let again = rewritten(scalar, value);
+        again.as_ref().and_then(Value::as_text).zip(value.as_text()).is_some_and(|(a, b)| is_same(a, b))
     };
     let (format, _) = FORMATS.iter().find(|(_, scalar)| values.iter().all(|value| survives(scalar, value)))?;
     Some(format)
+}
+
+fn rewritten(scalar: &Scalar, value: &Value) -> Option<Value> {
+    scalar.store(scalar.load(value).ok()?.into_owned()).ok()
 }
 
 /// A quick test, which spares most text the formats.

@@ -21,7 +21,7 @@ pub use iam::{Iam, Role};
 pub use job::{Checkpoint, Job, Limits, Rate, Round, Sweep, TableLimits, Usage};
 pub use load::{Loaded, load};
 pub use maintenance::{
-    Finding, Kind, Located, Maintenance, Problem, Repaired, Report, Severity, Table, Tally, audit_sample, id_format,
+    Finding, Kind, Located, Maintenance, Problem, Repaired, Report, Severity, Tally, audit_sample, id_format,
 };
 pub use objects::Offloaded;
 pub use progress::Progress;

@@ -157,6 +157,19 @@ async fn a_table_that_only_leadkey_wrote_passes_after_values_are_cleared_and_fie
 }
 
 #[test]
+fn an_empty_value_that_no_write_of_leadkeys_can_have_left_is_an_error() {
+    let schema = with_put(&orders("", "string note = 2; int64 version = 3 [(leadkey.v1.field).role = VERSION];"));
+    for (item, severity) in [
+        (json!({"note": "", "version": 2}), "warning"),
+        (json!({"note": "", "version": 1}), "error"),
+        (json!({"note": ""}), "error"),
+        (json!({"note": null, "version": 2}), "error"),
+    ] {
+        assert_eq!(kinds(&deployed(&schema, stored(json!([item]))), &[]).1, [format!("{severity} other_empty note 1")]);
+    }
+}
+
+#[test]
 fn a_kind_shows_three_keys_and_no_value_however_many_items_and_names_there_are() {
     let items = Value::from_iter((0..600).map(|at| json!({"flag": 1, format!("day\u{1b}{at}"): "secret"})));
     let app = deployed(&orders("", "bool flag = 2;"), stored(items));

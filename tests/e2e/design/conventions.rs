@@ -262,6 +262,7 @@ async fn what_a_value_leaves_open_is_a_decision() {
             "\"home.floor\"",
             "optional string floor",
         ),
+        ("", "dotnet", json!(["2030-01-02T03:04:05.1234567Z"]), "in no one `time_format`", "string dotnet"),
         ("", "unused", json!([null, null]), "has no value", "Value unused"),
         (r#"ttl_attribute: "ttl""#, "ttl", json!([4_000_000_000_u64, -1]), "stands for no time", "role: EXPIRE_TIME"),
         (r#"ttl_attribute: "ttl""#, "ttl", json!([1_900_000_000_000_u64]), "not seconds since 1970", "EPOCH_MILLIS"),
@@ -305,8 +306,8 @@ async fn writes_are_held_back_where_an_index_key_is_stale_or_cannot_be_kept() {
     let stale = |at: usize| {
         order(at, json!({"email": format!("u{at}@x"), "gsi1pk": format!("EMAIL#u{}@x", at.max(1)), "gsi1sk": "ORDER"}))
     };
-    let orders = drafted(GSI1, (0..12).map(stale), "--shared").await;
-    orders.has(&["EMAIL#{email}"]).has_no_writes().leaves_open(&["`wrong_index_key` of \"gsi1pk\" in 1 of 12"]);
+    let orders = drafted(GSI1, (0..5).map(stale), "--shared").await;
+    orders.has(&["EMAIL#{email}"]).has_no_writes().leaves_open(&["`wrong_index_key` of \"gsi1pk\" in 1 of 5"]);
 
     let by_day = |at: usize| {
         order(

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{BufWriter, ErrorKind, Write};
 
 use anyhow::{Result, bail, ensure};
-use leadkey_ops::{Finding, Job, Limits, Maintenance, Problem, Repaired, Report, Severity, Table, Tally};
+use leadkey_ops::{Finding, Job, Limits, Maintenance, Problem, Repaired, Report, Severity, Tally};
 use leadkey_schema::{EntityId, Schema};
 use leadkey_store::Text;
 use serde_json::json;
@@ -80,17 +80,8 @@ impl Arguments {
     async fn run(&self, writes: Option<Writes>) -> Result<Tally> {
         let (project, backend) = self.job.open().await?;
         let (entities, tenant) = (self.entities(&project.schema)?, self.tenant.as_deref());
-        let named = self.tables(&project, &entities)?;
-        let command = json!([if writes.is_some() { "backfill" } else { "audit" }, named, self.entities]);
-        let mut tables = Vec::new();
-        for (declared, deployed) in named {
-            let described = if writes.is_none() { backend.admin.describe_table(&deployed).await? } else { None };
-            tables.push(Table {
-                declared,
-                deployed,
-                indexes: described.map(|table| table.indexes).unwrap_or_default(),
-            });
-        }
+        let tables = self.tables(&project, &entities)?;
+        let command = json!([if writes.is_some() { "backfill" } else { "audit" }, tables, self.entities]);
         let maintenance = Maintenance {
             schema: &project.schema,
             names: &project.names,

@@ -9,8 +9,7 @@ mod sweep;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use leadkey_store::settings::Provisioner;
-use leadkey_store::{Store, TableAdmin, Text};
+use leadkey_store::{IndexDefinition, Store, TableAdmin, Text};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -28,7 +27,7 @@ type Reporter<'a> = Box<dyn FnMut(&Progress) + Send + 'a>;
 pub struct Job<'a> {
     store: &'a dyn Store,
     limits: Limits,
-    provisioner: Option<&'a dyn Provisioner>,
+    admin: Option<&'a dyn TableAdmin>,
     meters: tokio::sync::Mutex<BTreeMap<Text, Arc<Meter>>>,
     checkpoint: Option<Checkpoint>,
     pub(crate) offloaded: Option<Offloaded<'a>>,
@@ -50,7 +49,7 @@ impl<'a> Job<'a> {
         Self {
             store,
             limits: Limits::default(),
-            provisioner: None,
+            admin: None,
             meters: Default::default(),
             checkpoint: None,
             offloaded: None,
@@ -60,7 +59,7 @@ impl<'a> Job<'a> {
 
     /// What `limits` leaves open is derived from each table's own capacity, on a backend that has such a thing.
     pub fn limited(self, admin: &'a dyn TableAdmin, limits: Limits) -> Self {
-        Self { limits, provisioner: admin.provisioner(), ..self }
+        Self { limits, admin: Some(admin), ..self }
     }
 
     pub fn resumable(self, checkpoint: Option<Checkpoint>) -> Self {
@@ -114,13 +113,19 @@ impl<'a> Job<'a> {
         report(progress);
     }
 
+    /// Those that the table has, whatever a schema declares; none for a job that is not [`limited`](Self::limited).
+    pub(crate) async fn indexes(&self, table: &Text) -> leadkey_store::Result<Vec<IndexDefinition>> {
+        let Some(admin) = self.admin else { return Ok(Vec::new()) };
+        Ok(retry(|| admin.describe_table(table)).await?.map(|table| table.indexes).unwrap_or_default())
+    }
+
     async fn meter(&self, table: &Text) -> leadkey_store::Result<Arc<Meter>> {
         let mut meters = self.meters.lock().await;
         if let Some(meter) = meters.get(table) {
             return Ok(meter.clone());
         }
         let has_both_limits = self.limits.read.is_some() && self.limits.write.is_some();
-        let capacity = match self.provisioner {
+        let capacity = match self.admin.and_then(TableAdmin::provisioner) {
             Some(provisioner) if !has_both_limits => Some(retry(|| provisioner.throughput(table)).await?),
             _ => None,
         };

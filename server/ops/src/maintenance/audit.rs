@@ -6,14 +6,19 @@ use leadkey_planner::stored::Claim;
 use leadkey_schema::Schema;
 use leadkey_store::{Item, Number, TableDefinition};
 
-use super::{Counts, Examiner, Finding, Maintenance, Problem, Report, Table, Tally, markers};
+use super::proof::Proof;
+use super::{Counts, Examiner, Finding, Maintenance, Problem, Report, Tally, markers};
 use crate::{Error, Job, Result};
 
 impl Maintenance<'_> {
     pub async fn audit(&self, job: &Job<'_>, report: Report<'_>) -> Result<Tally> {
+        let (proof, mut indexes) = (Proof::new(self.schema), Vec::new());
+        for (_, table) in &self.tables {
+            indexes.push(job.indexes(table).await.map_err(Error::store(format_args!("describe table `{table}`")))?);
+        }
         self.sweep(job, "auditing", report, async |examiner, round, counts| {
             let (mut findings, mut claims) = (Vec::new(), Vec::new());
-            for examined in round.items().map(|item| examiner.prove(item, counts)) {
+            for examined in round.items().map(|item| proof.examine(examiner, &indexes[round.table], item, counts)) {
                 findings.extend(examined.findings);
                 claims.extend(examined.claims);
             }
@@ -32,14 +37,15 @@ pub fn audit_sample(schema: &Schema, table: usize, deployed: &TableDefinition, i
         schema,
         names: &Default::default(),
         tenant: None,
-        tables: vec![Table { declared: table, deployed: deployed.name.clone(), indexes: deployed.indexes.clone() }],
+        tables: vec![(table, deployed.name.clone())],
         entities: Vec::new(),
         segments: NonZeroU32::MIN,
         replaces_foreign_keys: false,
     };
-    let (examiner, mut counts) = (Examiner::new(&maintenance, &maintenance.tables[0], Number::ZERO), Counts::default());
+    let examiner = Examiner::new(&maintenance, &maintenance.tables[0], Number::ZERO);
+    let (proof, mut counts) = (Proof::new(schema), Counts::default());
     for item in items {
-        let findings = examiner.prove(item, &mut counts).findings;
+        let findings = proof.examine(&examiner, &deployed.indexes, item, &mut counts).findings;
         counts.add(&findings);
     }
     counts.finish(items.len() as u64, false)

@@ -1,4 +1,4 @@
-//! The proof that a schema fits an item: how it differs from what a `create` of its fields would store.
+//! How an item differs from what a `create` of its fields would store.
 //!
 //! No detail quotes a value, which may be guarded by scopes.
 
@@ -30,17 +30,16 @@ pub struct Comparison {
     pub agreements: Vec<(Text, Problem)>,
 }
 
-/// `is_updated` says that some method changes the entity's items, and `deployed` are the indexes that the table has.
+/// `may_have_emptied` says that Leadkey can have left its empty values, and `deployed` are the table's indexes.
 pub fn compare(
     schema: &Schema,
     stored: &Stored<'_, '_>,
     rebuilt: &Item,
-    is_updated: bool,
+    may_have_emptied: bool,
     deployed: &[IndexDefinition],
 ) -> Comparison {
     let (entity, item) = (stored.entity, stored.item);
-    let may_have_been_updated = is_updated && !lacks_signs_of_an_update(entity, item);
-    let mut walk = Walk { schema, may_have_been_updated, path: String::new(), found: Comparison::default() };
+    let mut walk = Walk { schema, may_have_emptied, path: String::new(), found: Comparison::default() };
     for field in entity.fields.iter().filter(|field| !field.key_only && field.large.is_none()) {
         let (held, wanted) = (item.get(&field.attribute), rebuilt.get(&field.attribute));
         walk.within(&field.attribute, |walk| walk.own_field(field, held, wanted));
@@ -74,14 +73,9 @@ pub fn is_declared(entity: &Entity, attribute: &str) -> bool {
         || entity.indexes.iter().chain([&entity.key]).flat_map(Key::templates).any(|it| it.attribute == attribute)
 }
 
-/// Every write through Leadkey leaves an etag, a version and an update time, where the entity has them.
-fn lacks_signs_of_an_update(entity: &Entity, item: &Item) -> bool {
-    entity.fields.iter().any(|field| field.changes_on_every_write() && item.get(&field.attribute).is_none())
-}
-
 struct Walk<'a> {
     schema: &'a Schema,
-    may_have_been_updated: bool,
+    may_have_emptied: bool,
     path: String,
     found: Comparison,
 }
@@ -191,7 +185,7 @@ impl Walk<'_> {
                 };
                 let detail =
                     format!("it is {}, and a create would store {}; declare {advice}", form(held), form(wanted));
-                self.note(Problem::OtherEmpty, detail, self.may_have_been_updated && *value != Value::Null);
+                self.note(Problem::OtherEmpty, detail, self.may_have_emptied && *value != Value::Null);
             }
             (Some(held), Some(wanted)) if held.kind() == wanted.kind() => self.same_kind(ty, held, wanted),
             (_, Some(wanted)) if *wanted != Value::Null => {

@@ -1,28 +1,23 @@
 //! What one item shows by itself.
 
-use std::collections::HashSet;
-
 use leadkey_blobs::Packed;
 use leadkey_planner::stored::{Claim, IndexKeys, Stored};
 use leadkey_schema::check_tenant;
 use leadkey_schema::template::Template;
 use leadkey_schema::types::ScopeSet;
-use leadkey_schema::{Entity, EntityId, Fault, Key, Step, Verb};
-use leadkey_store::{Condition, IndexDefinition, Item, ItemKey, Number, TableDefinition, Text, Value, Write};
+use leadkey_schema::{Entity, Fault, Key};
+use leadkey_store::{Condition, Item, ItemKey, Number, TableDefinition, Text, Value, Write};
 
-use super::compare::{Difference, compare, is_declared};
+use super::compare::is_declared;
 use super::finding::quoted;
-use super::{Counts, Finding, Maintenance, Problem, Table, Tally, identity};
+use super::{Finding, Maintenance, Problem, Tally, identity};
 
 pub struct Examiner<'a> {
     maintenance: &'a Maintenance<'a>,
     declared: usize,
     pub table: &'a TableDefinition,
     pub deployed: &'a Text,
-    deployed_indexes: &'a [IndexDefinition],
-    /// The entities whose items some method changes.
-    updated: HashSet<EntityId>,
-    now: Number,
+    pub now: Number,
 }
 
 #[derive(Default)]
@@ -35,25 +30,16 @@ pub struct Examined<'a> {
     /// Why it should not be given those that it lacks.
     pub doubt: Option<Finding>,
     /// Where it is live, and a response can be made of it.
-    record: Option<Item>,
+    pub record: Option<Item>,
 }
 
 /// What ends the examination of an item, with its detail.
 type Blocker = (Problem, String);
 
 impl<'a> Examiner<'a> {
-    pub fn new(maintenance: &'a Maintenance<'a>, table: &'a Table, now: Number) -> Self {
-        let steps = maintenance.schema.methods.iter().flat_map(|method| method.operation.steps());
-        let changes = |step: &&Step| matches!(step.verb, Verb::Put | Verb::Update { .. }) || !step.apply.is_empty();
-        Self {
-            maintenance,
-            declared: table.declared,
-            table: &maintenance.schema.tables[table.declared].definition,
-            deployed: &table.deployed,
-            deployed_indexes: &table.indexes,
-            updated: steps.filter(changes).map(|step| step.entity).collect(),
-            now,
-        }
+    pub fn new(maintenance: &'a Maintenance<'a>, (declared, deployed): &'a (usize, Text), now: Number) -> Self {
+        let table = &maintenance.schema.tables[*declared].definition;
+        Self { maintenance, declared: *declared, table, deployed, now }
     }
 
     pub fn key_of(&self, item: &Item) -> ItemKey {
@@ -62,45 +48,15 @@ impl<'a> Examiner<'a> {
 
     /// The item's faults, and what would repair them.
     pub fn examine(&self, item: &Item, tally: &mut Tally) -> Examined<'a> {
-        self.examine_as(Stored::resembled(self.maintenance.schema, self.declared, item).as_ref(), item, tally)
+        self.examine_as(self.resembled(item).as_ref(), item, tally)
     }
 
-    /// The same, and also whether a get finds the item, and how a `create` would store it otherwise.
-    pub fn prove(&self, item: &Item, counts: &mut Counts) -> Examined<'a> {
-        let schema = self.maintenance.schema;
-        let stored = Stored::resembled(schema, self.declared, item);
-        let mut examined = self.examine_as(stored.as_ref(), item, &mut counts.tally);
-        let Some((stored, record)) = stored.zip(examined.record.take()) else { return examined };
-        let entity = stored.entity;
-        let finding = |problem, detail| Finding::new(problem, self.key_of(item), Some(entity.name.clone()), detail);
-        if !stored.is_reachable(&record) {
-            let detail = "lists show it, but a get, update or delete by its own fields does not find it";
-            examined.findings.push(finding(Problem::Unreachable, detail.into()));
-        }
-        match stored.rebuilt(&record, self.now) {
-            Ok(rebuilt) => {
-                let compared =
-                    compare(schema, &stored, &rebuilt, self.updated.contains(&entity.id), self.deployed_indexes);
-                for Difference { problem, path, detail, may_be_ours } in compared.differences {
-                    examined.findings.push(Finding { attribute: Some(path), may_be_ours, ..finding(problem, detail) });
-                }
-                for (path, problem) in compared.agreements {
-                    counts.kinds.add_agreement(&entity.name, path, problem);
-                }
-            }
-            // An item with a fault has been reported for that.
-            Err(_) if !examined.findings.is_empty() => {}
-            Err(error) => {
-                let detail =
-                    format!("a create of its fields would be refused, so it is not compared: {}", error.message());
-                examined.findings.push(finding(Problem::CreateRefused, detail));
-            }
-        }
-        examined
+    pub fn resembled<'i>(&self, item: &'i Item) -> Option<Stored<'a, 'i>> {
+        Stored::resembled(self.maintenance.schema, self.declared, item)
     }
 
     /// `stored` is the item as the entity that it resembles.
-    fn examine_as(&self, stored: Option<&Stored<'a, '_>>, item: &Item, tally: &mut Tally) -> Examined<'a> {
+    pub fn examine_as(&self, stored: Option<&Stored<'a, '_>>, item: &Item, tally: &mut Tally) -> Examined<'a> {
         let (mut examined, named) = (Examined::default(), &self.maintenance.entities);
         let mut blocker = None;
         match stored {
@@ -202,7 +158,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// `attribute` is empty where the finding is of the whole item.
-    fn finding(
+    pub fn finding(
         &self,
         stored: &Stored<'_, '_>,
         problem: Problem,

@@ -9,14 +9,15 @@ mod identity;
 mod ids;
 mod kinds;
 mod markers;
+mod proof;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use leadkey_catalog::TableNames;
 use leadkey_schema::{EntityId, Schema};
+use leadkey_store::Text;
 use leadkey_store::clock::now;
-use leadkey_store::{IndexDefinition, Text};
 use serde::{Deserialize, Serialize};
 
 pub use self::audit::audit_sample;
@@ -37,19 +38,12 @@ pub struct Maintenance<'a> {
     pub names: &'a TableNames,
     /// Whose, where each tenant has its own.
     pub tenant: Option<&'a str>,
-    pub tables: Vec<Table>,
+    /// Each one's place among the schema's tables, and its deployed name.
+    pub tables: Vec<(usize, Text)>,
     /// With any, the items of others are passed over.
     pub entities: Vec<EntityId>,
     pub segments: NonZeroU32,
     pub replaces_foreign_keys: bool,
-}
-
-pub struct Table {
-    /// Its place among the schema's tables.
-    pub declared: usize,
-    pub deployed: Text,
-    /// The indexes that it has, whether or not the schema declares them. Only an audit needs these.
-    pub indexes: Vec<IndexDefinition>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -106,7 +100,7 @@ impl Maintenance<'_> {
         report: Report<'_>,
         visit: impl AsyncFn(&Examiner<'_>, &Round, &mut Counts) -> Result<Vec<Finding>>,
     ) -> Result<Tally> {
-        let tables = self.tables.iter().map(|table| table.deployed.clone()).collect();
+        let tables = self.tables.iter().map(|(_, name)| name.clone()).collect();
         let (mut sweep, mut counts) =
             job.resume()?.unwrap_or_else(|| (Sweep::new(tables, self.segments), Counts::default()));
         while let Some(round) = sweep.next(job, doing).await? {
