@@ -273,7 +273,7 @@ pub enum Mask {
     },
     All,
     /// The request's `FieldMask` says. An empty one means those that are populated.
-    Given(Expr),
+    Given(Box<Expr>),
 }
 
 /// A field of a batch's elements that the request can give once for all of them.

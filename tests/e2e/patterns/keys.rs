@@ -3,7 +3,7 @@
 use leadkey_tests::on_each_backend;
 use serde_json::json;
 
-use super::{assert_blames, call_each, column, listed, serve, serve_over, stored};
+use super::{assert_blames, call_each, listed, serve, serve_over, stored};
 
 on_each_backend! {
     async fn values_that_hold_a_delimiter_never_overwrite_each_other(backend) {

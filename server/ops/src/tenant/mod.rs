@@ -30,6 +30,7 @@ pub struct Tenant<'a> {
     segments: NonZeroU32,
 }
 
+#[expect(clippy::large_enum_variant, reason = "one is made for each item, and none is kept")]
 enum Ownership<'a> {
     /// With its entity, where it has one.
     Theirs(Option<Stored<'a, 'a>>),

@@ -38,7 +38,7 @@ impl MethodCompiler<'_> {
             let message = format!("the request's `{name}` has the wrong type for a mask");
             return Err(Issue::new(message, "make it a google.protobuf.FieldMask"));
         }
-        Ok(Mask::Given(given))
+        Ok(Mask::Given(Box::new(given)))
     }
 
     /// A mask names the fields of one entity, so an `update_mask` that several updates could take must be placed.
@@ -46,14 +46,14 @@ impl MethodCompiler<'_> {
         let takes = |step: &Step, mask: &Expr| {
             let is_hoisted =
                 step.hoisted.iter().any(|it| matches!(mask, Expr::Request(place) if it.in_request == *place));
-            is_hoisted || matches!(&step.mask, Mask::Given(own) if own == mask)
+            is_hoisted || matches!(&step.mask, Mask::Given(own) if **own == *mask)
         };
         for (at, step) in steps.iter().enumerate().filter(|(at, _)| subjects[*at].declared.mask.is_empty()) {
             let Mask::Given(own) = &step.mask else { continue };
             let hoisted = step.hoisted.iter().map(|it| Expr::Request(it.in_request.clone()));
             let rival =
                 |mask: Expr| Some(((0..steps.len()).find(|other| *other != at && takes(&steps[*other], &mask))?, mask));
-            if let Some((other, mask)) = hoisted.chain([own.clone()]).find_map(rival) {
+            if let Some((other, mask)) = hoisted.chain([(**own).clone()]).find_map(rival) {
                 let message =
                     format!("`{}` could be the mask of this update or of {}", mask.as_path(), describe(other, steps));
                 let hint = format!(

@@ -1,17 +1,17 @@
 //! For commands that work on stored items: whose an item is, and which index keys and unique markers a write would
 //! give it. The code that evaluates a write decides all of it.
 
+mod rebuild;
+
 use leadkey_error::{Error, Reason, Result};
-use leadkey_schema::expr::{Bindings, Expr, NO_ITEM};
-use leadkey_schema::types::{Role, ScopeSet};
-use leadkey_schema::{Binding, Entity, Fault, Fit, Recognized, Schema, Spelling};
+use leadkey_schema::expr::{Bindings, NO_ITEM};
+use leadkey_schema::{Entity, Fault, Fit, Recognized, Schema};
 use leadkey_store::{Change, Condition, Item, ItemKey, Number, Path, Text, Value, Write, validate_key};
 
+use crate::Tables;
 use crate::draft::{Base, Draft, Halt};
 use crate::guard::{housekeeping_key, is_owned_by};
-use crate::overlay::Overlay;
 use crate::unique::{OWNER, as_read, held, marker_id, marker_item};
-use crate::{Tables, bind};
 
 /// An item of one of the schema's entities.
 pub struct Stored<'s, 'i> {
@@ -62,60 +62,6 @@ impl<'s, 'i> Stored<'s, 'i> {
     /// Whether its fields make another key than the one that it has.
     pub fn is_misfiled(&self) -> bool {
         self.entity.hydrate(self.schema, &mut self.item.clone(), &self.recognized) == Ok(Fit::Misfiled)
-    }
-
-    /// Whether a get by the fields of its `record` looks at its key.
-    pub fn is_reachable(&self, record: &Item) -> bool {
-        let (schema, entity, key) = (self.schema, self.entity, &self.entity.key);
-        let given = |field: &usize| {
-            let value = entity.fields[*field].ty.load(record.get(&entity.fields[*field].attribute)?).ok()?;
-            Some(Binding { field: *field, value: Expr::Constant(entity.fields[*field].ty.as_read(value).into_owned()) })
-        };
-        let (bound, bindings) =
-            (Vec::from_iter(key.fields.iter().chain(&entity.shard).filter_map(given)), self.bindings(Number::ZERO));
-        let Ok(asked) = bind::record(entity, &bound, &bindings) else { return false };
-        let released = key.released_spelling(asked.iter().map(|(_, value)| value));
-        let own = [key].into_iter().chain(released).map(|key| Spelling { key, record: asked.clone() });
-        let others = key.finer_spellings(entity, &asked, &bound, &bindings);
-        let stored = schema.table_of(entity).key.of(self.item);
-        own.chain(others).chain(key.fraction_spellings(entity, &asked)).any(|Spelling { key: spelling, record }| {
-            let shard = spelling.shard(entity, &record).or(key.stored_shard(self.item));
-            schema.address(entity, spelling, &record, shard).is_ok_and(|(made, _)| made == stored)
-        })
-    }
-
-    /// The item that a `create` would store, given what a read shows of its `record`. It has the stored etag, version
-    /// and times, or none, and stays on its random shards.
-    pub fn rebuilt(&self, record: &Item, now: Number) -> Result<Item> {
-        let (schema, entity, messages) = (self.schema, self.entity, &self.schema.messages);
-        let is_packed = |at: usize| entity.fields[at].large.is_some();
-        let mut shown = Vec::new();
-        messages.encode_some(entity.message, record, ScopeSet::ALL, |at| !is_packed(at), &mut shown)?;
-        let given = messages.decode(entity.message, &shown)?;
-
-        let mut draft = Draft::new(entity, schema.table_of(entity), Base::Vacant(None), Item::new());
-        for (at, field) in entity.fields.iter().enumerate() {
-            let held = record.get(&field.attribute).filter(|held| **held != Value::Null);
-            let value = match (field.role, field.scalar()) {
-                (Role::Etag | Role::Version | Role::Tenant, _) => held.cloned(),
-                _ if is_packed(at) => held.filter(|held| !field.is_unset(held)).cloned().or_else(|| field.when_new()),
-                // A request may hold a key's time more finely than it is stored.
-                (_, Some(scalar)) if let Some(value) = given.get(&field.attribute) => Some(scalar.rewritten(value)?),
-                _ => Overlay::new(schema, ScopeSet::ALL).fresh(field, given.get(&field.attribute))?,
-            };
-            draft.assign(at, value);
-        }
-        let table_shard = entity.key.stored_shard(self.item);
-        for key in &entity.indexes {
-            let first = key.shards.as_ref().map_or(0, |shards| shards.first);
-            let random = key.stored_shard(self.item).unwrap_or(0).saturating_sub(first);
-            draft.place(key, &self.bindings(now), table_shard, random).map_err(refusal)?;
-        }
-        let key = entity.key.render(entity, &draft.after, entity.key.shard(entity, &draft.after).or(table_shard))?;
-        for (attribute, value) in draft.spell(messages).map_err(refusal)? {
-            draft.put(attribute, value);
-        }
-        Ok(draft.into_item(&key))
     }
 
     fn bindings(&self, now: Number) -> Bindings<'_> {
