@@ -7,7 +7,7 @@ use leadkey_schema::expr::{Clause, Edit, Expr, NO_ITEM};
 use leadkey_schema::types::ScopeSet;
 use leadkey_store::{Segment, Value};
 
-use crate::draft::Planning;
+use crate::draft::{Base, Planning};
 use crate::overlay::Unpopulated;
 use crate::values::Editor;
 
@@ -65,9 +65,17 @@ impl Editor<'_, '_> {
         if clause.keeps_target(before) {
             return Ok(target.get(before).cloned());
         }
-        if self.draft.entity.expire_time == Some(target.field) && self.never_expires(clause) {
-            let is_stand_in = clause.reads().contains(&target.field) && before.at(&target.path) == Some(&Value::Null);
-            return Ok(is_stand_in.then_some(Value::Null));
+        if self.draft.entity.expire_time == Some(target.field) {
+            if clause.reads().contains(&target.field) && self.has_ignored_ttl() {
+                return Ok(before.at(&target.path).cloned());
+            }
+            // An unset expiry means never. Adding to it as if it were 1970 would expire the item.
+            if clause.counts_from_no_time(bindings, before) {
+                return Ok(before
+                    .at(&target.path)
+                    .filter(|it| clause.reads().contains(&target.field) && **it == Value::Null)
+                    .cloned());
+            }
         }
         let Some(mut value) = clause.outcome(bindings, before)? else { return Ok(None) };
         if clause.overlays() {
@@ -78,14 +86,11 @@ impl Editor<'_, '_> {
         Ok(if target.ty.is_unspecified(&value, target.presence) { None } else { Some(value) })
     }
 
-    /// An unset expiry means never, and adding to it as if it were 1970 would expire the item. A stored 0 or -1 says
-    /// never on purpose, so not even `if_not_exists` replaces it.
-    fn never_expires(&self, clause: &Clause) -> bool {
-        let (field, before) = (&self.draft.entity.fields[clause.target.field], &self.draft.before);
-        let says_never =
-            self.draft.stored(field).is_some_and(|it| it.as_number().is_some()) && clause.target.get(before).is_none();
-        (says_never && clause.reads().contains(&clause.target.field))
-            || clause.counts_from_no_time(&self.input.bindings, before)
+    /// A number that DynamoDB ignores, such as -1, says never on purpose. Not even `if_not_exists` replaces it.
+    fn has_ignored_ttl(&self) -> bool {
+        let (entity, Base::Stored(item)) = (self.draft.entity, self.draft.base) else { return false };
+        let ttl = entity.expire_time.and_then(|field| item.get(&entity.fields[field].attribute));
+        ttl.and_then(Value::as_number).is_some() && entity.expiry(item, self.input.call.now).is_none()
     }
 
     /// A packed value that is copied is not opened here: the packer is told where it is.

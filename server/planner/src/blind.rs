@@ -88,7 +88,8 @@ fn is_live_and_ours(input: &Input<'_>, key_record: &Item) -> Vec<Condition> {
     let markers = entity.marker.iter().map(|(name, value)| Condition::equals(Path::new(name.clone()), value.clone()));
     let mut conditions = Vec::from_iter(markers);
     for (at, field) in entity.fields.iter().enumerate().filter(|(_, field)| !field.key_only) {
-        let (is_in_key, is_tenant) = (entity.key.fields.contains(&at), entity.tenancy == Tenancy::Owned(at));
+        let (is_in_key, is_tenant) =
+            (entity.key.fields.contains(&at) || entity.shard == Some(at), entity.tenancy == Tenancy::Owned(at));
         if !(is_in_key || is_tenant) || table.key.has(&field.attribute) {
             continue;
         }

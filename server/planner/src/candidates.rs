@@ -43,22 +43,22 @@ impl Candidates {
         } else {
             key.finer_spellings(entity, record, &step.key, bindings)
         };
-        // Other code often keeps several items in one second. Once one of them is gone, its time must not name another.
+        // Other code may keep several items in one tick. Once one of them is gone, its time must not name another.
         if step.verb.writes()
             && !step.verb.may_create()
-            && key.is_in_whole_seconds()
+            && key.has_epoch_attribute()
             && let Some(exact) = finer.pop()
         {
             return address(exact).map(Self::only);
         }
-        let released = key.released_spelling(record.iter().map(|(_, value)| value));
-        let released = released.map(|key| Spelling { key, record: record.clone() });
-        for address in released.into_iter().chain(finer).flat_map(address) {
+        let sigmas = key.sigma_spellings(record.iter().map(|(_, value)| value));
+        let mut sigmas = sigmas.iter().map(|key| Spelling { key, record: record.clone() });
+        for address in sigmas.next().into_iter().chain(finer).flat_map(address) {
             if !candidates.has(&address) {
                 candidates.before.push(address);
             }
         }
-        for address in key.fraction_spellings(entity, record).flat_map(address) {
+        for address in sigmas.chain(key.fraction_spellings(entity, record)).flat_map(address) {
             if !candidates.has(&address) {
                 candidates.after.push(address);
             }

@@ -120,7 +120,13 @@ impl<'a> Draft<'a> {
         let entity = self.entity;
         let rivals = if entity.yields_to_a_marker { &entity.rivals[..] } else { &[] };
         self.use_standing(rivals.iter().map(|rival| &schema[*rival]));
-        let fields = entity.key.fields.iter().map(|field| &entity.fields[*field]).filter(|field| !field.key_only);
+        let fields = entity
+            .key
+            .fields
+            .iter()
+            .chain(&entity.shard)
+            .map(|field| &entity.fields[*field])
+            .filter(|field| !field.key_only);
         self.used.extend(fields.map(|field| field.attribute.as_str()));
     }
 

@@ -154,6 +154,7 @@ impl<'a> Input<'a> {
             Verb::Get => call.filter(&step.condition, &bindings)?,
             _ => step.condition.bind(&bindings, Unset::Refuses)?,
         };
+        let condition = condition.with_no_version_as_zero(entity);
         Ok((
             Self { call, instance, bindings, address, unread, apply, selection, expected, omitted, condition },
             key_record,

@@ -38,7 +38,7 @@ impl<'a> Draft<'a> {
         (matches!(field.ty, Type::Set(_)) && self.stored(field).is_some_and(can_stay)).then_some(Value::Null)
     }
 
-    pub fn stored(&self, field: &Field) -> Option<&'a Value> {
+    fn stored(&self, field: &Field) -> Option<&'a Value> {
         if let Base::Stored(item) = self.base { item.get(&field.attribute) } else { None }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leadkey_store::{Item, Value};
 
 use crate::expr::{Bindings, NO_ITEM};
-use crate::template::Slot;
+use crate::template::{Sigma, Slot};
 use crate::types::{Digits, Scalar, Storage};
 use crate::{Binding, Entity, Key};
 
@@ -21,8 +21,8 @@ const FRACTIONS: [Digits; 6] = [
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Spellings {
-    /// Lower-cased as Leadkey 0.1.0 did, which differs only for a capital sigma.
-    by_character: Option<Box<Key>>,
+    /// With each other choice of sigma. That of Leadkey 0.1.0 comes first.
+    sigmas: Vec<Key>,
     /// With each length of fraction, for the times whose form leaves that open.
     fractions: Vec<Key>,
     /// The same, for the times that are finer than their form.
@@ -52,9 +52,11 @@ impl Key {
             let fractions = FRACTIONS.into_iter().filter(|_| self.slots().any(varies));
             Vec::from_iter(fractions.map(|digits| self.with_slots(|slot| respell(slot, digits))))
         };
-        let lowers = self.slots().any(|slot| slot.lower);
+        let sigmas = [Sigma::Released, Sigma::AlwaysMedial, Sigma::AlwaysFinal]
+            .into_iter()
+            .filter(|_| self.slots().any(|slot| slot.lower));
         self.spellings = Spellings {
-            by_character: lowers.then(|| Box::new(self.with_slots(|slot| slot.by_character = true))),
+            sigmas: sigmas.map(|sigma| self.with_slots(|slot| slot.sigma = sigma)).collect(),
             fractions: with_fractions(|slot| slot.width().is_none() && !slot.can_be_finer()),
             finer: with_fractions(Slot::can_be_finer),
             finer_fields: self.slots().filter(|slot| slot.can_be_finer()).filter_map(|slot| slot.field).collect(),
@@ -69,13 +71,13 @@ impl Key {
 
     /// Whether any item can have another key than the one that Leadkey would give it.
     pub fn has_spellings(&self) -> bool {
-        let Spellings { by_character, fractions, finer_fields, .. } = &self.spellings;
-        by_character.is_some() || !fractions.is_empty() || !finer_fields.is_empty()
+        let Spellings { sigmas, fractions, finer_fields, .. } = &self.spellings;
+        !sigmas.is_empty() || !fractions.is_empty() || !finer_fields.is_empty()
     }
 
-    /// Whether one of its attributes is a time in epoch seconds.
-    pub fn is_in_whole_seconds(&self) -> bool {
-        self.slots().any(|slot| slot.can_be_finer() && slot.scalar.storage == Storage::Epoch { places: 0 })
+    /// Whether one of its attributes is a time in epoch seconds or milliseconds.
+    pub fn has_epoch_attribute(&self) -> bool {
+        self.slots().any(|slot| slot.can_be_finer() && matches!(slot.scalar.storage, Storage::Epoch { .. }))
     }
 
     /// The key with each length of fraction in the default format. A get does not try these, but one range spans them.
@@ -83,10 +85,10 @@ impl Key {
         &self.spellings.finer
     }
 
-    /// The key as Leadkey 0.1.0 made it, if that can differ for any of these values.
-    pub fn released_spelling<'v>(&self, mut values: impl Iterator<Item = &'v Value>) -> Option<&Self> {
-        let has_sigma = |value: &Value| value.as_text().is_some_and(|text| text.contains('Σ'));
-        self.spellings.by_character.as_deref().filter(|_| values.any(has_sigma))
+    /// The key with each other choice of sigma, if any of these values has one. That of Leadkey 0.1.0 comes first.
+    pub fn sigma_spellings<'v>(&self, mut values: impl Iterator<Item = &'v Value>) -> &[Self] {
+        let has_sigma = |value: &Value| value.as_text().is_some_and(|text| text.contains(['Σ', 'σ', 'ς']));
+        if !self.spellings.sigmas.is_empty() && values.any(has_sigma) { &self.spellings.sigmas } else { &[] }
     }
 
     /// The key with each length of fraction that can hold the record's times.
@@ -108,7 +110,11 @@ impl Key {
     ) -> Vec<Spelling<'_>> {
         let finer_value = |binding: &Binding| {
             let field = &entity.fields[binding.field];
-            let (scalar, given) = (field.scalar()?, binding.value.evaluate(bindings, NO_ITEM).ok()?);
+            let (scalar, source) = (field.scalar()?, &binding.value);
+            let given = match source.place().zip(source.stored(bindings, NO_ITEM)) {
+                Some((place, stored)) => place.ty.load(stored).ok()?,
+                None => source.evaluate(bindings, NO_ITEM).ok()?,
+            };
             let is_finer = scalar.load(record.get(&field.attribute)?).ok()? != given;
             let exact = is_finer.then(|| Scalar { is_exact: true, ..scalar.clone() }.store(given.into_owned()))?;
             Some((&field.attribute, exact.ok()?))

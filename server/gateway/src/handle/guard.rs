@@ -1,7 +1,7 @@
 //! The tenant guard for requests that name no item: queries, scans and searches.
 
 use leadkey_error::Result;
-use leadkey_planner::guard::check_owner;
+use leadkey_planner::guard::{check_owner, listed_owner};
 use leadkey_schema::Entity;
 use leadkey_store::{Item, Query, Scan, Search, Text};
 
@@ -27,6 +27,9 @@ impl Range {
             context.schema().table_of(entity).indexes.iter().any(|index| index.name == name && index.local)
         });
         let owner = named.as_deref().or(call.tenant.filter(|_| is_of_the_table));
+        if let (None, Some(field), Some(tenant)) = (&named, entity.tenant(), listed_owner(&call, entity)) {
+            field.stored_tenant(tenant)?;
+        }
         check_owner(&call, entity, owner).map(|()| Self(RangeRequest::Query(query)))
     }
 

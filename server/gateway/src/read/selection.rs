@@ -53,7 +53,7 @@ impl<'a> Selected<'a> {
     fn spellings(&self) -> Vec<Spelling<'_>> {
         let mut given = Vec::from_iter(self.partition.iter().map(|(_, value)| value));
         self.sort.leaves(&mut |leaf| given.extend(if let Expr::Constant(value) = leaf { Some(value) } else { None }));
-        let keys = [self.key].into_iter().chain(self.key.released_spelling(given.into_iter()));
+        let keys = [self.key].into_iter().chain(self.key.sigma_spellings(given.into_iter()));
         let own = keys.map(|key| Spelling { key, record: self.partition.clone() });
         own.chain(self.key.fraction_spellings(self.entity, &self.partition)).collect()
     }

@@ -28,7 +28,7 @@ pub(super) async fn run(job: &Job<'_>, instances: &[Instance<'_>]) -> Result<Vec
         // A key that cannot be made is that write's own outcome.
         if instance
             .candidates(&context.invocation())
-            .is_ok_and(|it| it.iter().take(1).any(|first| !keys.insert(first.key().clone())))
+            .is_ok_and(|it| it.iter().any(|address| !keys.insert(address.key().clone())))
         {
             return Err(instance.written_twice());
         }

@@ -16,14 +16,14 @@ impl Stored<'_, '_> {
     pub fn is_reachable(&self, record: &Item) -> bool {
         let (schema, entity, key) = (self.schema, self.entity, &self.entity.key);
         let given = |field: &usize| {
-            let value = entity.fields[*field].ty.load(record.get(&entity.fields[*field].attribute)?).ok()?;
-            Some(Binding { field: *field, value: Expr::Constant(entity.fields[*field].ty.as_read(value).into_owned()) })
+            let value = entity.fields[*field].scalar()?.shown(record.get(&entity.fields[*field].attribute)?).ok()?;
+            Some(Binding { field: *field, value: Expr::Constant(value) })
         };
         let (bound, bindings) =
             (Vec::from_iter(key.fields.iter().chain(&entity.shard).filter_map(given)), self.bindings(Number::ZERO));
         let Ok(asked) = bind::record(entity, &bound, &bindings) else { return false };
-        let released = key.released_spelling(asked.iter().map(|(_, value)| value));
-        let own = [key].into_iter().chain(released).map(|key| Spelling { key, record: asked.clone() });
+        let sigmas = key.sigma_spellings(asked.iter().map(|(_, value)| value));
+        let own = [key].into_iter().chain(sigmas).map(|key| Spelling { key, record: asked.clone() });
         let others = key.finer_spellings(entity, &asked, &bound, &bindings);
         let stored = schema.table_of(entity).key.of(self.item);
         own.chain(others).chain(key.fraction_spellings(entity, &asked)).any(|Spelling { key: spelling, record }| {

@@ -4,7 +4,7 @@ use leadkey_store::{Kind, Text};
 
 use super::ensure;
 use crate::problem::{Checked, Issue, refuse};
-use crate::template::{Form, Slot, Template};
+use crate::template::{Form, Sigma, Slot, Template};
 use crate::types::{Field, Integer, Proto, Role, Scalar, Storage};
 
 const MODIFIERS: [&str; 6] = ["escaped", "lower", "desc", "pad", "plain", "or_empty"];
@@ -81,7 +81,7 @@ fn slot(part: &str, before: &str, suffix: Text, is_whole: bool, fields: &[Field]
         form: natural_form(&scalar),
         scalar,
         lower: false,
-        by_character: false,
+        sigma: Sigma::Standard,
         refuses_capitals: false,
         descending: false,
         or_empty: false,

@@ -4,7 +4,7 @@ use leadkey_store::Number;
 
 use super::{Compiler, site_of};
 use crate::problem::Issue;
-use crate::types::{Proto, Role};
+use crate::types::{Proto, Role, Type};
 use crate::{Entity, Schema, Step};
 
 impl Compiler {
@@ -36,12 +36,15 @@ impl Compiler {
             let steps = methods.iter().flat_map(|method| method.operation.steps()).filter(|it| it.entity == entity.id);
             let guards = steps.flat_map(|step| &step.expected).filter(|guard| guard.field == at);
             let sources = Vec::from_iter(guards.filter_map(|guard| guard.value.source()?.place()));
-            entity.no_version = match field.scalar().map(|scalar| &scalar.proto) {
+            let range = |ty: &Type| match ty.scalar()?.proto {
+                Proto::Integer(integer) => Some(integer.range()),
+                _ => None,
+            };
+            let ranges = Vec::from_iter(sources.iter().map(|source| &source.ty).chain([&field.ty]).filter_map(range));
+            entity.no_version = match ranges.iter().map(|range| *range.end()).min() {
                 _ if sources.is_empty() => None,
                 _ if field.presence && sources.iter().all(|source| source.presence) => Some(Number::ZERO),
-                Some(Proto::Integer(integer)) if *integer.range().start() == 0 => {
-                    Number::from_i128(*integer.range().end()).ok()
-                }
+                Some(largest) if ranges.iter().any(|range| *range.start() == 0) => Number::from_i128(largest).ok(),
                 _ => Some(Number::from(-1_i64)),
             };
         }

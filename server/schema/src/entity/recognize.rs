@@ -15,7 +15,7 @@ pub struct Recognized {
     /// `None` for a shared item, and for one whose tenant attribute is missing.
     pub owner: Option<Text>,
     /// Whether `owner` is lower-cased, so that an attribute may spell it otherwise.
-    pub(super) is_folded: bool,
+    is_folded: bool,
 }
 
 impl Recognized {
@@ -54,6 +54,8 @@ impl Schema {
                 return None;
             }
             (own.owner, own.is_folded) = (Some(in_attribute.into()), false);
+        } else if own.is_folded {
+            (own.owner, own.is_folded) = (None, false);
         }
         Some(own)
     }

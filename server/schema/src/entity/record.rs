@@ -26,9 +26,6 @@ impl Entity {
                 *stored = conformed;
             }
         }
-        if let Some((field, owner)) = self.tenant().zip(recognized.owner.as_ref()).filter(|_| recognized.is_folded) {
-            item.insert(field.attribute.clone(), Value::S(owner.clone()));
-        }
         let mut parts = Parts::default();
         for (at, (template, spans)) in self.key.templates().zip(&recognized.spans).enumerate() {
             let moved = self.resplit(template, spans, item);
@@ -63,7 +60,7 @@ impl Entity {
         let Some(shards) = &self.key.shards else { return true };
         // A time is hashed as it is spelt, and a field with no attribute may be unknown.
         let is_known = |by: usize| self.key_value(by, record).is_some() && self.fields[by].ty.has_one_spelling();
-        let released = self.key.released_spelling(record.iter().map(|(_, value)| value));
+        let released = self.key.sigma_spellings(record.iter().map(|(_, value)| value)).first();
         let is_here = |key: &Key| key.shard(self, record).is_none_or(|own| Some(own) == key.stored_shard(record));
         !shards.by.is_none_or(is_known) || is_here(&self.key) || released.is_some_and(is_here)
     }

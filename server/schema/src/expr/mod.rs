@@ -121,7 +121,14 @@ impl Place {
         if self.is_unset(item) || (is_decimal && self.get(item).is_none()) {
             return Err(Fault::request("is required").within(&self.name));
         }
-        self.load(item)
+        match (self.ty.scalar(), self.get(item)) {
+            // Only the search for a key takes the further digits.
+            (Some(exact @ Scalar { is_exact: true, .. }), Some(given)) => {
+                let rounded = Scalar { is_exact: false, ..exact.clone() }.rewritten(given)?;
+                Ok(Cow::Owned(exact.shown(&rounded)?))
+            }
+            _ => self.load(item),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use leadkey_store::{Comparison, Item, Value};
 
 use super::{Bindings, Expr, Function, NO_ITEM, Place};
+use crate::Entity;
 use crate::fault::{Fault, Result};
 use crate::template::Bounds;
 use crate::types::ScopeSet;
@@ -156,6 +157,23 @@ impl Predicate {
                 let scalar = place.ty.scalar().filter(|scalar| scalar.rounds());
                 let rounded = scalar.and_then(|it| Some(it.load(&it.store(value.clone()).ok()?).ok()?.into_owned()));
                 Self::Compare(Expr::Field(place), Comparison::Equal, Expr::Constant(rounded.unwrap_or(value)))
+            }
+            other => other,
+        }
+    }
+
+    /// For a bound condition. A version that a read showed for an item with none is compared as the 0 that it stands for.
+    pub fn with_no_version_as_zero(self, entity: &Entity) -> Self {
+        let Some((version, none)) = entity.version.zip(entity.no_version) else { return self };
+        let each = |parts: Vec<Self>| parts.into_iter().map(|part| part.with_no_version_as_zero(entity)).collect();
+        match self {
+            Self::And(parts) => Self::And(each(parts)),
+            Self::Or(parts) => Self::Or(each(parts)),
+            Self::Not(inner) => Self::Not(Box::new(inner.with_no_version_as_zero(entity))),
+            Self::Compare(Expr::Field(place), comparison, Expr::Constant(value))
+                if place.field == version && value == Value::N(none) =>
+            {
+                Self::Compare(Expr::Field(place), comparison, Expr::Constant(0.into()))
             }
             other => other,
         }

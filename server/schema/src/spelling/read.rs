@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use leadkey_store::{Item, Kind, Number, Value};
 
 use super::json;
-use crate::types::{Field, Json, Messages, Proto, Role, Scalar, Type, members, set_of};
+use crate::types::{Field, Json, LAST_SECOND, Messages, Proto, Role, Scalar, Type, members, set_of};
 
 impl Messages {
     /// For an attribute of an item.
@@ -15,7 +15,9 @@ impl Messages {
         match field.role {
             _ if field.is_verbatim => None,
             Role::ExpireTime | Role::DeleteTime if *stored != Value::Null && field.is_no_time(stored) => {
-                Some(Value::Null)
+                // A TTL in milliseconds is past the last time there is, and must compare as later than now.
+                let is_far_off = field.role == Role::ExpireTime && stored.as_number() > Some(Number::ZERO);
+                Some(if is_far_off { LAST_SECOND.into() } else { Value::Null })
             }
             _ => self.conform_field(field, stored, false),
         }
@@ -84,11 +86,11 @@ impl Scalar {
     #[inline]
     pub(crate) fn conformed(&self, stored: &Value, in_json: bool) -> Option<Value> {
         match stored {
-            Value::S(text) if text.is_empty() => self.load(stored).is_err().then_some(Value::Null),
-            _ if stored.kind() == self.kind() => None,
             Value::S(text) if in_json && self.proto == Proto::Bytes => {
                 BASE64_STANDARD.decode(text).ok().map(|bytes| Value::B(bytes.into()))
             }
+            Value::S(text) if text.is_empty() => self.load(stored).is_err().then_some(Value::Null),
+            _ if stored.kind() == self.kind() => None,
             _ => self.converted(stored, self.kind()).filter(|value| self.load(value).is_ok()),
         }
     }

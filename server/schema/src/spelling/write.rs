@@ -1,7 +1,7 @@
 //! From a record's value to what is stored for it. A value that reads the same keeps its spelling, and one that has
 //! changed keeps its stored type, since the code that wrote the item expects that type.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use leadkey_store::{Item, Kind, Value};
 
@@ -108,15 +108,23 @@ impl Speller<'_> {
             }
             _ => Vec::new(),
         };
-        let (by_reading, keeps_length) =
-            (HashMap::<_, _>::from_iter(old.iter().map(|old| (old.read, *old))), old.len() == list.len());
-        let spell = |(at, value): (usize, Value)| {
+        let is_in_place = Vec::from_iter(list.iter().zip(&old).map(|(value, old)| old.read == value));
+        let mut moved = HashMap::<Value, VecDeque<_>>::new();
+        for (_, old) in old.iter().enumerate().filter(|(at, _)| is_in_place.get(*at) != Some(&true)) {
+            moved.entry(old.read.clone()).or_default().push_back(*old);
+        }
+        let (mut spelt_list, keeps_length) = (Vec::with_capacity(list.len()), old.len() == list.len());
+        for (at, value) in list.into_iter().enumerate() {
             let in_place = old.get(at).copied();
-            let same = in_place.filter(|old| *old.read == value).or_else(|| by_reading.get(&value).copied());
+            let same = if is_in_place.get(at) == Some(&true) {
+                in_place
+            } else {
+                moved.get_mut(&value).and_then(VecDeque::pop_front)
+            };
             let spelt = self.spell(ty, false, value, same.or(in_place.filter(|_| keeps_length)))?;
-            Ok(spelt.unwrap_or(Value::Null))
-        };
-        list.into_iter().enumerate().map(spell).collect()
+            spelt_list.push(spelt.unwrap_or(Value::Null));
+        }
+        Ok(spelt_list)
     }
 
     /// A set that is stored as a list: the elements that stay keep their order, and new ones follow.

@@ -2,7 +2,7 @@
 
 use leadkey_store::Value;
 
-use super::{Form, Search, Slot, Spans, Template, fold};
+use super::{Form, Search, Sigma, Slot, Spans, Template, fold};
 use crate::fault::Blame;
 use crate::types::{Proto, Scalar, Storage};
 
@@ -33,7 +33,7 @@ impl Template {
             let Some(value) = value_of(slot) else { return true };
             let is_written = match key.as_text().filter(|_| slot.form != Form::Whole) {
                 Some(text) => slot.writes(value, &text[spans[at].clone()]),
-                None if slot.scalar.compares_as_stored() => value == key,
+                None if slot.scalar.compares_as_stored() && !slot.scalar.has_nanoseconds() => value == key,
                 None if value == key && slot.is_of_usual_width(key) => true,
                 None => slot.scalar.rewritten(value).map_or(value == key, |value| value == *key),
             };
@@ -59,7 +59,9 @@ impl Slot {
             Err(fault) => fault.blame() == Blame::StoredItem,
             Ok(()) if written == text => true,
             Ok(()) => {
-                self.lower && !self.by_character && Self { by_character: true, ..self.clone() }.writes(value, text)
+                self.lower
+                    && self.sigma == Sigma::Standard
+                    && Self { sigma: Sigma::Released, ..self.clone() }.writes(value, text)
             }
         }
     }
@@ -69,8 +71,8 @@ impl Slot {
     fn is_same_time(&self, in_key: &Value, value: &Value) -> bool {
         let time = |stored: &Value| self.scalar.load(stored).ok().filter(|_| self.scalar.rounds())?.as_number();
         let rounded = self.scalar.rewritten(value).ok().and_then(|rounded| time(&rounded));
-        time(in_key)
-            .is_some_and(|in_key| Some(in_key) == rounded || (self.can_be_finer() && Some(in_key) == time(value)))
+        let shown = || self.scalar.shown(value).ok()?.as_number().filter(|_| self.can_be_finer());
+        time(in_key).is_some_and(|in_key| Some(in_key) == rounded || Some(in_key) == shown())
     }
 
     /// Whether a request can name a stored key whose time has more digits than Leadkey writes.

@@ -11,7 +11,7 @@ use leadkey_store::{Kind, Text, Value};
 use smallvec::SmallVec;
 
 pub use self::range::{Bounds, Interval};
-pub use self::slot::{Form, Slot, fold};
+pub use self::slot::{Form, Sigma, Slot, fold};
 use crate::fault::{Fault, Result};
 
 /// The format of one key attribute.

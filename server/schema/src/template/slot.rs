@@ -25,8 +25,7 @@ pub struct Slot {
     pub scalar: Scalar,
     pub form: Form,
     pub lower: bool,
-    /// It is lower-cased a character at a time, as Leadkey 0.1.0 did, and so never has a final sigma for a capital.
-    pub by_character: bool,
+    pub sigma: Sigma,
     /// A tenant that only this lower-cased part tells from others, and so must be in lower case itself.
     pub refuses_capitals: bool,
     pub descending: bool,
@@ -35,6 +34,17 @@ pub struct Slot {
     pub may_hold_delimiter: bool,
     /// The literal text that follows.
     pub suffix: Text,
+}
+
+/// Which small sigma a lower-cased key has at the end of a word. No other letter has two.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Sigma {
+    /// `ς` for a capital, as Unicode says.
+    Standard,
+    /// `σ` for a capital, as Leadkey 0.1.0 wrote.
+    Released,
+    AlwaysMedial,
+    AlwaysFinal,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -171,10 +181,12 @@ impl Slot {
 
     /// The text in the case that the key has it.
     pub(crate) fn cased(&self, text: &str) -> Text {
-        match (self.lower, self.by_character) {
-            (false, _) => text.into(),
-            (true, false) => Text::from_str_to_lowercase(text),
-            (true, true) => text.chars().flat_map(char::to_lowercase).collect(),
+        match self.sigma {
+            _ if !self.lower => text.into(),
+            Sigma::Standard => Text::from_str_to_lowercase(text),
+            Sigma::Released => text.chars().flat_map(char::to_lowercase).collect(),
+            Sigma::AlwaysMedial => fold(text),
+            Sigma::AlwaysFinal => Text::from_str_to_lowercase(&text.replace('σ', "Σ")),
         }
     }
 

@@ -12,7 +12,7 @@ use std::ops::Index;
 use leadkey_store::{Item, Kind, Text, Value};
 
 pub use self::scalar::{EnumType, Integer, Proto, Scalar, Storage};
-pub use self::time::{DAY_SECONDS, Digits, TimeFormat, join_seconds, split_seconds};
+pub use self::time::{DAY_SECONDS, Digits, LAST_SECOND, TimeFormat, join_seconds, split_seconds};
 use crate::fault::{Fault, Result};
 pub use crate::options::{Empty, IdFormat, Role};
 

@@ -141,8 +141,19 @@ impl Scalar {
 
     /// A stored value as Leadkey would write what a read shows of it.
     pub fn rewritten(&self, stored: &Value) -> Result<Value> {
+        self.store(self.shown(stored)?)
+    }
+
+    /// The logical value that a read shows. A float has its nearest value, and a time its whole nanoseconds.
+    pub fn shown(&self, stored: &Value) -> Result<Value> {
         let logical = self.load(stored)?;
-        self.store(self.nearest_float(&logical).unwrap_or_else(|| logical.into_owned()))
+        let time = logical.as_number().filter(|_| self.has_nanoseconds()).and_then(time::split_seconds);
+        let time = time.map(|(seconds, nanos)| Value::N(time::join_seconds(seconds, nanos.into())));
+        Ok(time.or_else(|| self.nearest_float(&logical)).unwrap_or_else(|| logical.into_owned()))
+    }
+
+    pub(crate) fn has_nanoseconds(&self) -> bool {
+        matches!(self.proto, Proto::Timestamp | Proto::Duration)
     }
 
     /// Whether the proto default is a value in its own right, as zero and false are and the empty string is not.

@@ -9,7 +9,9 @@ use chrono::{DateTime, FixedOffset, Utc};
 use leadkey_store::{Number, Text};
 
 pub const DAY_SECONDS: i64 = 86_400;
-pub(super) const TIMES: RangeInclusive<i128> = -62_135_596_800..=253_402_300_799;
+/// Of the year 9999.
+pub const LAST_SECOND: i64 = 253_402_300_799;
+pub(super) const TIMES: RangeInclusive<i128> = -62_135_596_800..=LAST_SECOND as i128;
 pub(super) const DURATIONS: RangeInclusive<i128> = -315_576_000_000..=315_576_000_000;
 const NANOS: i128 = 1_000_000_000;
 const RFC_3339: &str = "%Y-%m-%dT%H:%M:%S%.6fZ";
@@ -203,7 +205,8 @@ pub(super) fn parse_iso(text: &str) -> Option<Number> {
         read(":%S%.f");
         read("%#z");
     }
-    if rest.is_empty() { complete(parsed) } else { None }
+    let lacks_offset = text.contains('[') && parsed.offset().is_none();
+    if rest.is_empty() && !lacks_offset { complete(parsed) } else { None }
 }
 
 /// What the text left out is the start of its period, in UTC.
