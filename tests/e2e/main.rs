@@ -18,6 +18,7 @@ mod layers;
 mod limits;
 mod operations;
 mod oracle;
+mod others;
 mod patterns;
 mod planner;
 mod shop;

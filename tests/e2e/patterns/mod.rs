@@ -28,7 +28,7 @@ mod retries;
 mod roles;
 mod routes;
 mod search;
-mod sketch;
+pub mod sketch;
 mod spellings;
 mod transactions;
 mod twice;

@@ -26,6 +26,10 @@ impl Sketch {
         Self(format!("{HEADER}{messages}\n"))
     }
 
+    pub fn with_ttl_attribute(self, name: &str) -> Self {
+        Self(self.0.replacen(r#"name: "app""#, &format!(r#"name: "app" ttl_attribute: "{name}""#), 1))
+    }
+
     /// Adds a method. A request or response that ends in `;` is the fields of a message of its own.
     pub fn rpc(mut self, name: &str, request: &str, response: &str, pattern: &str) -> Self {
         let [request, response] = [(request, "Request"), (response, "Response")].map(|(message, suffix)| {
