@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use crate::model::{ItemKey, key_of};
 use crate::schema::expression::Path;
 use crate::schema::message::{Field, Guard};
 use crate::schema::print::print;
 use crate::schema::{Entity, Schema};
-use crate::value::{Map, Value};
+use crate::site::Site;
+use crate::value::{Map, Name, Value};
 
 /// The id of a write's batched twin is its own plus this.
 pub const BATCHED: usize = 100;
@@ -45,8 +47,20 @@ pub enum Variant {
 pub struct Planted {
     pub entity: Entity,
     pub fields: Map,
+    /// What the sort key of a `Book` has after `BOOK#`. Its `id` need not make that.
+    pub id_in_key: Name,
     /// Picks among the ways to store each value.
     pub spelling: u64,
+}
+
+impl Planted {
+    pub fn key(&self) -> ItemKey {
+        let mut key = key_of(0, self.entity, &self.fields);
+        if self.entity == Entity::Book {
+            key.2[1] = Value::text(self.id_in_key);
+        }
+        key
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -91,7 +105,7 @@ impl fmt::Display for Case {
             writeln!(out, "{line}")?;
         }
         for item in &self.planted {
-            writeln!(out, "planted: {}", crate::planted::stored(&self.schema, 0, "tenant", item))?;
+            writeln!(out, "planted: {}", crate::planted::stored(&self.schema, Site { slot: 0, run: 0 }, item))?;
         }
         for call in &self.history {
             let overlap = if call.overlaps && self.variant == Variant::Concurrent { "  and at once " } else { "" };

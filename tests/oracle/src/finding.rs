@@ -18,6 +18,7 @@ pub enum Check {
     Model,
     Serial,
     Spelling,
+    Form,
 }
 
 impl Check {
@@ -31,7 +32,8 @@ impl Check {
             Self::Leaf => "a request field has no effect",
             Self::Model => "an answer differs from the model's",
             Self::Serial => "no order of concurrent calls explains their answers",
-            Self::Spelling => "a write changed an attribute that it did not name",
+            Self::Spelling => "a write changed an attribute that it was not asked to",
+            Self::Form => "an attribute is stored in another form than the model's",
         }
     }
 }

@@ -14,6 +14,7 @@ mod planted;
 mod run;
 mod schema;
 mod shrink;
+mod site;
 mod value;
 mod wire;
 

@@ -97,7 +97,7 @@ fn is_needed(case: &Case, name: Name) -> bool {
                         .is_some_and(|index| name == if index == Index::ByOwner { "owner" } else { "topic" })
             })
     };
-    matches!(name, "shelf_id" | "id" | "seq")
+    matches!(name, "shelf_id" | "id" | "seq" | "tenant")
         || (name == "admin" && case.schema.sparse && case.schema.entity(Entity::Book).has("owner"))
         || case.schema.methods.values().any(is_used)
 }

@@ -100,6 +100,11 @@ impl Value {
         }
     }
 
+    /// Whether a list would come back the same from a set, which the backends here give in the order of its text.
+    pub fn reads_back_from_a_set(&self) -> bool {
+        self.as_list().windows(2).all(|pair| matches!(pair, [Self::Text(first), Self::Text(second)] if first < second))
+    }
+
     /// What a read shows of a stored value: a double loses its further digits.
     pub fn as_read(&self) -> Self {
         let mut value = self.clone();

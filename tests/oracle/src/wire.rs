@@ -124,7 +124,7 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Sets are sorted, and a time near the present becomes [`NOW`].
+/// Sets are sorted, a time near the present becomes [`NOW`], and a generated id becomes the name of its format.
 pub fn decode(message: &Message, bytes: &[u8]) -> Map {
     let mut map = Map::new();
     for record in records(bytes) {
@@ -142,11 +142,32 @@ pub fn decode(message: &Message, bytes: &[u8]) -> Map {
         } else if field.label == Label::Map {
             let entries = crate::value::child(&mut map, field.name);
             entries.insert(intern(&record.member(1).text()), value(&field.kind, record.member(2)));
+        } else if field.name == "generated_id" {
+            field.set(&mut map, Value::text(id_format(&record.text())));
         } else {
             field.set(&mut map, value(&field.kind, record));
         }
     }
     map
+}
+
+/// An id of no known format is left as it is.
+fn id_format(id: &str) -> &str {
+    let fits = |layout: &str| {
+        id.len() == layout.len()
+            && id.chars().zip(layout.chars()).all(|(digit, wanted)| match wanted {
+                'x' => matches!(digit, '0'..='9' | 'a'..='f'),
+                'v' => "89ab".contains(digit),
+                'C' => "0123456789ABCDEFGHJKMNPQRSTVWXYZ".contains(digit),
+                literal => digit == literal,
+            })
+    };
+    let layouts = [
+        ("ULID", "CCCCCCCCCCCCCCCCCCCCCCCCCC"),
+        ("UUID_V4", "xxxxxxxx-xxxx-4xxx-vxxx-xxxxxxxxxxxx"),
+        ("UUID_V7", "xxxxxxxx-xxxx-7xxx-vxxx-xxxxxxxxxxxx"),
+    ];
+    layouts.into_iter().find(|(_, layout)| fits(layout)).map_or(id, |(name, _)| name)
 }
 
 fn elements(field: &Field, record: Record) -> Vec<Value> {

@@ -69,7 +69,7 @@ impl<'a> Draft<'a> {
         chance(self.rng, percent)
     }
 
-    /// Whether to use `from`, `mask`, `etag` or `ignore`.
+    /// Whether to use an option that release 0.1.0 lacks, such as `from`, `mask`, `etag` or `ignore`.
     pub fn spells(&mut self, percent: u8) -> bool {
         self.chance(percent) && !self.released
     }

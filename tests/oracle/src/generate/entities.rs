@@ -1,11 +1,12 @@
 //! The entities of a schema, each with some of the fields that it could have.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fastrand::Rng;
 
 use super::{chance, pick};
-use crate::schema::message::{Field, Guard, Label, Message, Storage, Type};
+use crate::schema::message::{Empty, FILLED, Field, Guard, Label, Message, Storage, Type};
 use crate::schema::{Load, Schema};
 use crate::value::intern;
 
@@ -13,7 +14,11 @@ use crate::value::intern;
 const WIDE: usize = 140;
 
 pub fn schema(rng: &mut Rng, released: bool, hides: bool) -> Schema {
-    let book = Message::new("Book", book(rng, released, hides));
+    let mut book = book(rng, released, hides);
+    let empty = if released { None } else { pick(rng, &[None, None, Some(Empty::Store), Some(Empty::Null)]) };
+    if !released {
+        book.iter_mut().for_each(|field| choose_storage(rng, field, empty));
+    }
     let mut shelf = vec![text("shelf_id"), text("name"), Field::plain("last", Type::Int64)];
     let mut log = vec![text("shelf_id"), Field::plain("number", Type::Int64), text("text"), text("new_title")];
     log.push(Field::plain("copy", Type::Int64));
@@ -23,15 +28,61 @@ pub fn schema(rng: &mut Rng, released: bool, hides: bool) -> Schema {
     if chance(rng, 20) {
         log.push(text("title"));
     }
+    if !released && rng.bool() {
+        log.push(text("generated_id"));
+    }
+    let lower_ids = !released && chance(rng, 20);
+    let tenant_in_field = !released && chance(rng, 15);
+    if tenant_in_field {
+        [&mut shelf, &mut book, &mut log].into_iter().for_each(|fields| fields.push(text("tenant")));
+    }
+    let book = Message::new("Book", book);
     Schema {
         sparse: book.has("admin") && rng.bool(),
         entities: [Message::new("Shelf", shelf), book, Message::new("Log", log)],
-        table_shards: pick(rng, &[1, 1, 1, 3]),
-        index_shards: pick(rng, &[1, 1, 2]),
+        // The manual does not say which spelling of a lower-cased id picks its shard.
+        table_shards: if lower_ids { 1 } else { pick(rng, &[1, 1, 1, 3]) },
+        index_shards: if lower_ids { 1 } else { pick(rng, &[1, 1, 2]) },
         may_repeat: false,
+        empty,
+        lower_ids,
+        tenant_in_field,
+        id_format: pick(rng, &["ULID", "UUID_V4", "UUID_V7"]),
+        released,
         load: Load::Must,
         capped_twins: false,
         methods: BTreeMap::new(),
+    }
+}
+
+/// Now and then gives a field an `encoding`, or an `empty` other than the one that it has from its entity.
+fn choose_storage(rng: &mut Rng, field: &mut Field, inherited: Option<Empty>) {
+    if field.name == "version" && chance(rng, 35) {
+        field.label = Label::Optional;
+    }
+    let is_key = matches!(field.name, "shelf_id" | "id") || field.storage == Storage::KeyOnly;
+    if is_key || FILLED.contains(&field.name) || matches!(field.label, Label::Set | Label::Oneof) {
+        return;
+    }
+    if let Type::Message(inner) = &mut field.kind {
+        Arc::make_mut(inner).fields.iter_mut().for_each(|member| choose_storage(rng, member, None));
+    }
+    let is_collection = matches!(field.label, Label::List | Label::Map);
+    if chance(rng, 25) {
+        field.storage = match field.kind {
+            _ if is_collection => Storage::AsJson,
+            Type::Message(_) | Type::Struct => Storage::AsJson,
+            Type::Bool | Type::Time => Storage::AsNumber,
+            _ => field.storage,
+        };
+    }
+    if field.name != "expire_time" && chance(rng, 25) {
+        let choices: &[Empty] = match field.default() {
+            None => &[Empty::Null],
+            Some(_) if is_collection || field.kind == Type::Text => &[Empty::Store, Empty::Omit, Empty::Null],
+            Some(_) => &[],
+        };
+        field.empty = rng.choice(choices).copied().filter(|empty| *empty != inherited.unwrap_or(Empty::Omit));
     }
 }
 

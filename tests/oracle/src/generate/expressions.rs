@@ -71,18 +71,25 @@ impl<'a> Draft<'a> {
         let written = Vec::from_iter(written);
         let field =
             if !written.is_empty() && self.chance(60) { pick(self.rng, &written) } else { pick(self.rng, &fields) };
-        let (field, place) = self.place(field);
+        let (field, mut place) = self.place(step, field);
+        if field.label == Label::List && self.chance_of_subscript(30) {
+            place = self.subscript(step, field);
+        }
+        let is_list = field.is_repeated() && place == Place::Field(field.name);
         let (stored, presence) = (Operand::Stored(place), pick(self.rng, &[Test::Exists, Test::NotExists]));
         let own = Self::stored_input(step, field).filter(|_| place == Place::Field(field.name));
+        let can_be_unset = field.default().is_none() || field.label == Label::Map || place.subscript().is_some();
         let (test, mut operands) = match &field.kind {
-            _ if field.is_repeated() && self.chance(30) => {
+            // An empty text or list does not exist, whether or not it is stored.
+            _ if (is_list || field.kind == Type::Text) && !self.released && self.chance(12) => (presence, vec![]),
+            _ if is_list && self.chance(30) => {
                 return Condition::Test(
                     Test::Less,
                     vec![Operand::Size(Box::new(stored)), Operand::Literal(Value::Int(3))],
                 );
             }
-            _ if field.is_repeated() => (Test::Contains, vec![self.input(step, field, Label::Plain)]),
-            _ if (field.default().is_none() || field.label == Label::Map) && self.chance(50) => (presence, vec![]),
+            _ if is_list => (Test::Contains, vec![self.input(step, field, Label::Plain)]),
+            _ if can_be_unset && self.chance(50) => (presence, vec![]),
             Type::Text if own.is_some() && self.chance(30) => {
                 let size = Operand::Size(Box::new(own.unwrap_or(stored)));
                 return Condition::Test(
@@ -108,7 +115,7 @@ impl<'a> Draft<'a> {
             }
         };
         operands.insert(0, stored);
-        let compares_unset = !operands[1..].is_empty() && (field.default().is_none() || field.label == Label::Map);
+        let compares_unset = !operands[1..].is_empty() && can_be_unset;
         let test = Condition::Test(test, operands);
         if compares_unset && self.chance(30) {
             let absent = Condition::Test(Test::NotExists, vec![Operand::Stored(place)]);
@@ -118,15 +125,30 @@ impl<'a> Draft<'a> {
     }
 
     /// The field itself, or a value inside it if it is a message or a map, with the field that gives its type.
-    fn place(&mut self, field: &'a Field) -> (&'a Field, Place) {
+    fn place(&mut self, step: &Step, field: &'a Field) -> (&'a Field, Place) {
         match field.message() {
             Some(inner) => {
                 let member = &inner.fields[self.rng.usize(..2)];
                 (member, Place::Member(field.name, member.name))
             }
+            None if field.label == Label::Map && self.chance_of_subscript(50) => (field, self.subscript(step, field)),
             None if field.label == Label::Map => (field, Place::Entry(field.name, pick(self.rng, &["k", "a.b"]))),
             None => (field, Place::Field(field.name)),
         }
+    }
+
+    /// A request that is an entity has no room for a subscript.
+    fn chance_of_subscript(&mut self, percent: u8) -> bool {
+        !self.released && self.whole.is_none() && self.chance(percent)
+    }
+
+    /// The entry of a map, or the element of a list, that a new request field picks.
+    fn subscript(&mut self, step: &Step, field: &Field) -> Place {
+        let by = intern(&format!("at{}", self.request.len() + self.element.len()));
+        let in_element = step.for_each.is_some() && self.element_is_open() && self.chance(70);
+        self.add(in_element, Field::plain(by, if field.label == Label::Map { Type::Text } else { Type::Int32 }));
+        self.note("subscript");
+        Place::Picked { field: field.name, by, in_element }
     }
 
     /// Adds a clause on a field that the step's request does not name, if there is one.
@@ -149,12 +171,24 @@ impl<'a> Draft<'a> {
                 .filter(|field| matches!(field.kind, Type::Double | Type::Int32) || field.is_repeated()),
         );
         let Some(field) = self.rng.choice(fields) else { return };
-        let (field, target) = self.place(field);
-        let (stored, is_update) = (Operand::Stored(target), step.operation.updates());
+        let is_update = step.operation.updates();
+        if field.label == Label::List && is_update && !is_whole && self.chance_of_subscript(30) {
+            let target = self.subscript(step, field);
+            // Elements are never empty, so the value is a literal.
+            let value = self.chance(50).then(|| self.literal(field, Label::Plain));
+            return step.apply.push(Action {
+                verb: if value.is_some() { Verb::Set } else { Verb::Remove },
+                target,
+                value,
+            });
+        }
+        let (field, target) = self.place(step, field);
+        let stored = Operand::Stored(target);
         let is_number = matches!(field.kind, Type::Int32 | Type::Int64 | Type::Double);
         let is_counter = is_update && is_number && target == Place::Field(field.name);
         let (verb, value) = match (field.label, self.rng.u8(..10)) {
             (_, 0) if is_update => (Verb::Remove, None),
+            (Label::Map, 1..4) if is_update && target.subscript().is_some() => (Verb::Remove, None),
             (Label::List, 1) if is_update && !is_whole => {
                 return step.apply.push(Action {
                     verb: Verb::Remove,

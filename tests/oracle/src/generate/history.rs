@@ -20,13 +20,14 @@ pub fn history(rng: &mut Rng, case: &Case, length: usize) -> Vec<Call> {
         methods.extend(std::iter::repeat_n(*id, weight));
     }
     let unscoped = if case.variant == Variant::Hidden { 60 } else { 25 };
+    let other_tenant = if schema.tenant_in_field { 20 } else { 4 };
     history.read_back(LIST_BOOKS, 0, SHELVES[0]);
     // Some calls are unspecified and dropped, so the bound is on the attempts.
     for _ in 0..length * 4 {
         if history.calls.len() >= length || methods.is_empty() {
             break;
         }
-        let (tenant, shelf) = (usize::from(chance(rng, 4)), SHELVES[usize::from(chance(rng, 6))]);
+        let (tenant, shelf) = (usize::from(chance(rng, other_tenant)), SHELVES[usize::from(chance(rng, 6))]);
         let (mut method, mut written) = (pick(rng, &methods), Vec::new());
         let burst = if case.variant == Variant::Concurrent { rng.usize(2..5) } else { rng.usize(1..4) };
         let start = history.calls.len();
@@ -66,7 +67,7 @@ impl History<'_> {
         let call = Call { id: self.calls.len(), method, caller, request: Value::Map(request), overlaps };
         let Ok(expected) = self.model.evaluate(self.schema, &call) else { return };
         if let Some(response) = &expected.response {
-            self.client.remember(&self.schema.methods[&method], caller, response);
+            self.client.remember(self.schema, &self.schema.methods[&method], caller, response);
         }
         self.model.commit(expected.changes);
         self.calls.push(call);

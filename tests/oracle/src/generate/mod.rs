@@ -4,6 +4,7 @@ mod draft;
 mod entities;
 mod expressions;
 mod history;
+mod planted;
 mod reads;
 mod requests;
 mod steps;
@@ -77,7 +78,7 @@ pub fn case(seed: u64, settings: Settings) -> Case {
     if variant == Variant::Plain {
         variant = leaf(rng, &schema).unwrap_or(variant);
     }
-    Case { seed, planted: values::planted(rng, &schema), schema, history: Vec::new(), variant }
+    Case { seed, planted: planted::planted(rng, &schema), schema, history: Vec::new(), variant }
 }
 
 pub fn add_history(case: &mut Case, settings: Settings) {

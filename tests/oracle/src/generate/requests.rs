@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::values::{self, IDS};
+use super::values::{self, IDS, KEYS};
 use super::{chance, pick};
 use crate::case::Caller;
+use crate::model::identity::standard;
 use crate::model::{ItemKey, Model, key_of};
 use crate::schema::expression::{Operand, Path};
-use crate::schema::message::{FILLED, Field, Guard, Label};
-use crate::schema::{Entity, Form, Mask, Method, Operation, Schema, Step, Values};
+use crate::schema::message::{FILLED, Field, Guard, Label, Type};
+use crate::schema::{AllowMissing, Entity, Form, Mask, Method, Operation, Schema, Step, Values};
 use crate::value::{DAY, Map, NOW, Value, child};
 
 /// The last few states of each item that responses have shown, oldest first.
@@ -18,7 +19,7 @@ use crate::value::{DAY, Map, NOW, Value, child};
 pub struct Client(BTreeMap<ItemKey, Vec<Map>>);
 
 impl Client {
-    pub fn remember(&mut self, method: &Method, caller: Caller, response: &Value) {
+    pub fn remember(&mut self, schema: &Schema, method: &Method, caller: Caller, response: &Value) {
         for output in &method.outputs {
             let items = match output.field.map(|name| response.as_map().get(name)) {
                 None => std::slice::from_ref(response),
@@ -26,8 +27,8 @@ impl Client {
                 Some(item) => item.map_or(&[][..], std::slice::from_ref),
             };
             for item in items.iter().map(Value::as_map) {
-                let states =
-                    self.0.entry(key_of(caller.tenant, method.steps[output.steps[0]].entity, item)).or_default();
+                let key = key_of(caller.tenant, method.steps[output.steps[0]].entity, item);
+                let states = self.0.entry(standard(schema, key)).or_default();
                 // A partial item stays the latest until the item changes, so that it is often written back.
                 let is_known = states.last().is_some_and(|last| !method.omits && is_same_etag(last, item));
                 if !is_known && states.last() != Some(item) {
@@ -122,7 +123,7 @@ impl<'a> Filler<'a> {
 
     fn step(&mut self, step: &'a Step) {
         let key = self.keys(step);
-        let states = self.client.0.get(&key).map_or(&[][..], Vec::as_slice);
+        let states = self.client.0.get(&standard(self.schema, key.clone())).map_or(&[][..], Vec::as_slice);
         let seen = if chance(self.rng, 85) { states.last() } else { self.rng.choice(states) };
         let mut seen = Value::Map(seen.cloned().unwrap_or_default());
         // The real time behind `NOW` is not known, so it cannot be sent back.
@@ -135,7 +136,7 @@ impl<'a> Filler<'a> {
         if let Some(values) = &step.values {
             self.values(step, values, seen);
         }
-        let is_live = self.model.live(&key).is_some();
+        let is_live = self.is_live(key);
         for path in &step.etags {
             let role = self.method.field_at(path).map_or("etag", |field| field.like);
             let role = if role == "version" { role } else { "etag" };
@@ -154,10 +155,23 @@ impl<'a> Filler<'a> {
                 self.argument(step, path, seen);
             }
         }
+        for path in step.subscripts() {
+            let is_key = self.method.field_at(&path).is_some_and(|field| field.kind == Type::Text);
+            let value = if is_key { Value::text(pick(self.rng, &KEYS)) } else { Value::Int(self.rng.i64(0..4)) };
+            self.set(&path, value);
+        }
+        if let AllowMissing::Given(path) = &step.allow_missing {
+            let value = Value::Bool(chance(self.rng, 70));
+            self.set(path, value);
+        }
         if let Some((path, _)) = self.method.unused.as_ref().filter(|it| it.0.in_element == step.for_each.is_some()) {
             let is_entity = self.method.field_at(path).is_some_and(|field| field.message().is_some());
             self.set(&if is_entity { path.join("title") } else { path.clone() }, Value::text("unused"));
         }
+    }
+
+    fn is_live(&self, key: ItemKey) -> bool {
+        self.model.live(&self.model.locate(self.schema, key)).is_some()
     }
 
     fn keys(&mut self, step: &Step) -> ItemKey {
@@ -191,16 +205,17 @@ impl<'a> Filler<'a> {
         let wants_live = match step.operation {
             Operation::Create => chance(self.rng, 15),
             Operation::Put | Operation::Upsert | Operation::Check => chance(self.rng, 65),
+            _ if step.allow_missing != AllowMissing::Never => chance(self.rng, 55),
             _ => chance(self.rng, 92),
         };
         let may_repeat = self.method.form == Form::Transact && chance(self.rng, 8);
-        let free = Vec::from_iter(IDS.into_iter().filter(|id| may_repeat || !self.ids.contains(id)));
+        let free =
+            Vec::from_iter(values::ids(self.schema).into_iter().filter(|id| may_repeat || !self.ids.contains(id)));
         let key = |id| (self.caller.tenant, Entity::Book, vec![Value::text(self.shelf), Value::text(id)]);
-        let suited =
-            Vec::from_iter(free.iter().copied().filter(|id| self.model.live(&key(id)).is_some() == wants_live));
+        let suited = Vec::from_iter(free.iter().copied().filter(|id| self.is_live(key(id)) == wants_live));
         let id = pick(self.rng, if suited.is_empty() { &free } else { &suited });
         self.ids.push(id);
-        id
+        values::spelling(self.rng, self.schema, id)
     }
 
     fn values(&mut self, step: &Step, values: &Values, seen: &Map) {
@@ -278,7 +293,10 @@ impl<'a> Filler<'a> {
             held => held,
         };
         let value = match held {
-            _ if field.like == "id" => Value::text(pick(self.rng, &IDS)),
+            _ if field.like == "id" => {
+                let id = pick(self.rng, &IDS);
+                Value::text(values::spelling(self.rng, self.schema, id))
+            }
             Some(held) if chance(self.rng, 45) => held.clone(),
             _ => values::value(self.rng, field),
         };

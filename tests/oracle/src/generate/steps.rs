@@ -4,7 +4,7 @@ use super::draft::{Draft, Shape};
 use super::pick;
 use crate::schema::expression::{Action, Condition, Operand, Path, Place, Test, Verb};
 use crate::schema::message::{Field, Guard, Label, Type};
-use crate::schema::{Entity, Key, Load, Mask, Operation, Step, Values};
+use crate::schema::{AllowMissing, Entity, Key, Load, Mask, Operation, Step, Values};
 use crate::value::{Name, intern};
 
 impl Draft<'_> {
@@ -91,6 +91,9 @@ impl Draft<'_> {
         if step.operation != Operation::Create {
             self.add_etag(step, shape);
         }
+        if step.operation == Operation::Delete && self.spells(50) {
+            self.allow_missing(step);
+        }
         if self.chance(40) {
             step.condition = Some(self.condition(step, 2));
             step.error = self.chance(40).then_some("REFUSED");
@@ -98,6 +101,11 @@ impl Draft<'_> {
         }
         if !zeros.is_empty() {
             self.test_zeros(step, zeros);
+        }
+        // An update whose only field must already have its value changes nothing, and may be refused for that.
+        let is_lone = step.values.as_ref().is_some_and(|it| it.fields.len() == 1) && step.apply.is_empty();
+        if is_lone && step.operation.updates() && step.condition.as_ref().is_some_and(|it| tests_own_value(step, it)) {
+            self.doubt(Load::May);
         }
         // Beside an `apply`, a field that an expression uses may be meant for that alone, and so may an element's entity.
         if let Some(values) = step.values.as_ref().filter(|_| !step.spelled.from) {
@@ -110,6 +118,16 @@ impl Draft<'_> {
                 self.doubt(Load::May);
             }
         }
+    }
+
+    fn allow_missing(&mut self, step: &mut Step) {
+        step.allow_missing = if self.whole.is_some() || self.chance(40) {
+            AllowMissing::Always
+        } else {
+            let in_element = step.for_each.is_some() && self.element_is_open() && self.chance(50);
+            AllowMissing::Given(self.add(in_element, Field::plain("allow_missing", Type::Bool)))
+        };
+        self.note("allow_missing");
     }
 
     /// Has an update take only its key and etag from the entity in its request.
@@ -251,5 +269,19 @@ impl Draft<'_> {
         };
         let label = if role.name == "version" && self.chance(30) { Label::Optional } else { Label::Plain };
         step.etags.push(self.add(step.for_each.is_some(), Field { label, ..role.in_request(name) }));
+    }
+}
+
+/// Whether a condition asks that a field equals the value which the step stores in it.
+fn tests_own_value(step: &Step, condition: &Condition) -> bool {
+    match condition {
+        Condition::Test(Test::Equal, operands) => match (&operands[..], &step.values) {
+            ([Operand::Stored(place), Operand::Request(path)], Some(values)) => {
+                *path == values.path.join(place.field())
+            }
+            _ => false,
+        },
+        Condition::And(both) => both.iter().any(|it| tests_own_value(step, it)),
+        _ => false,
     }
 }

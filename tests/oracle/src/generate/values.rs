@@ -3,21 +3,35 @@
 use fastrand::Rng;
 
 use super::{chance, pick};
-use crate::case::Planted;
 use crate::decimal::Decimal;
-use crate::schema::message::{Field, Label, Message, STATES, Type};
-use crate::schema::{Entity, Schema};
-use crate::value::{DAY, Map, NOW, Name, Value};
+use crate::schema::Schema;
+use crate::schema::message::{Field, Label, STATES, Type};
+use crate::value::{DAY, Map, NOW, Name, Value, intern};
 
 pub const SHELVES: [&str; 2] = ["s", "t"];
 pub const IDS: [&str; 5] = ["a", "ab", "b", "c", "d"];
-const KEYS: [Name; 5] = ["k", "colour", "Ann Example", "a.b", "*"];
+/// Its last letter is `ς` in the standard lower case, and `σ` where each character is lowered alone.
+const GREEK_ID: &str = "ΟΔΟΣ";
+pub const KEYS: [Name; 5] = ["k", "colour", "Ann Example", "a.b", "*"];
 const DOUBLES: [&str; 6] = ["0", "0.1", "0.2", "100", "0.3333333333333333", "-1.5"];
+
+pub fn ids(schema: &Schema) -> [Name; 5] {
+    let mut ids = IDS;
+    if schema.lower_ids {
+        ids[4] = GREEK_ID;
+    }
+    ids
+}
+
+/// The id, in any case where keys ignore that.
+pub fn spelling(rng: &mut Rng, schema: &Schema, id: Name) -> Name {
+    if schema.lower_ids { pick(rng, &[id, intern(&id.to_lowercase()), intern(&id.to_uppercase())]) } else { id }
+}
 
 pub fn scalar(rng: &mut Rng, field: &Field) -> Value {
     match &field.kind {
         Type::Text if matches!(field.like, "owner" | "topic") => Value::text(pick(rng, &["", "x", "x", "x", "y z"])),
-        Type::Text => Value::text(pick(rng, &["", "a", "ab", "b", "Né 𝄞"])),
+        Type::Text => Value::text(pick(rng, &["", "a", "ab", "b", "12", "Né 𝄞"])),
         Type::Int32 if chance(rng, 30) => Value::Int(i32::MAX.into()),
         Type::Int32 | Type::Int64 => Value::Int(pick(rng, &[0, 0, 1, 2, 3, 10, -1])),
         Type::Bool => Value::Bool(rng.bool()),
@@ -82,52 +96,4 @@ pub fn mask_path(rng: &mut Rng, field: &Field) -> Value {
         _ => (field.label == Label::Map).then_some(key),
     };
     Value::Text(inside.map_or(field.name.into(), |inside| format!("{}.{inside}", field.name)))
-}
-
-/// A shelf and some books, with values that Leadkey itself would not have written.
-pub fn planted(rng: &mut Rng, schema: &Schema) -> Vec<Planted> {
-    let shelf = Map::from([("shelf_id", Value::text(SHELVES[0]))]);
-    let mut items = vec![Planted { entity: Entity::Shelf, fields: shelf.clone(), spelling: rng.u64(..) }];
-    for id in &IDS[1..] {
-        if chance(rng, 75) {
-            // Other writers' values are not protected as unique.
-            let mut fields = message(rng, schema.settable(Entity::Book).filter(|field| field.name != "email"), 70);
-            respell(rng, schema.entity(Entity::Book), &mut fields);
-            fields.extend(shelf.clone());
-            fields.insert("id", Value::text(id));
-            items.push(Planted { entity: Entity::Book, fields, spelling: rng.u64(..) });
-        }
-    }
-    items
-}
-
-fn respell(rng: &mut Rng, book: &Message, fields: &mut Map) {
-    for (name, value) in fields.iter_mut().filter(|(name, _)| !matches!(**name, "expire_time" | "extra")) {
-        value.change_scalars(&mut |scalar| match scalar {
-            Value::Time(time) if chance(rng, 40) => *time += 789,
-            Value::Double(number) if *number > Decimal::default() && chance(rng, 40) => {
-                *number = *number + Decimal::parse("0.0000000000000000000001");
-            }
-            // The manual does not say how an index key spells a negative number.
-            Value::Int(number) if *name == "seq" => *number = number.abs(),
-            _ => {}
-        });
-        if let ("tags", Value::List(members)) = (*name, value) {
-            members.sort();
-            members.dedup();
-        }
-    }
-    let past = Value::Time(*NOW - 200 * DAY);
-    let filled = [
-        (50, "etag", Value::text("planted")),
-        (70, "version", Value::Int(3)),
-        (70, "create_time", past.clone()),
-        (70, "update_time", past.clone()),
-        (25, "delete_time", past),
-    ];
-    for (percent, name, value) in filled {
-        if book.has(name) && chance(rng, percent) {
-            fields.insert(name, value);
-        }
-    }
 }

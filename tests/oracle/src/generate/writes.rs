@@ -4,7 +4,7 @@ use super::draft::{Draft, Shape};
 use super::pick;
 use crate::schema::expression::{Action, Condition, Operand, Path, Place, Verb};
 use crate::schema::message::{Field, Label, Message, Type};
-use crate::schema::{Entity, Form, Key, Load, Mask, Method, Operation, Output, Schema, Step, Values};
+use crate::schema::{AllowMissing, Entity, Form, Key, Load, Mask, Method, Operation, Output, Schema, Step, Values};
 use crate::value::{Value, intern};
 
 const OPERATIONS: [Operation; 9] = {
@@ -258,17 +258,29 @@ pub fn batched(schema: &Schema, id: usize, single: &Method) -> Method {
     let mut method = single.clone();
     let step = &mut method.steps[0];
     step.for_each = Some("requests");
-    let mut paths = Vec::from_iter(
-        step.keys.iter_mut().flat_map(|key| key.source.paths_mut().into_iter().chain(&mut key.repeated)),
-    );
-    paths.extend(step.apply.iter_mut().flat_map(|action| &mut action.value).flat_map(Operand::paths_mut));
-    paths.extend(step.condition.iter_mut().flat_map(Condition::paths_mut));
+    step.keys.iter_mut().for_each(|key| key.source.move_to_element());
+    step.condition.iter_mut().for_each(Condition::move_to_element);
+    for action in &mut step.apply {
+        action.target.move_to_element();
+        action.value.iter_mut().for_each(Operand::move_to_element);
+    }
+    let mut paths = Vec::from_iter(step.keys.iter_mut().flat_map(|key| &mut key.repeated));
+    if let AllowMissing::Given(path) = &mut step.allow_missing {
+        paths.push(path);
+    }
     paths.extend(step.values.iter_mut().map(|values| &mut values.path));
     paths.extend(step.etags.iter_mut().chain(method.unused.iter_mut().map(|(path, _)| path)));
     if let Mask::Given(path) = &mut step.mask {
         paths.push(path);
     }
     paths.into_iter().for_each(|path| path.in_element = true);
+
+    // Beside an `apply`, an entity inside an element has two readings.
+    let is_held = step.values.as_ref().is_some_and(|values| !values.path.names.is_empty());
+    if is_held && step.operation.updates() && !step.apply.is_empty() && !step.spelled.from && method.load == Load::Must
+    {
+        method.load = Load::May;
+    }
 
     let mut element = Message::clone(&single.request);
     element.name = element.name.replace("Request", "BatchedRequest");

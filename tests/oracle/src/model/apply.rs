@@ -2,6 +2,7 @@
 
 use super::Unspecified;
 use super::expression::{Scope, sum};
+use super::forms::Touch;
 use super::values::{Editor, repeats_finer_value, set};
 use crate::decimal::Decimal;
 use crate::schema::Operation;
@@ -18,17 +19,32 @@ impl Editor<'_> {
         }
         for action in &step.apply {
             let field = scope.field(action.target.field());
-            self.touch(field.name);
+            let target = scope.resolve(action.target);
+            self.touch(field.name, Touch::Inside);
+            let touch = match (action.verb, &action.value) {
+                (Verb::Remove, _) => Touch::Removed,
+                (Verb::Set, Some(Operand::Request(_) | Operand::Literal(_))) => Touch::Assigned,
+                _ => Touch::Computed,
+            };
+            self.touches.push((target, touch));
             let value = result(scope, action)?;
             if field.kind == Type::Int32 && value.as_ref().is_some_and(|it| i32::try_from(it.as_int()).is_err()) {
                 self.refusals.push("BAD_REQUEST");
             }
             let fields = &mut self.item.fields;
-            match (action.target, value) {
+            if matches!(target, Place::Member(..))
+                && scope.item.contains_key(field.name)
+                && !fields.contains_key(field.name)
+            {
+                // Whether a message that the request clears and a clause fills is the stored one, or a new one.
+                return Err(Unspecified);
+            }
+            match (target, value) {
                 (Place::Field(name), None) => drop(fields.remove(name)),
                 (Place::Field(_), Some(value)) => set(scope.context.schema.entity(step.entity), field, fields, value),
-                // An empty value is a removal, which creates nothing on its way.
-                (Place::Member(name, _), Some(value)) if value == Value::text("") && !fields.contains_key(name) => {}
+                // In the release an empty value is a removal, which creates nothing on its way.
+                (Place::Member(name, _), Some(value))
+                    if scope.context.schema.released && value == Value::text("") && !fields.contains_key(name) => {}
                 (Place::Member(name, member), Some(value)) => {
                     let member = field.message().and_then(|message| message.field(member)).ok_or(Unspecified)?;
                     member.set(child(fields, name), value);
@@ -46,6 +62,7 @@ impl Editor<'_> {
                     list.splice(index.min(end)..(index + 1).min(end), value);
                     field.set(fields, Value::List(list));
                 }
+                (Place::Picked { .. }, _) => unreachable!("it was resolved"),
             }
         }
         Ok(())
@@ -81,6 +98,10 @@ fn result(scope: Scope, action: &Action) -> Result<Option<Value>, Unspecified> {
         }
         _ => {
             let value = value(operand)?;
+            let is_whole = action.target == Place::Field(field.name) && !scope.context.schema.released;
+            if let Some(stored) = stored.filter(|stored| is_whole && stored.as_read() == value) {
+                return Ok(Some(stored.clone()));
+            }
             if stored.is_some_and(|stored| repeats_finer_value(stored, &value)) {
                 return Err(Unspecified);
             }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Context, ItemKey, Unspecified};
+use crate::decimal::Decimal;
 use crate::schema::expression::{Condition, Function, Operand, Path, Place, Test};
 use crate::schema::message::{Field, Type};
 use crate::schema::{Mask, Step};
-use crate::value::{Map, NOW, Name, Value};
+use crate::value::{Map, NOW, Name, Value, intern};
 
 /// What the expressions of one step, for one element, can see.
 #[derive(Clone, Copy)]
@@ -60,10 +61,20 @@ impl<'a> Scope<'a> {
         self.context.schema.entity(self.step.entity).field(name).expect("expressions name fields of the entity")
     }
 
+    /// The place with the request's value in its brackets. The generator sends no empty key or negative index.
+    pub fn resolve(&self, place: Place) -> Place {
+        match place.subscript().and_then(|path| self.value(&Operand::Request(path))) {
+            Some(Value::Text(key)) => Place::Entry(place.field(), intern(&key)),
+            Some(index) => Place::Element(place.field(), index.as_int() as usize),
+            None => place,
+        }
+    }
+
     fn stored(&self, place: Place) -> Option<&'a Value> {
         let value = self.item.get(place.field())?;
-        match place {
+        match self.resolve(place) {
             Place::Field(_) => Some(value),
+            Place::Picked { .. } => unreachable!("it was resolved"),
             Place::Member(_, name) | Place::Entry(_, name) => value.as_map().get(name),
             Place::Element(_, index) => value.as_list().get(index),
         }
@@ -132,6 +143,7 @@ impl<'a> Scope<'a> {
             (None, Operand::Stored(place)) => Some(match self.field(place.field()).kind {
                 Type::Time => Value::Time(0),
                 Type::Text => Value::text(""),
+                Type::Double => Value::Double(Decimal::default()),
                 _ => Value::Int(0),
             }),
             (value, _) => value,

@@ -2,17 +2,20 @@
 
 mod apply;
 mod expression;
+pub mod forms;
+pub mod identity;
 mod read;
 mod values;
 mod write;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use self::forms::Forms;
 use crate::case::{Call, Caller, Planted};
-use crate::schema::message::Message;
+use crate::schema::message::{Label, Message};
 use crate::schema::{Entity, Method, Schema};
-use crate::value::{Map, NOW, Name, Value};
+use crate::value::{DAY, Map, NOW, Name, Value};
 
 /// The model's etags start with this. A run learns which real etag each stands for.
 pub const ETAG_PREFIX: &str = "etag-";
@@ -20,20 +23,30 @@ pub const ETAG_PREFIX: &str = "etag-";
 /// Ends the etag of an item that was returned without its `body`.
 pub const OMIT_SUFFIX: &str = "~omit:";
 
-/// A tenant, an entity and the values of its key fields.
+/// What an item with no version reads as, where 0 would be no condition.
+const NO_VERSION: i64 = -1;
+
+/// DynamoDB ignores an expiry that is older than five years.
+const OLDEST_EXPIRY: i64 = 5 * 365 * DAY;
+
+/// A tenant, an entity and the values of its key fields, as the table key spells them.
 pub type ItemKey = (usize, Entity, Vec<Value>);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Item {
     pub fields: Map,
-    /// Of a planted item: the fields that no write has named, whose attributes must still be as they were planted.
-    pub untouched: Option<BTreeSet<Name>>,
+    pub forms: Forms,
+    /// It was planted, and has not been replaced since.
+    pub is_planted: bool,
+    /// Its fields do not make its key, so it is no entity's.
+    pub is_foreign: bool,
 }
 
 impl Item {
     pub fn is_live(&self) -> bool {
-        let has_expired = self.fields.get("expire_time").is_some_and(|time| *time < Value::Time(*NOW));
-        !has_expired && !self.fields.contains_key("delete_time")
+        let past = Value::Time(*NOW - OLDEST_EXPIRY)..=Value::Time(*NOW);
+        let has_expired = self.fields.get("expire_time").is_some_and(|time| past.contains(time));
+        !self.is_foreign && !has_expired && !self.fields.contains_key("delete_time")
     }
 }
 
@@ -65,9 +78,9 @@ pub struct Model {
 impl Model {
     pub fn new(schema: &Schema, planted: &[Planted]) -> Self {
         let items = planted.iter().map(|item| {
-            let untouched = schema.settable(item.entity).map(|field| field.name).collect();
-            let stored = Item { fields: item.fields.clone(), untouched: Some(untouched) };
-            (key_of(0, item.entity, &item.fields), Arc::new(stored))
+            let forms = forms::of_planted(schema.entity(item.entity), &crate::planted::attributes(schema, item));
+            let is_foreign = !identity::makes_its_key(schema, item);
+            (item.key(), Arc::new(Item { fields: item.fields.clone(), forms, is_planted: true, is_foreign }))
         });
         Self { items: items.collect() }
     }
@@ -127,6 +140,14 @@ impl<'a> Context<'a> {
         }
         if message.has("etag") {
             shown.insert("etag", Value::Text(etag));
+        }
+        if let Some(version) = message.field("version")
+            && !shown.contains_key("version")
+            && !self.schema.released
+            && self.schema.expected_versions().next().is_some()
+        {
+            let can_send_zero = self.schema.expected_versions().chain([version]).all(|it| it.label == Label::Optional);
+            shown.insert("version", Value::Int(if can_send_zero { 0 } else { NO_VERSION }));
         }
         Value::Map(shown).as_read()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::expression::Scope;
 use super::{Context, Expected, ItemKey, Unspecified};
-use crate::schema::expression::Condition;
+use crate::schema::expression::{Condition, Operand};
 use crate::schema::{Index, Operation};
 use crate::value::{Map, Value};
 
@@ -20,13 +20,14 @@ impl Context<'_> {
                 let Some(key) = scope.key().filter(|_| !scope.has_conflict()) else {
                     return Ok(Expected::refusal("BAD_REQUEST"));
                 };
+                let key = self.model.locate(self.schema, key);
                 let candidates = match step.operation {
                     Operation::Query => partition(scope, &key),
                     _ => Vec::from_iter(self.model.live(&key).map(|item| &item.fields)),
                 };
                 for item in candidates {
                     let scope = Scope { item, ..scope };
-                    if passes(scope, step.query.range.as_ref())? && passes(scope, step.condition.as_ref())? {
+                    if is_in_range(scope)? && passes(scope, step.condition.as_ref())? {
                         found.push(self.show(step.entity, item));
                     }
                 }
@@ -60,11 +61,30 @@ fn partition<'a>(scope: Scope<'a>, (tenant, entity, values): &ItemKey) -> Vec<&'
     let live = all.filter(|(key, item)| key.0 == *tenant && key.1 == *entity && item.is_live());
     let mut items = Vec::from_iter(live.map(|(_, item)| &item.fields));
     items.retain(|item| item.get(scope.step.keys[0].field) == values.first());
+    if scope.step.query.index.is_some() {
+        // The indexes have the id as it is spelled, even where the table has it in lower case.
+        items.sort_by_key(|item| (item.get("shelf_id"), item.get("id")));
+    }
     if scope.step.query.index == Some(Index::ByOwner) {
         items.retain(|item| !scope.context.schema.sparse || item.contains_key("admin"));
         items.sort_by_key(|item| item.get("seq").map_or(0, Value::as_int));
     }
     items
+}
+
+/// A range on a key with `|lower` ignores case.
+fn is_in_range(scope: Scope) -> Result<bool, Unspecified> {
+    let query = &scope.step.query;
+    let (Some(Condition::Test(test, operands)), None, true) =
+        (&query.range, query.index, scope.context.schema.lower_ids)
+    else {
+        return passes(scope, query.range.as_ref());
+    };
+    let lowered = operands.iter().map(|operand| match scope.value(operand) {
+        Some(text) => Operand::Literal(Value::Text(text.as_text().to_lowercase())),
+        None => operand.clone(),
+    });
+    passes(scope, Some(&Condition::Test(*test, lowered.collect())))
 }
 
 /// A comparison with an unset request field is dropped. The generator puts those only under a top `AND`.

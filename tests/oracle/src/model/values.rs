@@ -1,6 +1,7 @@
 //! How a request's values reach an item: masks, guarded fields and partial items in `docs/writes.md`.
 
 use super::expression::Scope;
+use super::forms::Touch;
 use super::{Item, ItemKey, Unspecified};
 use crate::schema::expression::Place;
 use crate::schema::message::{Field, Guard, Label, Message, Type};
@@ -14,6 +15,7 @@ pub struct Editor<'a> {
     pub refusals: Vec<Name>,
     /// Refusals that the manual allows but does not demand.
     pub allowed: Vec<Name>,
+    pub touches: Vec<(Place, Touch)>,
     is_new: bool,
 }
 
@@ -29,18 +31,23 @@ enum Mode {
 }
 
 impl<'a> Editor<'a> {
+    /// `key` is as the request spells it, which only a new item takes.
     pub fn new(scope: Scope<'a>, before: Option<&Item>, key: &ItemKey) -> Self {
         let mut item = before.cloned().unwrap_or_default();
-        for (name, value) in scope.step.entity.keys().iter().zip(&key.2) {
-            scope.field(name).set(&mut item.fields, value.clone());
+        if before.is_none() {
+            for (name, value) in scope.step.entity.keys().iter().zip(&key.2) {
+                scope.field(name).set(&mut item.fields, value.clone());
+            }
         }
-        Self { scope, item, refusals: Vec::new(), allowed: Vec::new(), is_new: before.is_none() }
+        Self { scope, item, refusals: Vec::new(), allowed: Vec::new(), touches: Vec::new(), is_new: before.is_none() }
     }
 
-    pub fn touch(&mut self, name: Name) {
-        let is_member = |name| self.scope.field(name).label == Label::Oneof;
-        if let Some(untouched) = &mut self.item.untouched {
-            untouched.retain(|other| *other != name && !(is_member(name) && is_member(other)));
+    pub fn touch(&mut self, name: Name, touch: Touch) {
+        self.touches.push((Place::Field(name), touch));
+        if self.scope.field(name).label == Label::Oneof {
+            let fields = &self.scope.context.schema.entity(self.scope.step.entity).fields;
+            let members = fields.iter().filter(|field| field.label == Label::Oneof);
+            self.touches.extend(members.map(|member| (Place::Field(member.name), Touch::Displaced)));
         }
     }
 
@@ -64,8 +71,10 @@ impl<'a> Editor<'a> {
                 .iter()
                 .flat_map(|path| scope.context.method.field_at(path))
                 .any(|field| field.kind == Type::Text);
+            // Loose fields that come with a version are of an item that was read.
+            let is_write_back = values.is_entity || !step.etags.is_empty();
             let is_omitted =
-                values.is_entity && !takes_etag && scope.context.schema.methods.values().any(|method| method.omits);
+                is_write_back && !takes_etag && scope.context.schema.methods.values().any(|method| method.omits);
             for field in entity.fields.iter().filter(|it| values.fields.contains(&it.name) && !is_applied(it.name)) {
                 let value = given.get(field.name);
                 if takes_all && value.is_none() && field.name == "body" && (is_partial || is_omitted) {
@@ -74,11 +83,11 @@ impl<'a> Editor<'a> {
                 let is_always_stored = matches!(&step.mask, Mask::PopulatedAnd(names) if names.contains(&field.name));
                 let mode = match value {
                     _ if takes_all => Mode::Replace,
+                    _ if is_always_stored => Mode::Named,
                     Some(_) => Mode::Merge,
-                    None if is_always_stored => Mode::Named,
                     None => continue,
                 };
-                self.touch(field.name);
+                self.touch(field.name, if takes_all { Touch::Replaced } else { Touch::Named });
                 self.write(entity, field, &mut fields, value, mode)?;
             }
         } else {
@@ -88,7 +97,7 @@ impl<'a> Editor<'a> {
                         return Err(Unspecified);
                     }
                     Some(names) => {
-                        self.touch(names[0]);
+                        self.touch(names[0], Touch::Named);
                         is_valid &= self.write_path(entity, &mut fields, Some(given), &names)?;
                     }
                     None => is_valid = false,
@@ -152,7 +161,7 @@ impl<'a> Editor<'a> {
             if is_masked || !repeats {
                 self.refusals.push("NOT_ALLOWED");
             } else if self.is_new || mode == Mode::Named {
-                // The manual leaves open whether an empty value that is sent on purpose counts as sending one back.
+                // The manual leaves open whether a value that the method always stores counts as one sent back.
                 self.allowed.push("NOT_ALLOWED");
             }
         }
@@ -170,6 +179,10 @@ impl<'a> Editor<'a> {
         if let Some(inner) = field.message() {
             let mode = if mode == Mode::Merge { Mode::Merge } else { Mode::Replace };
             return self.write_message(inner, child(target, field.name), value.as_map(), mode);
+        }
+        // A value that is sent back as it reads keeps its further digits.
+        if !self.scope.context.schema.released && target.get(field.name).is_some_and(|it| it.as_read() == *value) {
+            return Ok(());
         }
         if stored.is_some_and(|stored| repeats_finer_value(&stored, value)) {
             return Err(Unspecified);

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use super::expression::Scope;
 use super::values::Editor;
-use super::{Context, ETAG_PREFIX, Expected, Item, ItemKey, OMIT_SUFFIX, Unspecified};
+use super::{
+    Context, ETAG_PREFIX, Expected, Item, ItemKey, NO_VERSION, OLDEST_EXPIRY, OMIT_SUFFIX, Unspecified, forms,
+};
 use crate::schema::expression::{Condition, Operand, Place, Test};
-use crate::schema::{Form, Operation, Step};
+use crate::schema::{AllowMissing, Form, Operation, Step};
+use crate::site::TENANT_NAMES;
 use crate::value::{Map, NOW, Name, Value};
 
 /// Where several refusals apply, the lowest is reported.
@@ -22,6 +25,8 @@ enum Rank {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
+    /// The key holds an item that is not the caller's, and so cannot be tested.
+    Taken,
     Condition,
     Values,
     Exists,
@@ -37,6 +42,8 @@ struct Effect {
     may_fail_batch: bool,
     /// For the response and for later steps.
     item: Option<Map>,
+    /// The item that a write is addressed to, even if it changes nothing.
+    target: Option<ItemKey>,
     change: Option<(ItemKey, Option<Item>)>,
 }
 
@@ -59,7 +66,7 @@ impl Context<'_> {
                 effects.push((index, effect));
             }
         }
-        let keys = Vec::from_iter(effects.iter().flat_map(|(_, effect)| &effect.change).map(|(key, _)| key));
+        let keys = Vec::from_iter(effects.iter().flat_map(|(_, effect)| &effect.target));
         if keys.iter().enumerate().any(|(index, key)| keys[..index].contains(key)) {
             let is_only_fault = effects.iter().all(|(_, it)| it.refusals.is_empty() && it.allowed.is_empty());
             let is_specified = self.method.form == Form::Transact && is_only_fault;
@@ -163,18 +170,29 @@ fn run(scope: Scope, position: usize) -> Result<Effect, Unspecified> {
         return Err(Unspecified);
     }
     effect.may_fail_batch = scope.has_conflict() || unfilled.is_some();
-    let (Some(key), false) = (scope.key(), effect.may_fail_batch) else {
+    let (Some(given), false) = (scope.key(), effect.may_fail_batch) else {
         effect.refusals.push((Rank::Request, "BAD_REQUEST"));
         return Ok(effect);
     };
-    let live = scope.context.model.live(&key);
+    let Context { model, schema, .. } = scope.context;
+    let key = model.locate(schema, given.clone());
+    let live = model.live(&key);
+    effect.target = step.operation.writes().then(|| key.clone());
+    if live.is_none() && allows_missing(scope) {
+        return Ok(effect);
+    }
     // A create judges its condition and values as if the item were new, and only then finds that it exists.
     let before = live.filter(|_| step.operation != Operation::Create);
     let scope = Scope { item: before.map_or(scope.item, |item| &item.fields), ..scope };
     let holds = step.condition.as_ref().map_or(Ok(true), |condition| scope.holds(condition))?;
     let etags = Vec::from_iter(step.etags.iter().flat_map(|path| scope.given(path)));
 
+    let is_taken = step.operation.can_create() && model.is_taken(schema, &given)?;
+    if is_taken && step.operation != Operation::Create {
+        effect.refusals.push((Rank::Step(position, Stage::Taken), "ALREADY_EXISTS"));
+    }
     let is_missing = before.is_none()
+        && !is_taken
         && match step.operation {
             Operation::Check if holds => !step.condition.as_ref().is_some_and(|it| asks_for_absence(step, it, false)),
             Operation::Check => step.error.is_none(),
@@ -193,11 +211,11 @@ fn run(scope: Scope, position: usize) -> Result<Effect, Unspecified> {
         effect.item = before.map(|item| item.fields.clone());
         return Ok(effect);
     }
-    if step.operation == Operation::Create && live.is_some() {
+    if step.operation == Operation::Create && (is_taken || live.is_some()) {
         effect.refusals.push((Rank::Step(position, Stage::Exists), "ALREADY_EXISTS"));
     }
 
-    let mut editor = Editor::new(scope, before, &key);
+    let mut editor = Editor::new(scope, before, &given);
     if !editor.take_values(etags.iter().any(|etag| etag.as_text().ends_with(OMIT_SUFFIX)))? {
         effect.refusals.push((Rank::Request, "BAD_REQUEST"));
     }
@@ -206,15 +224,27 @@ fn run(scope: Scope, position: usize) -> Result<Effect, Unspecified> {
     effect.allowed = editor.allowed;
 
     let mut after = editor.item;
-    if step.operation == Operation::Delete && !scope.context.schema.entity(step.entity).has("delete_time") {
+    if step.operation == Operation::Delete && !schema.entity(step.entity).has("delete_time") {
         effect.item = Some(scope.item.clone());
         effect.change = Some((key, None));
     } else {
         fill(scope, &key, before.is_none(), position, &mut after.fields);
+        after.forms = forms::after_write(schema, step.entity, before, &after.fields, &editor.touches)?;
+        if forms::overfills_a_set(&after.forms, &after.fields) {
+            effect.refusals.push((Rank::Step(position, Stage::Values), "BAD_REQUEST"));
+        }
         effect.item = Some(after.fields.clone());
         effect.change = Some((key, Some(after)));
     }
     Ok(effect)
+}
+
+fn allows_missing(scope: Scope) -> bool {
+    match &scope.step.allow_missing {
+        AllowMissing::Never => false,
+        AllowMissing::Always => true,
+        AllowMissing::Given(path) => scope.given(path).is_some(),
+    }
 }
 
 fn tests_the_request_alone(condition: &Condition) -> bool {
@@ -228,6 +258,7 @@ fn tests_the_request_alone(condition: &Condition) -> bool {
 fn is_current(expected: &Value, item: &Map) -> bool {
     match expected {
         Value::Text(etag) => etag.trim_end_matches(OMIT_SUFFIX) == item.get("etag").map_or("none", Value::as_text),
+        Value::Int(NO_VERSION) => !item.contains_key("version"),
         version => version.as_int() == item.get("version").map_or(0, Value::as_int),
     }
 }
@@ -254,12 +285,18 @@ fn fill(scope: Scope, key: &ItemKey, is_new: bool, position: usize, fields: &mut
         ("etag", Value::Text(format!("{ETAG_PREFIX}{}.{position}", call.id))),
         ("version", Value::Int(version + 1)),
         ("update_time", Value::Time(*NOW)),
+        ("tenant", Value::text(TENANT_NAMES[key.0])),
     ];
     if is_new {
-        filled.push(("create_time", Value::Time(*NOW)));
+        filled.extend([("create_time", Value::Time(*NOW)), ("generated_id", Value::text(schema.id_format))]);
     }
     if scope.step.operation == Operation::Delete {
         filled.push(("delete_time", Value::Time(*NOW)));
+    }
+    // DynamoDB would ignore so old an expiry, so the present is stored for it.
+    let is_too_old = |time: &Value| *time < Value::Time(*NOW - OLDEST_EXPIRY);
+    if fields.get("expire_time").is_some_and(|time| is_too_old(time) && scope.item.get("expire_time") != Some(time)) {
+        filled.push(("expire_time", Value::Time(*NOW)));
     }
     fields.extend(filled.into_iter().filter(|(name, _)| schema.entity(scope.step.entity).has(name)));
 }

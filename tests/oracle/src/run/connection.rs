@@ -8,6 +8,7 @@ use super::server::Server;
 use super::world::Answer;
 use crate::case::{BATCHED, Call};
 use crate::schema::Schema;
+use crate::site::Site;
 use crate::value::{Map, Value};
 use crate::wire;
 
@@ -17,9 +18,7 @@ const MOST_PAGES: usize = 50;
 pub struct Connection<'a> {
     pub server: &'a Server,
     pub schema: &'a Schema,
-    pub slot: usize,
-    /// 0 for the plain run, and 1 for the variant.
-    pub run: usize,
+    pub site: Site,
     pub calls: &'a Cell<u64>,
     /// The message of the last call's refusal, for reports.
     pub message: RefCell<String>,
@@ -75,18 +74,19 @@ impl Connection<'_> {
 
     async fn once(&self, call: &Call, request: &Map, manner: Manner) -> Result<Map, String> {
         let method = &self.schema.methods[&call.method];
-        let path = format!("/s{}.M{}/{}", self.slot, call.method, if manner.capped { "Capped" } else { "Call" });
-        let mut metadata = vec![("authorization".into(), self.server.authorization(self.run, call.caller))];
+        let path = format!("/s{}.M{}/{}", self.site.slot, call.method, if manner.capped { "Capped" } else { "Call" });
+        let mut metadata = vec![("authorization".into(), self.server.authorization(self.site.run, call.caller))];
         if manner.keyed {
             metadata.push(("idempotency-key".into(), call.id.to_string()));
         }
         self.calls.set(self.calls.get() + 1);
         let client = &self.server.clients[call.id % self.server.clients.len()];
-        let answer = client.call(&path, wire::encode(&method.request, request).into(), &metadata).await;
+        let request = self.site.to_real(self.schema, request);
+        let answer = client.call(&path, wire::encode(&method.request, &request).into(), &metadata).await;
         let result = answer.map_err(|error| error.to_string())?.result;
         self.message.replace(result.as_ref().err().map_or("", tonic::Status::message).into());
         match result {
-            Ok(response) => Ok(wire::decode(&method.response, &response)),
+            Ok(response) => Ok(self.site.to_model(self.schema, &wire::decode(&method.response, &response))),
             Err(status) => match tonic_types::pb::Status::decode(status.details()) {
                 Ok(details) if details.code != 0 => Err(wire::reason(&details)),
                 _ => Err(format!("{:?}: {}", status.code(), status.message())),

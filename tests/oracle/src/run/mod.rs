@@ -4,28 +4,25 @@ mod concurrent;
 mod connection;
 mod sequential;
 mod server;
+mod table;
 mod world;
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use futures_util::future::join_all;
 use leadkey_tests::Backend;
-use serde_json::Value as Json;
 
 use self::connection::Connection;
 use self::sequential::{Run, history_for_variant, planted_for_variant};
-use self::server::{Server, table_key};
+use self::server::Server;
 pub use self::world::{Answer, Verdict};
-use crate::case::{Case, Planted, Variant};
+use crate::case::{Case, Variant};
 use crate::finding::{Check, Finding};
 use crate::generate::{self, Settings};
-use crate::model::{Model, key_of};
-use crate::planted::{UNDECLARED, stored};
-
-/// For the plain run and for the variant: the tenant that has the planted items, and another.
-const TENANTS: [[&str; 2]; 2] = [["acme", "globex"], ["initech", "umbrella"]];
+use crate::model::Model;
+use crate::planted::stored;
+use crate::site::Site;
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -54,8 +51,8 @@ pub async fn batch(options: &Options, cases: &mut [Case], is_new: bool, counts: 
         if is_new {
             generate::add_history(case, options.settings);
         }
-        items.extend(case.planted.iter().map(|item| stored(&case.schema, slot, TENANTS[0][0], item)));
-        items.extend(planted_for_variant(case).iter().map(|item| stored(&case.schema, slot, TENANTS[1][0], item)));
+        items.extend(case.planted.iter().map(|item| stored(&case.schema, Site { slot, run: 0 }, item)));
+        items.extend(planted_for_variant(case).iter().map(|item| stored(&case.schema, Site { slot, run: 1 }, item)));
         counts.schemas += 1;
         counts.methods += case.schema.methods.len() as u64;
     }
@@ -68,8 +65,7 @@ pub async fn batch(options: &Options, cases: &mut [Case], is_new: bool, counts: 
         let link = |run| Connection {
             server: &server,
             schema: &case.schema,
-            slot,
-            run,
+            site: Site { slot, run },
             calls: &calls,
             message: Default::default(),
         };
@@ -82,7 +78,7 @@ pub async fn batch(options: &Options, cases: &mut [Case], is_new: bool, counts: 
         let finding = match trial {
             Ok(models) => models.iter().enumerate().find_map(|(run, model)| {
                 let planted = if run == 0 { case.planted.clone() } else { planted_for_variant(case) };
-                planted.iter().find_map(|item| respelled(case, slot, run, item, model, &table))
+                table.check(case, Site { slot, run }, &planted, model)
             }),
             Err(finding) => Some(*finding),
         };
@@ -135,23 +131,4 @@ fn compare(case: &Case, plain: &Run, variant: &Run) -> Option<Finding> {
         }
     }
     None
-}
-
-/// An attribute of a planted item that no write named must be as it was planted.
-fn respelled(
-    case: &Case,
-    slot: usize,
-    run: usize,
-    item: &Planted,
-    model: &Model,
-    table: &HashMap<(String, String), Json>,
-) -> Option<Finding> {
-    let untouched = model.live(&key_of(0, item.entity, &item.fields))?.untouched.as_ref()?;
-    let before = stored(&case.schema, slot, TENANTS[run][0], item);
-    let after = table.get(&table_key(&before)).unwrap_or(&Json::Null);
-    let fields = case.schema.settable(item.entity).filter(|field| untouched.contains(field.name));
-    let mut attributes = fields.map(|field| field.attribute()).chain([UNDECLARED.into()]);
-    let changed = attributes.find(|name| before[name] != after[name])?;
-    let detail = format!("`{changed}` was planted as {}, and is now {}", before[&changed], after[&changed]);
-    Some(Finding::new(Check::Spelling, case, case.history.last()?, changed, detail))
 }

@@ -11,11 +11,13 @@ use leadkey_tests::{Backend, Deployment, Process, Setup, Signal, eventually};
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-use super::{Options, TENANTS};
+use super::Options;
+use super::table::Table;
 use crate::case::{Caller, Case};
 use crate::finding::{Check, Finding};
 use crate::schema::print::{TABLE, TABLE_NAME, print};
 use crate::schema::{Load, SCOPE};
+use crate::site::TENANTS;
 
 const CONFIG: &str = r#"
 schema.files = ["table.proto"]
@@ -133,8 +135,8 @@ impl Server {
         self.deployment.run(&["load", "--write-units-per-second", "unlimited", "--table", TABLE_NAME, &path]).ok();
     }
 
-    /// Stops the sidecars, and gives the table's items by their partition and sort keys.
-    pub async fn finish(mut self) -> HashMap<(String, String), Json> {
+    /// Stops the sidecars, and gives the table's items.
+    pub async fn finish(mut self) -> Table {
         self.clients.clear();
         for process in &mut self.sidecars {
             process.signal(Signal::TERM);
@@ -148,20 +150,16 @@ impl Server {
         };
         let table = TABLE_NAME.into();
         let mut scan = Scan { table, index: None, segment: 0, segments: 1, consistent: true, limit: 1000, after: None };
-        let mut items = HashMap::new();
+        let mut items = Vec::new();
         loop {
             let page = store.scan(&scan).await.expect("the table can be scanned").value;
-            items.extend(page.items.iter().map(|item| json!(item)).map(|item| (table_key(&item), item)));
+            items.extend(page.items.iter().map(|item| json!(item)));
             scan.after = page.last;
             if scan.after.is_none() {
-                return items;
+                return Table::new(items);
             }
         }
     }
-}
-
-pub fn table_key(item: &Json) -> (String, String) {
-    (item["PK"]["S"].to_string(), item["SK"]["S"].to_string())
 }
 
 /// Removes a method that was refused, or every method where the entities were.

@@ -30,12 +30,31 @@ pub enum Place {
     Member(Name, Name),
     Entry(Name, Name),
     Element(Name, usize),
+    /// The entry or element that a field of the request, or of the `for_each` element, picks.
+    Picked {
+        field: Name,
+        by: Name,
+        in_element: bool,
+    },
 }
 
 impl Place {
     pub fn field(self) -> Name {
-        let (Self::Field(name) | Self::Member(name, _) | Self::Entry(name, _) | Self::Element(name, _)) = self;
-        name
+        match self {
+            Self::Field(name) | Self::Member(name, _) | Self::Entry(name, _) | Self::Element(name, _) => name,
+            Self::Picked { field, .. } => field,
+        }
+    }
+
+    pub fn subscript(self) -> Option<Path> {
+        let Self::Picked { by, in_element, .. } = self else { return None };
+        Some(Path::root(in_element).join(by))
+    }
+
+    pub fn move_to_element(&mut self) {
+        if let Self::Picked { in_element, .. } = self {
+            *in_element = true;
+        }
     }
 }
 
@@ -79,12 +98,14 @@ impl Operand {
         parts
     }
 
-    pub fn paths_mut(&mut self) -> Vec<&mut Path> {
+    /// Takes from the `for_each` element what it took from the request.
+    pub fn move_to_element(&mut self) {
         match self {
-            Self::Request(path) => vec![path],
-            Self::Size(inner) => inner.paths_mut(),
-            Self::Binary(_, both) => both.iter_mut().flat_map(Self::paths_mut).collect(),
-            _ => Vec::new(),
+            Self::Request(path) => path.in_element = true,
+            Self::Stored(place) => place.move_to_element(),
+            Self::Size(inner) => inner.move_to_element(),
+            Self::Binary(_, both) => both.iter_mut().for_each(Self::move_to_element),
+            _ => {}
         }
     }
 }
@@ -122,11 +143,11 @@ impl Condition {
         }
     }
 
-    pub fn paths_mut(&mut self) -> Vec<&mut Path> {
+    pub fn move_to_element(&mut self) {
         match self {
-            Self::Test(_, operands) => operands.iter_mut().flat_map(Operand::paths_mut).collect(),
-            Self::Not(inner) => inner.paths_mut(),
-            Self::And(both) | Self::Or(both) => both.iter_mut().flat_map(Self::paths_mut).collect(),
+            Self::Test(_, operands) => operands.iter_mut().for_each(Operand::move_to_element),
+            Self::Not(inner) => inner.move_to_element(),
+            Self::And(both) | Self::Or(both) => both.iter_mut().for_each(Self::move_to_element),
         }
     }
 }
@@ -182,6 +203,7 @@ impl fmt::Display for Place {
             Self::Member(name, member) => write!(out, "{name}.{member}"),
             Self::Entry(name, key) => write!(out, "{name}['{key}']"),
             Self::Element(name, index) => write!(out, "{name}[{index}]"),
+            Self::Picked { field, .. } => write!(out, "{field}[{}]", join(self.subscript(), "")),
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::value::{Map, Name, Value};
 pub const STATES: [&str; 3] = ["", "OPEN", "CLOSED"];
 
 /// A field with one of these names has the role of that name, and Leadkey fills it.
-pub const FILLED: [Name; 5] = ["etag", "version", "create_time", "update_time", "delete_time"];
+pub const FILLED: [Name; 7] =
+    ["etag", "version", "create_time", "update_time", "delete_time", "tenant", "generated_id"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Type {
@@ -57,7 +58,19 @@ pub enum Storage {
     Renamed,
     /// A number with `encoding: STRING`.
     AsText,
+    /// A `bool` or a time with `encoding: NUMBER`.
+    AsNumber,
+    /// A message, `Struct`, list or map with `encoding: JSON`.
+    AsJson,
     KeyOnly,
+}
+
+/// What a new item holds for a field with no value.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Empty {
+    Store,
+    Omit,
+    Null,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -68,13 +81,14 @@ pub struct Field {
     pub label: Label,
     pub guard: Guard,
     pub storage: Storage,
+    pub empty: Option<Empty>,
     /// In a request: the entity's field that this one is compared with or stored in.
     pub like: Name,
 }
 
 impl Field {
     pub fn new(name: Name, kind: Type, label: Label) -> Self {
-        Self { name, number: 0, kind, label, guard: Guard::Open, storage: Storage::Usual, like: name }
+        Self { name, number: 0, kind, label, guard: Guard::Open, storage: Storage::Usual, empty: None, like: name }
     }
 
     pub fn plain(name: Name, kind: Type) -> Self {
@@ -120,6 +134,10 @@ impl Field {
 
     pub fn is_repeated(&self) -> bool {
         matches!(self.label, Label::List | Label::Set)
+    }
+
+    pub fn has_role(&self) -> bool {
+        FILLED.contains(&self.name) || self.name == "expire_time"
     }
 
     pub fn is_hidden(&self) -> bool {

@@ -7,8 +7,8 @@ pub mod print;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use self::expression::{Action, Condition, Operand, Path};
-use self::message::{FILLED, Field, Message};
+use self::expression::{Action, Condition, Operand, Path, Place};
+use self::message::{Empty, FILLED, Field, Message, Type};
 use crate::value::Name;
 
 /// The scope that every guarded field asks for.
@@ -52,6 +52,16 @@ pub struct Schema {
     /// `ByOwner` holds only the books where `admin` is true.
     pub sparse: bool,
     pub may_repeat: bool,
+    /// The `empty` option of `Book`.
+    pub empty: Option<Empty>,
+    /// The table key of `Book` has `{id|lower}`.
+    pub lower_ids: bool,
+    /// The table keys lack the tenant, which is an attribute.
+    pub tenant_in_field: bool,
+    /// The `id_format` of the `generated_id` that a `Log` may have.
+    pub id_format: Name,
+    /// It is for release 0.1.0, which has none of the rules for other writers' items.
+    pub released: bool,
     /// What the docs say of the entities, with all the methods.
     pub load: Load,
     /// Every write also has a twin with `max_write_units`.
@@ -62,6 +72,14 @@ pub struct Schema {
 impl Schema {
     pub fn entity(&self, entity: Entity) -> &Arc<Message> {
         &self.entities[entity as usize]
+    }
+
+    /// The request fields in which writes take the version of a `Book`.
+    pub fn expected_versions(&self) -> impl Iterator<Item = &Field> {
+        self.methods.values().flat_map(|method| {
+            let paths = method.steps.iter().flat_map(|step| &step.etags);
+            paths.flat_map(|path| method.field_at(path)).filter(|field| field.kind != Type::Text)
+        })
     }
 
     /// The fields that a request can give a value.
@@ -172,6 +190,7 @@ pub struct Step {
     pub condition: Option<Condition>,
     pub error: Option<Name>,
     pub apply: Vec<Action>,
+    pub allow_missing: AllowMissing,
     pub query: Query,
     pub spelled: Spelled,
 }
@@ -190,6 +209,7 @@ impl Step {
             condition: None,
             error: None,
             apply: Vec::new(),
+            allow_missing: AllowMissing::Never,
             query: Query::default(),
             spelled: Spelled::default(),
         }
@@ -200,6 +220,24 @@ impl Step {
         let conditions = self.condition.iter().chain(&self.query.range).flat_map(Condition::operands);
         conditions.chain(self.apply.iter().flat_map(|action| &action.value).flat_map(Operand::parts)).collect()
     }
+
+    /// The request fields that stand in brackets.
+    pub fn subscripts(&self) -> Vec<Path> {
+        let read = self.operands().into_iter().filter_map(|operand| match operand {
+            Operand::Stored(place) => Some(*place),
+            _ => None,
+        });
+        read.chain(self.apply.iter().map(|action| action.target)).filter_map(Place::subscript).collect()
+    }
+}
+
+/// Whether a delete of a missing item succeeds.
+#[derive(Debug, Clone, PartialEq)]
+pub enum AllowMissing {
+    Never,
+    Always,
+    /// Where this field of the request is true.
+    Given(Path),
 }
 
 #[derive(Debug, Clone)]

@@ -1,8 +1,8 @@
 //! A schema as `.proto` text. Its `slot` goes into its package, entity names and keys, so that many share one table.
 
 use super::expression::{Action, Operand, Place, Verb, apply_text};
-use super::message::{FILLED, Field, Guard, Label, Message, Storage, Type};
-use super::{Entity, Form, Mask, Method, Operation, SCOPE, Schema, Step};
+use super::message::{Empty, Field, Guard, Label, Message, Storage, Type};
+use super::{AllowMissing, Entity, Form, Mask, Method, Operation, SCOPE, Schema, Step};
 use crate::value::join;
 
 pub const TABLE_NAME: &str = "library";
@@ -72,6 +72,10 @@ pub fn print(schema: &Schema, slot: usize) -> Printed {
     Printed { text, starts }
 }
 
+fn empty_option(empty: Empty) -> String {
+    format!("empty: {}", format!("{empty:?}").to_uppercase())
+}
+
 struct Printer<'a> {
     schema: &'a Schema,
     slot: usize,
@@ -87,7 +91,7 @@ impl Printer<'_> {
     }
 
     fn key(&self, partition: &str, sort: &str, shards: u32) -> String {
-        let start = format!("partition: \"s{}#{{$tenant}}#{partition}", self.slot);
+        let start = format!("partition: \"s{}#{partition}", self.slot);
         match shards {
             1 => format!("{start}\" sort: \"{sort}\""),
             _ => format!("{start}#{{$shard}}\" sort: \"{sort}\" shards: {{ count: {shards} by: \"id\" }}"),
@@ -96,22 +100,28 @@ impl Printer<'_> {
 
     fn entity_option(&self, entity: Entity) -> String {
         let (schema, message) = (self.schema, self.schema.entity(entity));
+        let shelf = if schema.tenant_in_field { "{shelf_id}" } else { "{$tenant}#{shelf_id}" };
         let key = match entity {
-            Entity::Shelf => self.key("{shelf_id}", "SHELF", 1),
-            Entity::Book => self.key("{shelf_id}", "BOOK#{id}", schema.table_shards),
-            Entity::Log => self.key("{shelf_id}", "LOG#{number}", 1),
+            Entity::Shelf => self.key(shelf, "SHELF", 1),
+            Entity::Book if schema.lower_ids => self.key(shelf, "BOOK#{id|lower}", schema.table_shards),
+            Entity::Book => self.key(shelf, "BOOK#{id}", schema.table_shards),
+            Entity::Log => self.key(shelf, "LOG#{number}", 1),
         };
         let mut parts = vec![format!("key: {{ {key} }}")];
         if message.has("owner") {
-            let key = self.key("{owner}", "{seq}#{shelf_id}#{id}", schema.index_shards);
+            let key = self.key("{$tenant}#{owner}", "{seq}#{shelf_id}#{id}", schema.index_shards);
             let when = if schema.sparse { " when: \"admin = true\"" } else { "" };
             parts.push(format!("index: {{ name: \"ByOwner\" {key}{when} }}"));
         }
         if message.has("topic") {
-            parts.push(format!("index: {{ name: \"ByTopic\" {} }}", self.key("{topic}", "{shelf_id}#{id}", 1)));
+            let key = self.key("{$tenant}#{topic}", "{shelf_id}#{id}", 1);
+            parts.push(format!("index: {{ name: \"ByTopic\" {key} }}"));
         }
         if message.has("email") {
             parts.push("unique: \"email\"".into());
+        }
+        if let (Entity::Book, Some(empty)) = (entity, schema.empty) {
+            parts.push(empty_option(empty));
         }
         format!("  option (leadkey.v1.entity) = {{ {} }};\n", parts.join("\n    "))
     }
@@ -152,11 +162,14 @@ impl Printer<'_> {
 
     fn field_options(&self, field: &Field) -> String {
         let mut options = Vec::new();
-        if FILLED.contains(&field.name) || field.name == "expire_time" {
+        if field.has_role() {
             options.push(format!("role: {}", field.name.to_uppercase()));
         }
         if field.name == "version" && self.schema.may_repeat {
             options.push("may_repeat: true".into());
+        }
+        if field.name == "generated_id" && self.schema.id_format != "ULID" {
+            options.push(format!("id_format: {}", self.schema.id_format));
         }
         if field.label == Label::Set {
             options.push("encoding: SET".into());
@@ -172,8 +185,11 @@ impl Printer<'_> {
             Storage::Usual => {}
             Storage::Renamed => options.push(format!("attribute: \"{}\"", field.attribute())),
             Storage::AsText => options.push("encoding: STRING".into()),
+            Storage::AsNumber => options.push("encoding: NUMBER".into()),
+            Storage::AsJson => options.push("encoding: JSON".into()),
             Storage::KeyOnly => options.push("key_only: true".into()),
         }
+        options.extend(field.empty.map(empty_option));
         options.join(" ")
     }
 
@@ -250,6 +266,9 @@ impl Printer<'_> {
         options.extend(step.query.limit.map(|limit| format!("limit: {limit}")));
         if step.query.descending {
             options.push("descending: true".into());
+        }
+        if step.allow_missing == AllowMissing::Always {
+            options.push("allow_missing: true".into());
         }
         let mut operation = format!("{:?}", step.operation).to_lowercase();
         if step.operation == Operation::Upsert {
