@@ -123,6 +123,10 @@ impl<'a> Editor<'_, 'a> {
     fn take(&mut self, at: usize, mut given: Option<Cow<'_, Value>>, taken: Taken<'_>) -> Planning<()> {
         let (field, scopes) = (&self.draft.entity.fields[at], self.input.call.scopes);
         let is_whole = !matches!(taken, Taken::Named([_, ..]));
+        if given.is_none() && self.draft.is_new() && taken == Taken::Named(&[]) {
+            // There is nothing to clear, but a mask that names a field needs its scopes.
+            self.overlay(scopes).named_fresh(field, None)?;
+        }
         if given.is_none() && is_whole && (taken == Taken::IfPopulated || self.draft.is_new()) {
             return Ok(());
         }

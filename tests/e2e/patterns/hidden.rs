@@ -46,6 +46,15 @@ on_each_backend! {
         assert_eq!(hr.call("Pay", json!({"id": "p", "amount": "3"})).await.ok()["salary"], "3");
     }
 
+    async fn a_mask_needs_the_scopes_of_its_fields_even_where_it_creates_the_item(backend) {
+        let request = "Person person = 1; google.protobuf.FieldMask update_mask = 2;";
+        let upsert = r#"update: { entity: "Person" upsert: true }"#;
+        let (sidecar, hr) = staff(r#"read_scopes: "hr""#).rpc("Upsert", request, "Person", upsert).serve(backend).await;
+        let request = json!({"person": {"id": "p"}, "update_mask": "salary"});
+        sidecar.user_with_scopes("acme", "bob", &[]).call("Upsert", request.clone()).await.refused("NOT_ALLOWED");
+        hr.call("Upsert", request).await.ok();
+    }
+
     async fn anyone_writes_or_write_scopes_let_a_caller_set_what_they_cannot_read(backend) {
         for (options, scopes) in [("anyone_writes: true", &[][..]), (r#"write_scopes: "pay""#, &["pay"])] {
             let (sidecar, hr) = staff(&format!(r#"read_scopes: "hr" {options}"#)).serve(backend).await;

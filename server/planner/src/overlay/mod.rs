@@ -143,7 +143,7 @@ impl<'s> Overlay<'s> {
         changed.map_err(|fault| fault.within(&field.name))
     }
 
-    fn named_fresh(self, field: &Field, given: Option<&Value>) -> Result<Option<Value>> {
+    pub fn named_fresh(self, field: &Field, given: Option<&Value>) -> Result<Option<Value>> {
         self.check_writable(field).map_err(|fault| fault.within(&field.name))?;
         self.fresh(field, given)
     }
