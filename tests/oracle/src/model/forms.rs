@@ -230,6 +230,7 @@ impl Change<'_> {
             Some(Touch::Assigned) if is_blank && has_empty(field) => vec![own],
             Some(Touch::Named) if stored == Stored::Absent && has_empty(field) => vec![stored],
             _ if is_blank && (has_zero(field) || has_empty(field)) => vec![stored, own],
+            _ if is_blank => vec![stored, Stored::Absent],
             _ => vec![stored],
         }
     }
