@@ -50,7 +50,9 @@ on_each_backend! {
         for key in [STANDARD, RELEASED] {
             for mut app in App::both_ways(backend, &lowered(), &[nikos(key, "old")]).await {
                 let titled = |title| json!({"id": "ΝΙΚΟΣ", "title": title});
-                assert_eq!(app.get("ΝΙΚΟΣ").await.ok(), titled("old"));
+                for id in ["ΝΙΚΟΣ", "Νικος", "νικοσ"] {
+                    assert_eq!(app.get(id).await.ok(), titled("old"), "{id} under {key}");
+                }
                 assert_eq!(app.list("List", json!({})).await, [titled("old")]);
                 assert_eq!(app.list("GetMany", json!({"ids": ["none", "ΝΙΚΟΣ"]})).await, [titled("old")]);
                 app.write("Create", titled("again")).await.refused("ALREADY_EXISTS");

@@ -21,7 +21,7 @@ fn days_ago(days: i64) -> i64 {
 }
 
 fn no_expiry() -> Vec<Value> {
-    vec![n(0), n(-1), n("-0.5"), n(-62_135_596_800_i64), n(i64::MAX), n(1_900_000_000_000_u64), s(""), stored_null()]
+    vec![n(0), n(-1), n("-0.5"), n(-62_135_596_800_i64), s(""), stored_null()]
 }
 
 /// An item for each value of the attribute, with its position as its id.
@@ -62,6 +62,19 @@ on_each_backend! {
                 app.get(&id).await.refused("NOT_FOUND");
                 app.update("title", json!({"id": id, "title": "late"})).await.refused("NOT_FOUND");
             }
+        }
+    }
+
+    async fn a_ttl_in_milliseconds_is_far_off_and_survives_being_written_back(backend) {
+        let items = one_for_each("ttl", &[n(1_900_000_000_000_u64), n(i64::MAX)]);
+        for mut app in App::both_ways(backend, &expiring(), &items).await {
+            for id in ["0", "1"] {
+                let read = app.get(id).await.ok();
+                assert_eq!(read["ttl"], "9999-12-31T23:59:59Z");
+                app.write("Create", json!({"id": id})).await.refused("ALREADY_EXISTS");
+                app.write("Put", read).await.ok();
+            }
+            assert_eq!(app.table().await, items);
         }
     }
 

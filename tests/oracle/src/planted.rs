@@ -13,8 +13,8 @@ use crate::value::{DAY, Map, SECOND, Value, join, rfc3339};
 /// An attribute of every planted item that no field declares.
 pub const UNDECLARED: &str = "legacy";
 
-/// What other code stores for "never": the last is Go's unset time, and the one before is beyond the year 9999.
-const NO_EXPIRY: [&str; 4] = ["0", "-1", "9223372036854775807", "-62135596800"];
+/// What other code stores for "never". The last is Go's unset time.
+const NO_EXPIRY: [&str; 3] = ["0", "-1", "-62135596800"];
 const NOT_DELETED: [&str; 3] = ["", "0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"];
 
 type Attributes = serde_json::Map<String, Json>;

@@ -22,8 +22,9 @@ pub fn standard(schema: &Schema, key: ItemKey) -> ItemKey {
     respell(schema, key, str::to_lowercase)
 }
 
+/// Both small sigmas are one identity, so an id in any case finds the key that the release made.
 fn earlier(schema: &Schema, key: ItemKey) -> ItemKey {
-    respell(schema, key, lower_each_character)
+    respell(schema, key, |id| id.to_lowercase().replace('ς', "σ"))
 }
 
 pub fn makes_its_key(schema: &Schema, item: &Planted) -> bool {
