@@ -96,8 +96,9 @@ def ask_dynamodb(endpoint, operation, **request):
         return json.load(response)
 
 
-def test_the_fixture_shares_an_emulator_with_other_code(client, emulator):
-    dev = client.must("dev", arguments=f"{SCHEMA}\n--endpoint\n{emulator}", scopes="catalog.write", claim="plan")
+def test_the_fixture_shares_an_emulator_with_other_code(client, emulator, tmp_path):
+    arguments = f"{SCHEMA}\n--endpoint={emulator}\n--data={tmp_path}"
+    dev = client.must("dev", arguments=arguments, scopes="catalog.write", claim="plan")
     key = {"PK": {"S": "T#acme#PRODUCT#A1"}, "SK": {"S": "PRODUCT"}}
     ask_dynamodb(
         emulator, "PutItem", TableName="shop", Item=key | {"entityType": {"S": "Product"}, "stock": {"N": "2"}}

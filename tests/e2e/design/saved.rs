@@ -45,10 +45,15 @@ fn another_encoding_is_named_as_the_cause() {
         // What `>` writes in Windows PowerShell, and then an accent in Windows-1252.
         let utf_16 = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
         let (before, after) = text.split_at(text.find(['"', '\'']).unwrap() + 1);
-        for saved in [utf_16, [before.as_bytes(), b"\xe9", after.as_bytes()].concat()] {
-            folder.write(name, saved);
+        folder.write(name, utf_16);
+        if command.starts_with("load") {
+            // Its file is often the redirected output of AWS's CLI.
+            assert!(folder.run(command).ok().contains("Loaded 2 items"));
+        } else {
             folder.run(command).failed(&[name, "UTF-8"]);
         }
+        folder.write(name, [before.as_bytes(), b"\xe9", after.as_bytes()].concat());
+        folder.run(command).failed(&[name, "UTF-8"]);
         folder.write(name, text);
     }
 }
