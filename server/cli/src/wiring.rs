@@ -150,11 +150,14 @@ impl Wiring {
     /// For `dev` and `explain`. The engine's tables are their own, and an emulator's may be other code's.
     pub async fn create_tables(&self, project: &Project, tenants: &[String]) -> Result<()> {
         let admin = &*self.backend.admin;
-        let crate::config::Backend::Emulator(emulator) = project.config.backend()? else {
+        let (crate::config::Backend::Emulator(emulator), Some(dynamodb)) =
+            (project.config.backend()?, &self.backend.dynamodb)
+        else {
             leadkey_ops::apply(admin, &project.tables(tenants)?, |_| {}).await?;
             return Ok(());
         };
-        let notes = self.emulator_tables.prepare(admin, project.wanted(tenants)?).await;
+        let identify = async |table: &str| Ok(dynamodb.identify(table).await?.id);
+        let notes = self.emulator_tables.prepare(admin, identify, project.wanted(tenants)?).await;
         let notes = notes.map_err(|error| anyhow!("the emulator at {}: {error}", emulator.endpoint))?;
         notes.iter().for_each(crate::progress::note);
         Ok(())

@@ -54,7 +54,7 @@ async fn it_shares_items_with_other_code_and_leaves_that_codes_table_as_it_is() 
 }
 
 #[tokio::test]
-async fn the_tables_that_it_creates_follow_the_schema_and_can_be_dropped() {
+async fn the_tables_that_it_creates_follow_the_schema_until_other_code_replaces_them() {
     let club = club(Backend::Dynoxide).write();
     let mut dev = start(&club).await;
     club.write("schema.proto", include_str!("club.proto").replace("ttl_attribute:", INDEX));
@@ -63,6 +63,9 @@ async fn the_tables_that_it_creates_follow_the_schema_and_can_be_dropped() {
     assert_eq!(table["Table"]["GlobalSecondaryIndexes"].as_array().unwrap().len(), 3);
     assert_eq!(ttl["TimeToLiveDescription"]["AttributeName"], "expires");
     send(&club, "DeleteTable", json!({"TableName": "club"})).await;
+    create_club(&club).await;
+    club.write("schema.proto", include_str!("club.proto").replace("ttl_attribute:", INDEX) + "\n");
+    dev.wait_for("changes only the tables that it created").await;
 }
 
 #[tokio::test]
@@ -85,6 +88,16 @@ async fn a_watch_shows_the_writes_of_other_code() {
     send(&tasks, "PutItem", json!({"TableName": "tasks", "Item": task})).await;
     let request = json!({"project": "web", "start_time": since.to_string()}).to_string();
     assert!(dev.run(&["call", "WatchTasks", &request, "--changes", "1"]).ok().contains("Ship it"));
+}
+
+#[tokio::test]
+async fn another_codes_table_gets_no_stream_for_a_watch() {
+    let tasks = example("tasks");
+    tasks.write("unwatched.proto", PLAIN.replace(r#"name: "notes""#, r#"name: "tasks""#));
+    Dev::start(&["--endpoint", tasks.url().unwrap(), tasks.path("unwatched.proto").to_str().unwrap()]).await;
+    let table = described(&tasks, "tasks").await;
+    assert!(start(&tasks).await.printed().contains("table `tasks` has no stream"));
+    assert_eq!(described(&tasks, "tasks").await, table);
 }
 
 #[tokio::test]
