@@ -102,13 +102,14 @@ pub fn draft(samples: &[Sample], tenancy: &Tenancy, package: Option<&str>) -> Re
         Some(package) => return Err(format!("{} is not a package name, such as `shop.v1`", shown(package))),
         None => format!("{}.v1", Names::fields().take(&first.definition.name)),
     };
-    // Group items without regard to tenancy, so that a user can name a first draft's field as the tenant.
+    // Group items without regard to a tenant, so that a user can name a first draft's field as the tenant.
+    let without_tenant = if matches!(tenancy, Tenancy::In(_)) { &Tenancy::Undecided } else { tenancy };
     let mut grains = Vec::new();
     for sample in samples {
-        let try_grain = |grain| assemble(&[(sample, grain)], &Tenancy::Undecided, &package).map(|draft| (grain, draft));
+        let try_grain = |grain| assemble(&[(sample, grain)], without_tenant, &package).map(|draft| (grain, draft));
         let finer = Grain::FINER.into_iter().find_map(|grain| try_grain(grain).ok());
         let (grain, draft) = finer.map_or_else(|| try_grain(Grain::Whole), Ok)?;
-        if samples.len() == 1 && *tenancy == Tenancy::Undecided {
+        if samples.len() == 1 && tenancy == without_tenant {
             return Ok(draft);
         }
         grains.push((sample, grain));

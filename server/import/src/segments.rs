@@ -73,11 +73,11 @@ impl Search<'_, '_> {
         for prefix in prefixes(&usual.texts) {
             for column in self.columns {
                 for spelling in column.spellings(0) {
-                    let Some((texts, next)) = cut_after(rests, prefix, column, spelling) else { continue };
-                    let segment = self.segment(texts, next);
+                    let Some(cut) = cut_after(rests, prefix, column, spelling) else { continue };
+                    let segment = self.segment(cut.texts, cut.delimiter);
                     let is_sure = |held: &Held<'_>| held.fit.varies || held.fit.naming == Naming::Same;
                     if segment.held.as_ref().is_some_and(is_sure)
-                        && (next == usual.delimiter || reads_back(&segment, rests))
+                        && (segment.delimiter == usual.delimiter || reads_back(&segment, rests))
                     {
                         return Some(segment);
                     }
@@ -121,12 +121,7 @@ fn prefixes<'t>(texts: &Texts<'t>) -> Vec<&'t str> {
 }
 
 /// Each key up to the end of the column's value, if all go on with the same punctuation or all end there.
-fn cut_after<'t>(
-    rests: &Texts<'t>,
-    prefix: &str,
-    column: &Column<'_>,
-    spelling: Spelling,
-) -> Option<(Vec<(usize, &'t str)>, Option<char>)> {
+fn cut_after<'t>(rests: &Texts<'t>, prefix: &str, column: &Column<'_>, spelling: Spelling) -> Option<Segment<'t>> {
     let (mut texts, mut delimiter) = (Vec::new(), None);
     for (row, rest) in rests {
         let written = column.value(*row).map_or(Some("".into()), |value| spelling.write(value))?;
@@ -137,7 +132,7 @@ fn cut_after<'t>(
         }
         texts.push((*row, &rest[..rest.len() - after.len()]));
     }
-    Some((texts, delimiter?))
+    Some(Segment { texts, delimiter: delimiter?, held: None })
 }
 
 /// Whether a template would find the end of the value again: it lacks the delimiter, or only digits follow.
