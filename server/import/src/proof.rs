@@ -11,7 +11,12 @@ impl Entity<'_> {
     /// Fails if `schema` does not read every row as this entity. Anything else that is found becomes a decision, or a
     /// reason to hold the writes back.
     pub fn prove(&mut self, schema: &Schema, deployed: &TableDefinition) -> Result<(), String> {
-        let failure = |cause: &str| format!("no schema was found that reads every item: as `{}`, {cause}", self.name);
+        // The same keys were read without a tenant first, so a failure now is the tenant's.
+        let hint = self
+            .tenant()
+            .map_or("", |_| "; neither a tenant nor a part of a key before it can hold the key's delimiter");
+        let failure =
+            |cause: &str| format!("no schema was found that reads every item: as `{}`, {cause}{hint}", self.name);
         let entity = schema.entities.iter().find(|entity| entity.name == self.name);
         let table = entity.ok_or_else(|| failure("they are lost"))?.table;
         let tally = leadkey_ops::audit_sample(schema, table, deployed, &self.rows);

@@ -232,6 +232,9 @@ fn a_mistake_is_named_and_nothing_is_overwritten() {
     folder.run("import model.json --tenant branch").failed(&["`branch_id`"]);
     folder.run("import model.json --tenant due").failed(&["must be text or an integer"]);
     folder.run("import model.json --package a;b").failed(&["not a package name"]);
+    let teams = ["Go", "C#"].map(|team| json!({"PK": format!("TEAM#{team}#u17"), "team": team, "user": "u17"}));
+    folder.write("teams.json", model(&["PK"], teams));
+    folder.run("import teams.json --tenant team").failed(&["can hold the key's delimiter"]);
     for (model, cause) in [
         ("[1]", "NoSQL Workbench"),
         (r#"{"DataModel": []}"#, "no table"),
