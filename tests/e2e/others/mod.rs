@@ -14,6 +14,7 @@ mod sentinels;
 mod stale_rows;
 mod tenants;
 mod time_keys;
+mod twins;
 mod versions;
 
 use leadkey_tests::{Backend, Caller, Reply, Sidecar};

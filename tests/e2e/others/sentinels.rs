@@ -125,3 +125,21 @@ on_each_backend! {
         }
     }
 }
+
+#[tokio::test]
+async fn adding_to_a_ttl_that_dynamodb_ignores_leaves_it_and_one_in_milliseconds_is_not_past() {
+    let schema = expiring().rpc("Extend", BY_ID, "Doc", &applying("SET ttl = ttl + 2592000")).rpc(
+        "Reap",
+        BY_ID,
+        "Doc",
+        r#"delete: { entity: "Doc" condition: "ttl < $now" }"#,
+    );
+    let items = one_for_each("ttl", &[n(1_900_000_000_000_u64), n(1_500_000_000), n(86_400)]);
+    for mut app in App::both_ways(Backend::Engine, &schema, &items).await {
+        for id in ["0", "1", "2"] {
+            app.write("Extend", json!({"id": id})).await.ok();
+        }
+        app.write("Reap", json!({"id": "0"})).await.refused("CONDITION_FAILED");
+        assert_eq!(app.table().await, items);
+    }
+}

@@ -92,3 +92,21 @@ on_each_backend! {
         assert_eq!(app.table().await, [numbered(42, "1"), numbered(7, "2"), numbered(7, "3")]);
     }
 }
+
+#[tokio::test]
+async fn an_item_that_only_a_lowered_key_gives_a_tenant_is_nobodys() {
+    let key = r#"key: { partition: "T#{$tenant|lower}" sort: "DOC#{id}" }"#;
+    let schema = standard_methods(key, &tenant_field("string"), BY_ID);
+    for app in App::both_ways(Backend::Engine, &schema, &[owned("T#acme", "a", Value::Null)]).await {
+        assert_hidden(&app, "a").await;
+        assert!(app.ids("List", json!({})).await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_shared_partition_is_not_listed_for_a_padded_number() {
+    let schema = standard_methods(r#"key: { partition: "DOCS" sort: "DOC#{id}" }"#, &tenant_field("int64"), BY_ID);
+    let mut app = App::start(Backend::Engine, &schema, &[owned("DOCS", "a", s("07"))]).await;
+    app.act_for("07");
+    app.caller.call("List", json!({})).await.refused("NOT_ALLOWED");
+}

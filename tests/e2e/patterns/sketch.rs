@@ -26,6 +26,10 @@ impl Sketch {
         Self(format!("{HEADER}{messages}\n"))
     }
 
+    pub fn with(self, messages: &str) -> Self {
+        Self(format!("{}{messages}\n", self.0))
+    }
+
     pub fn with_ttl_attribute(self, name: &str) -> Self {
         Self(self.0.replacen(r#"name: "app""#, &format!(r#"name: "app" ttl_attribute: "{name}""#), 1))
     }
