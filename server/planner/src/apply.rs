@@ -46,6 +46,8 @@ impl Editor<'_, '_> {
         if sets && let Some(value) = &mut value {
             let displaced = self.overlay(scopes).displace_along(&field.ty, &target.path.nested, value);
             displaced.map_err(|fault| fault.within(&field.name))?;
+            let old = self.draft.after.get(&field.attribute);
+            self.overlay(scopes).complete_along(&field.ty, &target.path.nested, old, value);
         }
         self.set(at, value, sets, scopes)
     }

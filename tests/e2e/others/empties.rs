@@ -122,6 +122,23 @@ on_each_backend! {
         }
     }
 
+    async fn a_message_that_a_mask_or_a_clause_creates_holds_what_a_new_one_does(backend) {
+        let fields = r#"
+            message Address { string city = 1; int32 zip = 2; repeated string lines = 3 [(leadkey.v1.field).empty = STORE]; }
+            Address address = 2;"#;
+        let schema = docs(fields).rpc("Move", BY_ID, "Doc", &applying("SET address.city = 'Oslo'"));
+        let items = [doc("1", json!({})), doc("2", json!({})), doc("3", json!({"address": {"M": {}}}))];
+        for mut app in App::both_ways(backend, &schema, &items).await {
+            app.update("address.city", json!({"id": "1", "address": {"city": "Oslo"}})).await.ok();
+            for id in ["2", "3"] {
+                app.write("Move", json!({"id": id})).await.ok();
+            }
+            let new = json!({"address": {"M": {"city": s("Oslo"), "zip": n(0), "lines": {"L": []}}}});
+            let stored = json!({"address": {"M": {"city": s("Oslo")}}});
+            assert_eq!(app.table().await, [doc("1", new.clone()), doc("2", new), doc("3", stored)]);
+        }
+    }
+
     async fn an_index_key_attribute_is_never_empty_or_null(backend) {
         let index = r#"index: { name: "GSI1" partition: "T#{$tenant}" sort: "{title}" }"#;
         let title = r#"string title = 2 [(leadkey.v1.field).attribute = "GSI1SK"];"#;

@@ -7,7 +7,7 @@ mod collections;
 mod oneofs;
 mod readings;
 
-use leadkey_store::{Item, Text, Value};
+use leadkey_store::{Item, Segment, Text, Value};
 
 use leadkey_schema::codec::map_key;
 use leadkey_schema::expr::Place;
@@ -138,9 +138,38 @@ impl<'s> Overlay<'s> {
             if field.immutable && original.is_some() {
                 return Err(Fault::request("is immutable"));
             }
+            if as_map(stored).is_none() {
+                add_new_values(siblings, &mut item);
+            }
             self.place(siblings, &child, value, given.is_some(), &mut item).map(|()| Some(Value::M(item)))
         });
         changed.map_err(|fault| fault.within(&field.name))
+    }
+
+    /// Gives each message that a clause has created on its path what any new message holds. `old` is the value before.
+    pub fn complete_along(self, ty: &Type, path: &[Segment], old: Option<&Value>, value: &mut Value) {
+        let Some((segment, rest)) = path.split_first() else { return };
+        let (ty, old, child) = match (ty, segment, value) {
+            (Type::Message(id), Segment::Name(attribute), Value::M(item)) => {
+                let (fields, old) = (&self.messages[*id].fields, as_map(old));
+                if old.is_none() {
+                    add_new_values(fields, item);
+                }
+                let Some(field) = fields.iter().find(|field| field.attribute == attribute) else { return };
+                (&field.ty, old.and_then(|old| old.get(attribute)), item.get_mut(attribute))
+            }
+            (Type::Map(_, element), Segment::Name(name), Value::M(map)) => {
+                (&**element, as_map(old).and_then(|old| old.get(name)), map.get_mut(name))
+            }
+            (Type::List(element), Segment::Index(at), Value::L(list)) => {
+                let old = if let Some(Value::L(old)) = old { old.get(*at) } else { None };
+                (&**element, old, list.get_mut(*at))
+            }
+            _ => return,
+        };
+        if let Some(child) = child {
+            self.complete_along(ty, rest, old, child);
+        }
     }
 
     pub fn named_fresh(self, field: &Field, given: Option<&Value>) -> Result<Option<Value>> {
@@ -233,6 +262,14 @@ fn stored_key(key: &Proto, name: &str) -> Option<Text> {
     match map_key(key, name).ok()? {
         Value::N(number) => number.to_i128().map(|_| number.to_text()),
         _ => Some(name.into()),
+    }
+}
+
+fn add_new_values(fields: &[Field], message: &mut Item) {
+    for field in fields {
+        if let (None, Some(value)) = (message.get(&field.attribute), field.when_new()) {
+            message.insert(field.attribute.clone(), value);
+        }
     }
 }
 
