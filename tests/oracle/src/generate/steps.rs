@@ -102,9 +102,9 @@ impl Draft<'_> {
         if !zeros.is_empty() {
             self.test_zeros(step, zeros);
         }
-        // An update whose only field must already have its value changes nothing, and may be refused for that.
-        let is_lone = step.values.as_ref().is_some_and(|it| it.fields.len() == 1) && step.apply.is_empty();
-        if is_lone && step.operation.updates() && step.condition.as_ref().is_some_and(|it| tests_own_value(step, it)) {
+        // An update whose fields must already have their values changes nothing, and may be refused for that.
+        let is_idle = step.values.as_ref().is_some_and(|it| it.fields.iter().all(|name| step.equates(name)));
+        if is_idle && step.apply.is_empty() {
             self.doubt(Load::May);
         }
         // Beside an `apply`, a field that an expression uses may be meant for that alone, and so may an element's entity.
@@ -269,19 +269,5 @@ impl Draft<'_> {
         };
         let label = if role.name == "version" && self.chance(30) { Label::Optional } else { Label::Plain };
         step.etags.push(self.add(step.for_each.is_some(), Field { label, ..role.in_request(name) }));
-    }
-}
-
-/// Whether a condition asks that a field equals the value which the step stores in it.
-fn tests_own_value(step: &Step, condition: &Condition) -> bool {
-    match condition {
-        Condition::Test(Test::Equal, operands) => match (&operands[..], &step.values) {
-            ([Operand::Stored(place), Operand::Request(path)], Some(values)) => {
-                *path == values.path.join(place.field())
-            }
-            _ => false,
-        },
-        Condition::And(both) => both.iter().any(|it| tests_own_value(step, it)),
-        _ => false,
     }
 }

@@ -67,7 +67,7 @@ pub enum Touch {
     Displaced,
     /// By a mask, or a value of its own.
     Named,
-    /// By a clause that computes or copies its value.
+    /// By a clause that computes or copies its value, or by an `optional` request field that is set to nothing.
     Computed,
     /// By `SET`, to a value of the request or a literal.
     Assigned,
@@ -159,8 +159,7 @@ fn new(field: &Field, value: Option<&Value>, empty: Option<Empty>, touch: Option
         _ => Stored::Absent,
     }]);
     // The manual does not say whether a clause or `empty` wins.
-    // A message that a clause creates on its way needs no other member.
-    if value.is_none() && matches!(touch, Some(Touch::Removed | Touch::Inside)) {
+    if value.is_none() && touch == Some(Touch::Removed) {
         types.insert(Stored::Absent);
     }
     if touch == Some(Touch::Computed) && has_empty(field) {
@@ -170,7 +169,9 @@ fn new(field: &Field, value: Option<&Value>, empty: Option<Empty>, touch: Option
     if let (Some(inner), Some(value), Stored::Map) = (field.message(), value, own) {
         for member in &inner.fields {
             let value = value.as_map().get(member.name);
-            members.insert(member.name, new(member, value, member.empty, of(member.name), &|_| None));
+            // The manual does not say whether an empty value that a clause sets in a new message follows `empty`.
+            let touch = of(member.name).map(|touch| if touch == Touch::Assigned { Touch::Computed } else { touch });
+            members.insert(member.name, new(member, value, member.empty, touch, &|_| None));
         }
     }
     Form { types, is_as_planted: false, members }

@@ -87,7 +87,13 @@ impl<'a> Editor<'a> {
                     Some(_) => Mode::Merge,
                     None => continue,
                 };
-                self.touch(field.name, if takes_all { Touch::Replaced } else { Touch::Named });
+                self.touch(
+                    field.name,
+                    match naming(field, given) {
+                        Touch::Named if takes_all => Touch::Replaced,
+                        touch => touch,
+                    },
+                );
                 self.write(entity, field, &mut fields, value, mode)?;
             }
         } else {
@@ -96,8 +102,10 @@ impl<'a> Editor<'a> {
                     Some(names) if is_applied(names[0]) || !values.fields.contains(&names[0]) => {
                         return Err(Unspecified);
                     }
+                    // Whether a field that is only tested is one that the method takes.
+                    Some(names) if step.equates(names[0]) => return Err(Unspecified),
                     Some(names) => {
-                        self.touch(names[0], Touch::Named);
+                        self.touch(names[0], naming(scope.field(names[0]), given));
                         is_valid &= self.write_path(entity, &mut fields, Some(given), &names)?;
                     }
                     None => is_valid = false,
@@ -203,6 +211,11 @@ impl<'a> Editor<'a> {
         }
         Ok(())
     }
+}
+
+fn naming(field: &Field, given: &Map) -> Touch {
+    let is_set_to_nothing = given.get(field.name).is_some_and(|value| field.default().as_ref() == Some(value));
+    if is_set_to_nothing { Touch::Computed } else { Touch::Named }
 }
 
 /// Stores a value, in place of the other members if the field is in a `oneof`.

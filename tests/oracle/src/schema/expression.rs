@@ -135,6 +135,14 @@ pub enum Condition {
 }
 
 impl Condition {
+    /// Whether it is this test, or has it under `AND`.
+    pub fn requires(&self, test: &Self) -> bool {
+        match self {
+            Self::And(both) => both.iter().any(|part| part.requires(test)),
+            _ => self == test,
+        }
+    }
+
     pub fn operands(&self) -> Vec<&Operand> {
         match self {
             Self::Test(_, operands) => operands.iter().flat_map(Operand::parts).collect(),

@@ -7,7 +7,7 @@ pub mod print;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use self::expression::{Action, Condition, Operand, Path, Place};
+use self::expression::{Action, Condition, Operand, Path, Place, Test};
 use self::message::{Empty, FILLED, Field, Message, Type};
 use crate::value::Name;
 
@@ -219,6 +219,15 @@ impl Step {
     pub fn operands(&self) -> Vec<&Operand> {
         let conditions = self.condition.iter().chain(&self.query.range).flat_map(Condition::operands);
         conditions.chain(self.apply.iter().flat_map(|action| &action.value).flat_map(Operand::parts)).collect()
+    }
+
+    /// Whether an update's condition holds only where this field already has the value of its loose namesake.
+    pub fn equates(&self, name: Name) -> bool {
+        let Some(values) = self.values.as_ref().filter(|it| !it.is_entity && self.operation.updates()) else {
+            return false;
+        };
+        let test = Condition::Test(Test::Equal, vec![Operand::field(name), Operand::Request(values.path.join(name))]);
+        self.condition.as_ref().is_some_and(|condition| condition.requires(&test))
     }
 
     /// The request fields that stand in brackets.
