@@ -159,7 +159,9 @@ impl Key {
         let is_right = |template: &Template| {
             let Some(key) = record.get(&template.attribute) else { return false };
             let spans = template.matches(key).map(|spans| template.resplit(key, &spans, value_of).unwrap_or(spans));
-            spans.is_some_and(|spans| template.is_made_of(key, &spans, value_of))
+            let has =
+                |spans: &Spans, at, slot| value_of(slot).is_none_or(|value| template.has_part(key, spans, at, value));
+            spans.is_some_and(|spans| template.slots.iter().enumerate().all(|(at, slot)| has(&spans, at, slot)))
         };
         !self.templates().all(is_right)
     }

@@ -1,6 +1,7 @@
 //! From an item to a *record*: its values in their declared forms, with those that only its keys hold.
 
 use leadkey_store::{Item, Value};
+use smallvec::SmallVec;
 
 use crate::fault::Result;
 use crate::template::{Slot, Spans, Template};
@@ -19,25 +20,20 @@ impl Entity {
     /// Turns an item into a record. The table key stands in for any absent attribute, an index key only for fields
     /// that have no attribute.
     pub fn hydrate(&self, schema: &Schema, item: &mut Item, recognized: &Recognized) -> Result<Fit> {
-        for field in &self.fields {
-            if let Some(stored) = item.get_mut(&field.attribute)
-                && let Some(conformed) = schema.messages.conformed(field, stored)
-            {
-                *stored = conformed;
+        for field in self.fields.iter().filter(|field| !field.key_only) {
+            if let Some(conformed) = item.get(&field.attribute).and_then(|it| schema.messages.conformed(field, it)) {
+                item.insert(field.attribute.clone(), conformed);
             }
         }
-        let mut parts = Parts::default();
-        for (at, (template, spans)) in self.key.templates().zip(&recognized.spans).enumerate() {
+        let (mut parts, mut shard) = (Parts::default(), None);
+        for (position, (template, spans)) in self.key.templates().zip(&recognized.spans).enumerate() {
             let moved = self.resplit(template, spans, item);
-            let spans = moved.as_ref().unwrap_or(spans);
-            self.read_back(template, spans, true, item)?;
-            let key = item.get(&template.attribute).unwrap_or(&Value::Null);
-            if !template.is_made_of(key, spans, |slot| self.part_value(slot, item)) {
+            if !self.read_table_key(template, moved.as_ref().unwrap_or(spans), item, &mut shard)? {
                 return Ok(Fit::Misfiled);
             }
-            parts.note(at, moved);
+            parts.note(position, moved);
         }
-        if !self.is_on_its_shard(item) {
+        if shard.is_some_and(|shard| !self.belongs_on(shard, item)) {
             return Ok(Fit::Misfiled);
         }
         for template in self.indexes.iter().flat_map(Key::templates) {
@@ -45,7 +41,7 @@ impl Entity {
             if template.slots.iter().any(|slot| slot.field.is_some_and(|field| lacks(&self.fields[field])))
                 && let Some(spans) = item.get(&template.attribute).and_then(|key| template.matches(key))
             {
-                self.read_back(template, &self.resplit(template, &spans, item).unwrap_or(spans), false, item)?;
+                self.read_index_key(template, &self.resplit(template, &spans, item).unwrap_or(spans), item)?;
             }
         }
         Ok(Fit::Own(parts))
@@ -56,21 +52,54 @@ impl Entity {
         template.resplit(item.get(&template.attribute)?, spans, |slot| self.part_value(slot, item))
     }
 
-    fn is_on_its_shard(&self, record: &Item) -> bool {
-        let Some(shards) = &self.key.shards else { return true };
-        // A time is hashed as it is spelt, and a field with no attribute may be unknown.
-        let is_known = |by: usize| self.key_value(by, record).is_some() && self.fields[by].ty.has_one_spelling();
-        let released = self.key.sigma_spellings(record.iter().map(|(_, value)| value)).first();
-        let is_here = |key: &Key| key.shard(self, record).is_none_or(|own| Some(own) == key.stored_shard(record));
-        !shards.by.is_none_or(is_known) || is_here(&self.key) || released.is_some_and(is_here)
+    /// Fills in the fields that have no attribute, and says whether the others agree with the key. It notes the `shard`.
+    fn read_table_key(
+        &self,
+        template: &Template,
+        spans: &Spans,
+        item: &mut Item,
+        shard: &mut Option<Value>,
+    ) -> Result<bool> {
+        let Some(key) = item.get(&template.attribute) else { return Ok(false) };
+        let mut absent = SmallVec::<[_; 2]>::new();
+        for (at, slot) in template.slots.iter().enumerate() {
+            let Some(field) = slot.field.map(|field| &self.fields[field]) else {
+                *shard = template.read(key, spans, at)?;
+                continue;
+            };
+            let held = self.part_value(slot, item);
+            let read = if held.is_none() && slot.reads_back() { template.read(key, spans, at)? } else { None };
+            if held.or(read.as_ref()).is_some_and(|value| !template.has_part(key, spans, at, value)) {
+                return Ok(false);
+            }
+            absent.extend(read.map(|value| (field.attribute.clone(), value)));
+        }
+        absent.into_iter().for_each(|(attribute, value)| item.insert(attribute, value));
+        Ok(true)
     }
 
-    fn read_back(&self, template: &Template, spans: &Spans, is_table_key: bool, item: &mut Item) -> Result<()> {
+    /// Whether the record's fields pick this shard. A SHARD field that has no attribute is filled in.
+    fn belongs_on(&self, shard: Value, record: &mut Item) -> bool {
+        let Some(by) = self.key.shards.as_ref().and_then(|shards| shards.by) else {
+            let Some(attribute) = self.shard.map(|field| &self.fields[field].attribute) else { return true };
+            if let Some(held) = record.get(attribute).filter(|held| !is_nothing(held)) {
+                return *held == shard;
+            }
+            record.insert(attribute.clone(), shard);
+            return true;
+        };
+        let picks_it = |key: &Key| key.shard(self, record).is_some_and(|own| shard == i64::from(own).into());
+        // A time is hashed as it is spelt, and a field with no attribute may be unknown.
+        picks_it(&self.key)
+            || self.key.sigma_spellings(record.iter().map(|(_, value)| value)).first().is_some_and(picks_it)
+            || self.key_value(by, record).is_none()
+            || !self.fields[by].ty.has_one_spelling()
+    }
+
+    fn read_index_key(&self, template: &Template, spans: &Spans, item: &mut Item) -> Result<()> {
         for (at, slot) in template.slots.iter().enumerate().filter(|(_, slot)| slot.reads_back()) {
-            let Some(field) = slot.field.or(self.shard.filter(|_| is_table_key)) else { continue };
-            let field = &self.fields[field];
-            if (is_table_key || field.key_only)
-                && item.get(&field.attribute).is_none_or(is_nothing)
+            if let Some(field) = slot.field.map(|field| &self.fields[field]).filter(|field| field.key_only)
+                && item.get(&field.attribute).is_none()
                 && let Some(key) = item.get(&template.attribute)
                 && let Some(value) = template.read(key, spans, at)?
             {
@@ -81,11 +110,12 @@ impl Entity {
     }
 
     /// What the record holds for a part of a key, if anything.
+    #[inline]
     pub(crate) fn part_value<'a>(&self, slot: &Slot, record: &'a Item) -> Option<&'a Value> {
         record.get(&self.fields[slot.field?].attribute).filter(|value| !is_nothing(value))
     }
 }
 
 fn is_nothing(value: &Value) -> bool {
-    *value == Value::Null || value.is_empty()
+    matches!(value, Value::Null) || value.is_empty()
 }

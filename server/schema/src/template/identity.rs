@@ -26,19 +26,20 @@ impl Template {
         (search.fits(first, spans[first].start) && search.spans != *spans).then_some(search.spans)
     }
 
-    /// A value that is absent, or that does not fit its type, is given the benefit of the doubt: the first is in the
-    /// key alone, and the second is refused when it is read.
-    pub fn is_made_of<'a>(&self, key: &Value, spans: &Spans, value_of: impl Fn(&Slot) -> Option<&'a Value>) -> bool {
-        self.slots.iter().enumerate().all(|(at, slot)| {
-            let Some(value) = value_of(slot) else { return true };
-            let is_written = match key.as_text().filter(|_| slot.form != Form::Whole) {
-                Some(text) => slot.writes(value, &text[spans[at].clone()]),
-                None if slot.scalar.compares_as_stored() && !slot.scalar.has_nanoseconds() => value == key,
-                None if value == key && slot.is_of_usual_width(key) => true,
-                None => slot.scalar.rewritten(value).map_or(value == key, |value| value == *key),
-            };
-            is_written || self.read(key, spans, at).ok().flatten().is_some_and(|part| slot.is_same_time(&part, value))
-        })
+    /// Whether slot `at` of a key is what this value makes. One that does not fit its type is taken to, so that it is
+    /// refused when it is read.
+    #[inline]
+    pub fn has_part(&self, key: &Value, spans: &Spans, at: usize, value: &Value) -> bool {
+        let slot = &self.slots[at];
+        let is_written = match key.as_text().filter(|_| slot.form != Form::Whole) {
+            Some(text) => {
+                slot.is_verbatim(value, &text[spans[at].clone()]) || slot.writes(value, &text[spans[at].clone()])
+            }
+            None if slot.scalar.compares_as_stored() && !slot.scalar.has_nanoseconds() => value == key,
+            None if value == key && slot.is_of_usual_width(key) => true,
+            None => slot.scalar.rewritten(value).map_or(value == key, |value| value == *key),
+        };
+        is_written || self.read(key, spans, at).ok().flatten().is_some_and(|part| slot.is_same_time(&part, value))
     }
 }
 
@@ -48,11 +49,15 @@ impl Slot {
         matches!(&self.scalar.storage, Storage::Formatted(format) if format.width == Some(time.size()))
     }
 
+    #[inline]
+    fn is_verbatim(&self, value: &Value, text: &str) -> bool {
+        (self.form == Form::Text || self.is_of_usual_width(value))
+            && !self.lower
+            && !self.descending
+            && value.as_text() == Some(text)
+    }
+
     fn writes(&self, value: &Value, text: &str) -> bool {
-        let is_as_stored = !self.lower && !self.descending && value.as_text() == Some(text);
-        if is_as_stored && (self.form == Form::Text || self.is_of_usual_width(value)) {
-            return true;
-        }
         let rounded = self.scalar.is_a_float().then(|| self.scalar.rewritten(value).ok()).flatten();
         let mut written = String::with_capacity(text.len());
         match self.write_stored(Some(rounded.as_ref().unwrap_or(value)), &mut written) {
