@@ -144,7 +144,14 @@ impl<'a> Editor<'_, 'a> {
         // Nothing that is stored can matter to such a value. Any other is laid over the stored one, which keeps its
         // spelling and its guarded parts.
         let is_stored = |value: &Value| !field.ty.is_unspecified(value, field.presence);
-        if is_given && is_whole && taken != Taken::Replacing && field.is_unguarded() && field.ty.has_one_spelling() {
+        let is_emptied = is_whole && !field.presence && given.as_deref().is_some_and(Value::is_empty);
+        if is_given
+            && !is_emptied
+            && is_whole
+            && taken != Taken::Replacing
+            && field.is_unguarded()
+            && field.ty.has_one_spelling()
+        {
             self.set(at, given.map(Cow::into_owned).filter(is_stored), true, scopes)?;
             self.draft.note_replaced(at);
             return Ok(());
@@ -164,6 +171,8 @@ impl<'a> Editor<'_, 'a> {
             Taken::Replacing => overlay.field(field, given, held, Unpopulated::Clear)?,
             Taken::IfPopulated => overlay.field(field, given, held, Unpopulated::Keep)?,
         };
+        // An `optional` field of the request can give an empty value, which clears the field as no value would.
+        let value = if is_emptied && value.as_ref() != held { field.when_cleared(held) } else { value };
         let value =
             value.filter(|value| Some(value) == held || is_stored(value)).or_else(|| self.draft.emptied_set(field));
         self.set(at, value, is_given, scopes)

@@ -1,6 +1,6 @@
 //! From an item to a *record*: its values in their declared forms, with those that only its keys hold.
 
-use leadkey_store::{Item, Value};
+use leadkey_store::{Item, Text, Value};
 use smallvec::SmallVec;
 
 use crate::fault::Result;
@@ -61,13 +61,14 @@ impl Entity {
         shard: &mut Option<Value>,
     ) -> Result<bool> {
         let Some(key) = item.get(&template.attribute) else { return Ok(false) };
-        let mut absent = SmallVec::<[_; 2]>::new();
+        let mut absent = SmallVec::<[(Text, Value); 2]>::new();
         for (at, slot) in template.slots.iter().enumerate() {
             let Some(field) = slot.field.map(|field| &self.fields[field]) else {
                 *shard = template.read(key, spans, at)?;
                 continue;
             };
-            let held = self.part_value(slot, item);
+            let earlier = || absent.iter().find(|(attribute, _)| *attribute == field.attribute).map(|(_, value)| value);
+            let held = self.part_value(slot, item).or_else(earlier);
             let read = if held.is_none() && slot.reads_back() { template.read(key, spans, at)? } else { None };
             if held.or(read.as_ref()).is_some_and(|value| !template.has_part(key, spans, at, value)) {
                 return Ok(false);

@@ -158,11 +158,11 @@ fn as_set(ty: &Type, elements: Vec<Value>, kind: Option<Kind>) -> Result<Option<
     let Some(converted) = elements.iter().map(member).collect::<Option<Vec<_>>>() else {
         return Ok(if matches!(ty, Type::Set(_)) { set_of(elements) } else { Some(Value::L(elements)) });
     };
-    let set = set_of(converted);
-    if set.as_ref().and_then(Value::length).unwrap_or(0) < elements.len() {
+    let logical = |value: &Value| scalar.and_then(|it| it.shown(value).ok()).unwrap_or_else(|| value.clone());
+    if HashSet::<_>::from_iter(elements.iter().map(logical)).len() < elements.len() {
         return Err(Fault::request("is stored as a set, which cannot hold a value twice"));
     }
-    Ok(set)
+    Ok(set_of(converted))
 }
 
 impl Scalar {

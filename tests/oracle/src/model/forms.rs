@@ -212,8 +212,9 @@ impl Change<'_> {
             _ if !form.members.is_empty() => form.members.values().all(|member| member.is_as_planted),
             // A write that names a whole list or map stores its elements in the declared form.
             Some(Value::List(_) | Value::Map(_)) => self.touch < Some(Touch::Inside),
-            // A clause stores its time in the declared format.
-            Some(Value::Time(_)) => self.touch < Some(Touch::Computed),
+            // A clause stores its time in the declared format, and its double without further digits.
+            Some(Value::Time(_) | Value::Double(_)) => self.touch < Some(Touch::Computed),
+            None if has_zero(self.field) && old.types.contains(&Stored::Text) => self.touch < Some(Touch::Named),
             _ => true,
         };
         form.is_as_planted =
@@ -232,6 +233,8 @@ impl Change<'_> {
             Some(Touch::Named) if stored == Stored::Absent && has_empty(field) => vec![stored],
             _ if is_blank && (has_zero(field) || has_empty(field)) => vec![stored, own],
             _ if is_blank => vec![stored, Stored::Absent],
+            // Empty text stood for no value, so zero may be stored over it.
+            _ if stored == Stored::Text && self.after.is_none() && has_zero(field) => vec![stored, own],
             _ => vec![stored],
         }
     }
