@@ -1,6 +1,6 @@
 //! A verified caller.
 
-use leadkey_store::{Item, Text, Value};
+use leadkey_store::{Item, Text};
 
 /// The scope that lets a caller send `leadkey-tenant`.
 pub const ACT_AS_SCOPE: &str = "leadkey.act_as";
@@ -42,6 +42,6 @@ impl Caller {
     pub(super) fn footprint(&self) -> usize {
         const FIXED: usize = 512;
         let scopes: usize = self.scopes.iter().map(|scope| size_of::<Text>() + scope.len()).sum();
-        FIXED + scopes + self.claims.size() + self.claims.values_within() * size_of::<(Text, Value)>()
+        FIXED + scopes + self.claims.size() + self.claims.values_within() * Item::ATTRIBUTE_BYTES
     }
 }

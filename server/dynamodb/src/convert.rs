@@ -33,11 +33,11 @@ pub fn attribute(value: &Value) -> AttributeValue {
 macro_rules! from_attributes {
     () => {
         pub fn item(attributes: Attributes) -> Result<Item> {
-            let mut converted = Vec::with_capacity(attributes.len());
+            let mut converted = leadkey_store::ItemBuilder::with_capacity(attributes.len());
             for (name, attribute) in attributes {
-                converted.push((Text::from(name), value(attribute)?));
+                converted.push(Text::from(name), value(attribute)?);
             }
-            Ok(converted.into())
+            Ok(converted.finish())
         }
 
         /// Some endpoints send an empty map for "none".

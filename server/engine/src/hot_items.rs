@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use leadkey_store::{Item, Result, Text, Value};
+use leadkey_store::{Item, Result};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use xxhash_rust::xxh3::xxh3_64;
@@ -71,6 +71,6 @@ impl HotItems {
 
 impl Weighter<Key, Arc<Entry>> for ByBytes {
     fn weight(&self, key: &Key, entry: &Arc<Entry>) -> u64 {
-        (ENTRY_OVERHEAD + key.capacity() + entry.size + entry.item.values_within() * size_of::<(Text, Value)>()) as u64
+        (ENTRY_OVERHEAD + key.capacity() + entry.size + entry.item.values_within() * Item::ATTRIBUTE_BYTES) as u64
     }
 }

@@ -27,7 +27,7 @@ pub use condition::{Comparison, Condition, Operand};
 pub use error::{Error, Result};
 pub use feed::{ChangeFeed, FeedPage, FeedReader, FeedStart, ItemChange};
 pub use grant::Grant;
-pub use item::{Item, Path, Segment};
+pub use item::{Item, ItemBuilder, Path, Segment};
 pub use number::{Number, NumberError};
 pub use position::{FeedPosition, Mark, Sequence, micros};
 pub use request::{Batch, Change, ItemKey, Page, Query, Scan, SortRange, Write};

@@ -85,7 +85,13 @@ impl Value {
     }
 
     /// Bytes that count toward the item limit and capacity.
+    #[inline]
     pub fn size(&self) -> usize {
+        // Text is by far the most common, and this much can be inlined.
+        if let Self::S(text) = self { text.len() } else { self.size_of_any() }
+    }
+
+    fn size_of_any(&self) -> usize {
         match self {
             Self::S(text) => text.len(),
             Self::N(number) => number.size(),

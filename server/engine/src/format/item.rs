@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use fjall::Slice;
-use leadkey_store::{Item, Number, Result, Text, Value, limits};
+use leadkey_store::{Item, ItemBuilder, Number, Result, Text, Value, limits};
 
 use super::bytes::{Reader, put_bytes, put_number};
 
@@ -83,7 +83,13 @@ fn put_decimal(out: &mut Vec<u8>, number: &Number) {
 }
 
 fn map(reader: &mut Reader<'_>, level: usize) -> Option<Item> {
-    all(reader, |reader| Some((text(reader)?, value(reader, level)?))).map(Item::from)
+    let count = reader.count()?;
+    // An item becomes a record, which often gains the tenant from its key.
+    let mut map = ItemBuilder::with_capacity(trusted(count) + usize::from(level == 1));
+    for _ in 0..count {
+        map.push(text(reader)?, value(reader, level)?);
+    }
+    Some(map.finish())
 }
 
 fn value(reader: &mut Reader<'_>, level: usize) -> Option<Value> {
@@ -108,12 +114,16 @@ fn value(reader: &mut Reader<'_>, level: usize) -> Option<Value> {
 
 fn all<'a, T>(reader: &mut Reader<'a>, one: impl Fn(&mut Reader<'a>) -> Option<T>) -> Option<Vec<T>> {
     let count = reader.count()?;
-    // Damaged counts could each claim all that remains, at every level.
-    let mut members = Vec::with_capacity(count.min(limits::VECTOR_DIMENSIONS as usize));
+    let mut members = Vec::with_capacity(trusted(count));
     for _ in 0..count {
         members.push(one(reader)?);
     }
     Some(members)
+}
+
+/// How much of a count to allocate for. Damaged counts could each claim all that remains, at every level.
+fn trusted(count: usize) -> usize {
+    count.min(limits::VECTOR_DIMENSIONS as usize)
 }
 
 #[inline]

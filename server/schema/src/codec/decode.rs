@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use leadkey_store::{Item, Text, Value, limits};
+use leadkey_store::{Item, ItemBuilder, Text, Value, limits};
 use prost::encoding::WireType;
 
 use super::wire::{Wire, fields, first_fields, merge, message_entry};
@@ -51,12 +51,14 @@ impl Decoder<'_> {
             }
             self.see(field, wire, &mut seen[at], depth).map_err(|fault| fault.within(&field.name))?;
         }
-        let mut attributes = Vec::with_capacity(seen.iter().filter(|seen| !matches!(seen, Seen::Nothing)).count());
+        let populated = seen.iter().filter(|seen| !matches!(seen, Seen::Nothing)).count();
+        let mut item = ItemBuilder::with_capacity(populated);
         for (field, seen) in declared.iter().zip(seen) {
-            let value = self.finish(field, seen, depth).map_err(|fault| fault.within(&field.name))?;
-            attributes.extend(value.map(|value| (field.attribute.clone(), value)));
+            if let Some(value) = self.finish(field, seen, depth).map_err(|fault| fault.within(&field.name))? {
+                item.push(field.attribute.clone(), value);
+            }
         }
-        Ok(attributes.into())
+        Ok(item.finish())
     }
 
     fn see<'a>(&mut self, field: &Field, wire: Wire<'a>, seen: &mut Seen<'a>, depth: usize) -> Result<()> {

@@ -5,9 +5,9 @@ use prost::encoding::WireType;
 
 use super::json::encode_json;
 use super::scalar::Slot;
-use super::wire::write_nested;
+use super::wire::{write_bytes, write_nested};
 use crate::fault::{Fault, Result};
-use crate::types::{Field, Json, MessageId, Messages, Proto, Role, ScopeSet, Type, members};
+use crate::types::{Field, Json, MessageId, Messages, Proto, Role, Scalar, ScopeSet, Type, members};
 
 impl Messages {
     /// Appends the fields of `item` that a caller with these scopes may see.
@@ -51,11 +51,18 @@ impl Messages {
             stored.filter(|value| !matches!(value, Value::Null) || matches!(field.ty, Type::Json(Json::Value)))
         else {
             if field.role == Role::Etag {
-                super::wire::write_bytes(number, crate::etag::NONE.as_bytes(), out);
+                write_bytes(number, crate::etag::NONE.as_bytes(), out);
             }
             return Ok(());
         };
         match (&field.ty, stored) {
+            // Most of a response is plain text, which needs no conversion.
+            (Type::Scalar(Scalar { proto: Proto::String, wrapped: false, .. }), Value::S(text)) if !field.presence => {
+                if !text.is_empty() {
+                    write_bytes(number, text.as_bytes(), out);
+                }
+                Ok(())
+            }
             (Type::Scalar(scalar), _) if !field.presence => scalar.encode(stored, Slot::UnlessDefault(number), out),
             (Type::List(element), Value::L(list)) => self.encode_elements(element, list, number, scopes, out),
             (Type::Set(member), _) if field.ty.kind() == Some(stored.kind()) => {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint, encoded_len_varint};
+use prost::encoding::{WireType, decode_key, decode_varint, encode_varint, encoded_len_varint};
 
 use crate::fault::{Fault, Result};
 
@@ -64,22 +64,33 @@ impl<'a> Wire<'a> {
             Self::Fixed64(_) => WireType::SixtyFourBit,
             Self::Bytes(_) => WireType::LengthDelimited,
         };
-        encode_key(number, wire_type, out);
+        write_key(number, wire_type, out);
         self.write_payload(out);
     }
 
     #[inline]
     pub fn write_payload(self, out: &mut Vec<u8>) {
         match self {
-            Self::Varint(value) => encode_varint(value, out),
+            Self::Varint(value) => write_varint(value, out),
             Self::Fixed32(value) => out.extend(value.to_le_bytes()),
             Self::Fixed64(value) => out.extend(value.to_le_bytes()),
             Self::Bytes(bytes) => {
-                encode_varint(bytes.len() as u64, out);
+                write_varint(bytes.len() as u64, out);
                 out.extend_from_slice(bytes);
             }
         }
     }
+}
+
+#[inline]
+fn write_key(number: u32, wire_type: WireType, out: &mut Vec<u8>) {
+    write_varint(u64::from(number) << 3 | wire_type as u64, out);
+}
+
+/// Most keys and lengths take one byte, for which prost's general loop is several times slower.
+#[inline]
+fn write_varint(value: u64, out: &mut Vec<u8>) {
+    if value < 0x80 { out.push(value as u8) } else { encode_varint(value, out) }
 }
 
 /// Each field of an encoded message, with its number. Callers stop at the first error.
@@ -131,7 +142,7 @@ pub fn write_bytes(number: u32, bytes: &[u8], out: &mut Vec<u8>) {
 pub fn write_nested(number: u32, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
     // Two bytes hold the length of a typical item, so its body is not moved.
     const RESERVED: usize = 2;
-    encode_key(number, WireType::LengthDelimited, out);
+    write_key(number, WireType::LengthDelimited, out);
     let start = out.len();
     out.extend([0; RESERVED]);
     body(out)?;

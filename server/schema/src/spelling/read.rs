@@ -26,6 +26,7 @@ impl Messages {
     #[inline]
     pub(super) fn conform_field(&self, field: &Field, stored: &Value, in_json: bool) -> Option<Value> {
         match (&field.ty, stored) {
+            (Type::Scalar(Scalar { proto: Proto::String, .. }), Value::S(_)) => None,
             (Type::Scalar(scalar), _) => scalar.conformed(stored, in_json),
             // Any other `Value` that holds text means that text.
             (Type::Json(Json::Value), Value::S(text)) if field.as_json => json::parse(text),
