@@ -58,6 +58,21 @@ pub use watching::Watching;
 #[macro_export]
 macro_rules! on_each_backend {
     ($($(#[$attribute:meta])* async fn $name:ident($backend:ident) $body:block)*) => {$(
+        $crate::on_engine_and_dynoxide! {
+            @one $(#[$attribute])* $name($backend) $body
+            #[tokio::test]
+            #[ignore = "needs moto"]
+            async fn moto() {
+                super::$name($crate::Backend::Moto).await
+            }
+        }
+    )*};
+}
+
+/// As [`on_each_backend`], for requests on which moto crashes, such as a comparison with a value of another type.
+#[macro_export]
+macro_rules! on_engine_and_dynoxide {
+    (@one $(#[$attribute:meta])* $name:ident($backend:ident) $body:block $($more:item)*) => {
         $(#[$attribute])*
         async fn $name($backend: $crate::Backend) $body
 
@@ -72,11 +87,10 @@ macro_rules! on_each_backend {
                 super::$name($crate::Backend::Dynoxide).await
             }
 
-            #[tokio::test]
-            #[ignore = "needs moto"]
-            async fn moto() {
-                super::$name($crate::Backend::Moto).await
-            }
+            $($more)*
         }
+    };
+    ($($(#[$attribute:meta])* async fn $name:ident($backend:ident) $body:block)*) => {$(
+        $crate::on_engine_and_dynoxide! { @one $(#[$attribute])* $name($backend) $body }
     )*};
 }

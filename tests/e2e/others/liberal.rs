@@ -68,7 +68,9 @@ on_each_backend! {
             assert_eq!(app.table().await, spelled_items());
         }
     }
+}
 
+leadkey_tests::on_engine_and_dynoxide! {
     async fn conditions_and_filters_see_the_value_and_not_its_spelling(backend) {
         let mut schema = docs(FIELDS);
         for (at, (.., condition)) in spellings().into_iter().enumerate() {
@@ -121,7 +123,9 @@ on_each_backend! {
             assert_eq!(app.table().await, expected);
         }
     }
+}
 
+on_each_backend! {
     async fn a_list_that_is_stored_as_a_set_refuses_a_repeat_and_drops_nothing(backend) {
         let schema = docs(FIELDS).rpc("Again", BY_ID, "Doc", &applying("SET words = list_append(words, 'a')"));
         let items = [doc("1", json!({"words": {"SS": ["a"]}}))];

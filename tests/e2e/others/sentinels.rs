@@ -44,14 +44,16 @@ async fn assert_live_and_unset(app: &mut App, items: &[Value]) {
     assert_eq!(app.table().await, Vec::from_iter(items.iter().map(|item| with(item, json!({"title": s("put")})))));
 }
 
-on_each_backend! {
+leadkey_tests::on_engine_and_dynoxide! {
     async fn a_ttl_that_is_no_time_leaves_the_item_live(backend) {
         let items = one_for_each("ttl", &no_expiry());
         for mut app in App::both_ways(backend, &expiring(), &items).await {
             assert_live_and_unset(&mut app, &items).await;
         }
     }
+}
 
+on_each_backend! {
     async fn a_delete_time_that_is_no_time_leaves_the_item_live(backend) {
         let unset = ["", "0001-01-01T00:00:00Z", "0001-01-01T00:00:00+00:00", "1970-01-01T00:00:00.000Z"].map(s);
         let items = one_for_each("gone", &[&unset[..], &[stored_null()]].concat());
