@@ -29,6 +29,7 @@ pub enum Reason {
     BackendUnavailable,
     Overloaded,
     Resume,
+    SchemaPending,
     OutcomeUnknown,
     BadStoredItem,
 }
@@ -75,6 +76,7 @@ impl Reason {
             Self::BackendUnavailable => ("BACKEND_UNAVAILABLE", UNAVAILABLE),
             Self::Overloaded => ("OVERLOADED", UNAVAILABLE),
             Self::Resume => ("RESUME", UNAVAILABLE),
+            Self::SchemaPending => ("SCHEMA_PENDING", UNAVAILABLE),
             Self::OutcomeUnknown => ("OUTCOME_UNKNOWN", UNKNOWN),
             Self::BadStoredItem => ("BAD_STORED_ITEM", DATA_LOSS),
         }
@@ -112,6 +114,12 @@ impl Error {
     /// `problem` completes a sentence that starts with the name of a request field or of metadata.
     pub fn bad_request(field: &str, problem: impl fmt::Display) -> Self {
         Fault::request(problem).within(field).into()
+    }
+
+    /// `why` says what is held back, and what it waits for.
+    pub fn schema_pending(why: impl fmt::Display) -> Self {
+        let message = format!("{why}; `leadkey status` shows what to do");
+        Self::new(Reason::SchemaPending, message).with_retry_after(Duration::from_secs(1))
     }
 
     /// Replaces the reason's name with a pattern's own `error`.

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use leadkey_store::{Item, TableDefinition, Value};
 
-use crate::Entity;
 use crate::expr::Predicate;
 use crate::fault::Result;
 use crate::key_spellings::Spellings;
 use crate::template::{Slot, Spans, Template};
+use crate::{Entity, Former};
 
 #[derive(Debug, Clone)]
 pub struct Key {
@@ -20,6 +20,7 @@ pub struct Key {
     pub shards: Option<Shards>,
     /// The fields that the templates and the shard are made from.
     pub fields: Vec<usize>,
+    pub formerly: Option<Box<Former<Self>>>,
     /// The same key as other writers spell it.
     pub(crate) spellings: Spellings,
 }

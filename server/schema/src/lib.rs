@@ -6,6 +6,7 @@ mod entity;
 pub mod etag;
 pub mod expr;
 mod fault;
+mod former;
 #[doc(hidden)]
 pub mod fuzzing;
 mod key;
@@ -24,6 +25,7 @@ pub mod types;
 pub use compile::is_resource_name;
 pub use entity::{Entity, EntityId, Fit, Recognized, Tenancy, oldest_expiry};
 pub use fault::{Blame, Fault};
+pub use former::{Former, Phase};
 pub use key::{Key, Parts, Shards};
 pub use key_spellings::Spelling;
 pub use plan::*;

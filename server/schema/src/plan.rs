@@ -11,7 +11,7 @@ use crate::expr::{Bindings, Clause, Expr, Place, Predicate};
 use crate::fault::Result;
 use crate::types::{Field, MessageId, ScopeSet};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Method {
     pub descriptor: MethodDescriptor,
     /// Such as `shop.v1.Shop/GetProduct`.
@@ -27,7 +27,7 @@ pub struct Method {
     pub claims: Vec<Expr>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Access {
     pub scopes: Vec<Text>,
     /// Scopes of the fields that every call reveals or sets.
@@ -49,7 +49,7 @@ impl Caching {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Operation {
     Get(Box<Step>),
     /// Gets at one instant.
@@ -102,7 +102,7 @@ impl Operation {
 }
 
 /// A query or a scan.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct List {
     pub table: usize,
     pub index: Option<usize>,
@@ -138,7 +138,7 @@ impl List {
 }
 
 /// The items of a vector index that are closest to the request's vector.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Search {
     pub index: usize,
     /// Its filter is equalities on the index's filters, and it has no sort.
@@ -170,7 +170,7 @@ pub struct Score {
 }
 
 /// A stream of changes.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Watch {
     pub table: usize,
     /// These bind no partition: `sort` holds every comparison on the key.
@@ -181,7 +181,7 @@ pub struct Watch {
 }
 
 /// The field numbers of a watch's response. `before` and `after` each have an [`Output`] for every entity.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ChangeFields {
     pub before: u32,
     pub after: u32,
@@ -191,7 +191,7 @@ pub struct ChangeFields {
 }
 
 /// What a list, a search or a watch takes of one entity.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Selection {
     pub entity: EntityId,
     pub partition: Vec<Binding>,
@@ -215,7 +215,7 @@ impl Selection {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Writes {
     pub steps: Vec<Step>,
     /// Each write stands alone, with its own outcome.
@@ -225,7 +225,7 @@ pub struct Writes {
 }
 
 /// One action on one item, or on one for each element of a repeated field.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Step {
     pub name: Text,
     pub entity: EntityId,
@@ -371,7 +371,7 @@ impl Binding {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Response {
     pub outputs: Vec<Output>,
     pub next_page_token: Option<u32>,

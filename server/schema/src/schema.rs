@@ -15,7 +15,7 @@ pub const RECEIPTS_TTL: &str = "expires";
 /// The only key attribute of the tables that hold receipts and unique markers.
 pub const HOUSEKEEPING_KEY: &str = "id";
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Schema {
     pub pool: DescriptorPool,
     /// Every file that was read from disk.
@@ -29,7 +29,7 @@ pub struct Schema {
     pub field_scopes: Vec<Text>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Table {
     /// Under its name in the schema, which configuration may map to another.
     pub definition: TableDefinition,

@@ -28,7 +28,7 @@ pub const BUNDLED: &[(&str, &str)] = &[
 ];
 
 /// A schema's files, by the names under which they are imported.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Sources {
     files: BTreeMap<String, SourceFile>,
     /// The files that were asked for, rather than imported.

@@ -271,6 +271,7 @@ fn no_key() -> Key {
         when: Predicate::TRUE,
         shards: None,
         fields: Vec::new(),
+        formerly: None,
         spellings: Default::default(),
     }
 }
@@ -298,6 +299,7 @@ fn tenant_in_key() -> Field {
         as_json: false,
         holds_json: false,
         is_verbatim: false,
+        formerly: None,
     }
 }
 

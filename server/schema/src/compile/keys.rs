@@ -66,8 +66,16 @@ impl Compiler {
             "" => Predicate::TRUE,
             when => Namespace::of_item(&self.schema, fields).predicate(when)?,
         };
-        let mut key =
-            Key { index, partition, sort, when, shards: None, fields: Vec::new(), spellings: Default::default() };
+        let mut key = Key {
+            index,
+            partition,
+            sort,
+            when,
+            shards: None,
+            fields: Vec::new(),
+            formerly: None,
+            spellings: Default::default(),
+        };
         let shares_shard = |own: &&Key| {
             own.partition.iter().any(|own| has_shard(own) && key.templates().any(|its| its.attribute == own.attribute))
         };

@@ -122,6 +122,7 @@ impl Compiler {
             as_json: declared.encoding() == Encoding::Json,
             holds_json: false,
             is_verbatim: false,
+            formerly: None,
         };
         let checked = checked.and_then(|()| check_field(&field, &declared, entity.is_some(), in_oneof));
         let checked = checked.and_then(|()| check_large_field(&field, entity.is_some()));

@@ -98,6 +98,18 @@ pub struct Key {
     pub when: ::prost::alloc::string::String,
     #[prost(message, optional, tag = "5")]
     pub shards: ::core::option::Option<Shards>,
+    #[prost(message, optional, tag = "6")]
+    pub formerly: ::core::option::Option<FormerKey>,
+}
+/// An earlier form of a key, made from the same fields. Both forms are served until `leadkey backfill` has moved the items.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FormerKey {
+    #[prost(string, repeated, tag = "1")]
+    pub partition: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(string, repeated, tag = "2")]
+    pub sort: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(message, optional, tag = "3")]
+    pub shards: ::core::option::Option<Shards>,
 }
 /// The values of {$shard}: `first` to `first + count - 1`.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -148,6 +160,23 @@ pub struct Field {
     /// On a GENERATED_ID.
     #[prost(enumeration = "IdFormat", tag = "13")]
     pub id_format: i32,
+    #[prost(message, optional, tag = "14")]
+    pub formerly: ::core::option::Option<FormerField>,
+}
+/// An earlier form of an entity's field. Both forms are read until `leadkey backfill` has converted the items.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FormerField {
+    /// Default: the field's attribute.
+    #[prost(string, tag = "1")]
+    pub attribute: ::prost::alloc::string::String,
+    /// As the field had them. Leaving both out means the type's default, unless `attribute` is given alone.
+    #[prost(enumeration = "Encoding", optional, tag = "2")]
+    pub encoding: ::core::option::Option<i32>,
+    #[prost(string, tag = "3")]
+    pub time_format: ::prost::alloc::string::String,
+    /// The field held one value, and is now a list.
+    #[prost(bool, tag = "4")]
+    pub single: bool,
 }
 /// For a string or bytes field whose values can be large. Sizes are written like "512B", "64KB" or "20MB".
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -291,6 +320,9 @@ pub struct Write {
     /// On delete: succeed where there is no item. A `bool allow_missing` in the request lets each call choose.
     #[prost(bool, tag = "11")]
     pub allow_missing: bool,
+    /// Store the CREATE_TIME and UPDATE_TIME that the request gives, for imports. The method needs `scopes`.
+    #[prost(bool, tag = "12")]
+    pub keep_times: bool,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Steps {

@@ -13,6 +13,7 @@ use leadkey_store::{Item, Kind, Text, Value};
 
 pub use self::scalar::{EnumType, Integer, Proto, Scalar, Storage};
 pub use self::time::{DAY_SECONDS, Digits, LAST_SECOND, TimeFormat, join_seconds, split_seconds};
+use crate::Former;
 use crate::fault::{Fault, Result};
 pub use crate::options::{Empty, IdFormat, Role};
 
@@ -38,10 +39,10 @@ pub enum Json {
 pub struct MessageId(pub(crate) usize);
 
 /// Every message that is stored or requested. Messages refer to each other by id, since they may recurse.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Messages(pub(crate) Vec<Message>);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Message {
     pub name: Text,
     /// In order of field number.
@@ -80,6 +81,8 @@ pub struct Field {
     pub holds_json: bool,
     /// Of an entity's own field: a record holds its attribute exactly as it is stored, as a key or a large value needs.
     pub is_verbatim: bool,
+    /// Only an entity's own field has one.
+    pub formerly: Option<Box<Former<Self>>>,
 }
 
 /// How a field keeps values that can be large. Its attribute holds the value, or a map that stands for it.
