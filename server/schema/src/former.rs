@@ -1,5 +1,16 @@
 //! The earlier form of a key or a field, while stored items move to the present one.
 
+use leadkey_store::Text;
+
+use crate::types::Field;
+use crate::{Entity, EntityId, Key, Schema};
+
+/// For a moment, a watched item that has moved leaves its key with this attribute alone. Without that tombstone, the
+/// table's changes could not tell the move from a delete.
+pub const MOVED_AWAY: &str = "leadkey_moved_away";
+/// For the same moment, this attribute tells its arrival from a create.
+pub const MOVED_IN: &str = "leadkey_moved_in";
+
 /// What `formerly` declares, and how far the move has come.
 #[derive(Debug, Clone)]
 pub struct Former<T> {
@@ -17,4 +28,89 @@ pub enum Phase {
     Moving,
     /// No item has the earlier form. Only a watch can still meet it, among past changes.
     Done,
+}
+
+/// What a `formerly` is on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    /// By [`Key::index`], so `None` is the table's key.
+    Key(Option<usize>),
+    Field(usize),
+}
+
+impl Schema {
+    /// Does nothing for a part that has no `formerly`.
+    pub fn set_phase(&mut self, entity: EntityId, part: Part, phase: Phase) {
+        let entity = &mut self.entities[entity.0];
+        let held = match part {
+            Part::Key(index) => {
+                let key = entity.indexes.iter_mut().chain([&mut entity.key]).find(|key| key.index == index);
+                key.and_then(|key| Some(&mut key.formerly.as_mut()?.phase))
+            }
+            Part::Field(at) => entity.fields[at].formerly.as_mut().map(|former| &mut former.phase),
+        };
+        if let Some(held) = held {
+            *held = phase;
+        }
+    }
+}
+
+impl Entity {
+    /// Those that have a `formerly`, in any phase.
+    pub fn former_parts(&self) -> impl Iterator<Item = Part> {
+        let keys = [&self.key].into_iter().chain(&self.indexes).filter(|key| key.formerly.is_some());
+        let fields = self.fields.iter().enumerate().filter(|(_, field)| field.formerly.is_some());
+        keys.map(|key| Part::Key(key.index)).chain(fields.map(|(at, _)| Part::Field(at)))
+    }
+
+    /// Whether an item may still have a former table key or field, so that a write must read it first.
+    pub fn is_moving(&self) -> bool {
+        let is_moving = |field: &Field| field.formerly.as_ref().is_some_and(|former| former.phase != Phase::Done);
+        self.key.moving_from().is_some() || self.fields.iter().any(is_moving)
+    }
+}
+
+impl Key {
+    /// The earlier form, in any phase.
+    pub fn former(&self) -> Option<&Self> {
+        self.formerly.as_ref().map(|former| &former.form)
+    }
+
+    /// The earlier form, while items may still have it.
+    pub fn moving_from(&self) -> Option<&Self> {
+        self.formerly.as_ref().filter(|former| former.phase != Phase::Done).map(|former| &former.form)
+    }
+
+    /// The form that a new key takes.
+    pub fn written(&self) -> &Self {
+        self.formerly.as_ref().filter(|former| former.phase == Phase::Waiting).map_or(self, |former| &former.form)
+    }
+
+    /// The present form, and then any earlier one.
+    pub fn forms(&self) -> impl Iterator<Item = &Self> + Clone {
+        [self].into_iter().chain(self.former())
+    }
+
+    /// Whether the two differ in their shards at most.
+    pub fn has_templates_of(&self, other: &Self) -> bool {
+        self.templates().map(|it| &it.source).eq(other.templates().map(|it| &it.source))
+    }
+}
+
+impl Field {
+    /// The earlier form, in any phase.
+    pub fn former(&self) -> Option<&Self> {
+        self.formerly.as_ref().map(|former| &former.form)
+    }
+
+    /// The earlier form, while that is the one to write.
+    pub fn written_formerly(&self) -> Option<&Self> {
+        self.formerly.as_ref().filter(|former| former.phase == Phase::Waiting).map(|former| &former.form)
+    }
+
+    /// Where an item may hold the value: the field's attribute, and then any other that it had.
+    pub fn attributes(&self) -> impl Iterator<Item = &Text> {
+        let former = self.former().map(|former| &former.attribute);
+        [&self.attribute].into_iter().chain(former.filter(|former| **former != self.attribute))
+    }
 }

@@ -21,6 +21,8 @@ pub struct Key {
     /// The fields that the templates and the shard are made from.
     pub fields: Vec<usize>,
     pub formerly: Option<Box<Former<Self>>>,
+    /// Whether this is another key's earlier form.
+    pub is_former: bool,
     /// The same key as other writers spell it.
     pub(crate) spellings: Spellings,
 }
@@ -65,6 +67,11 @@ impl Key {
 
     pub fn partition_slots(&self) -> impl Iterator<Item = &Slot> + Clone {
         self.partition.iter().flat_map(|template| &template.slots)
+    }
+
+    /// Of two keys that fit an item, the one with more of these claims it.
+    pub(crate) fn literal_bytes(&self) -> usize {
+        self.templates().map(Template::literal_bytes).sum()
     }
 
     pub fn partition_holds(&self, field: usize) -> bool {
@@ -140,7 +147,10 @@ impl Key {
                 [own, asked] => own == asked,
             }
         };
-        let is_certain = self.index.is_none() && !self.partition_slots().any(|slot| slot.may_hold_delimiter);
+        // One form of a key can spell a partition that the other form gives to other values.
+        let is_certain = self.index.is_none()
+            && self.formerly.is_none()
+            && !self.partition_slots().any(|slot| slot.may_hold_delimiter);
         is_certain || self.partition_slots().all(agrees)
     }
 
@@ -164,7 +174,7 @@ impl Key {
                 |spans: &Spans, at, slot| value_of(slot).is_none_or(|value| template.has_part(key, spans, at, value));
             spans.is_some_and(|spans| template.slots.iter().enumerate().all(|(at, slot)| has(&spans, at, slot)))
         };
-        !self.templates().all(is_right)
+        !self.forms().any(|form| form.templates().all(is_right))
     }
 }
 

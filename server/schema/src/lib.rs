@@ -25,7 +25,7 @@ pub mod types;
 pub use compile::is_resource_name;
 pub use entity::{Entity, EntityId, Fit, Recognized, Tenancy, oldest_expiry};
 pub use fault::{Blame, Fault};
-pub use former::{Former, Phase};
+pub use former::{Former, MOVED_AWAY, MOVED_IN, Part, Phase};
 pub use key::{Key, Parts, Shards};
 pub use key_spellings::Spelling;
 pub use plan::*;

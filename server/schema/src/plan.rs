@@ -6,10 +6,10 @@ use std::time::Duration;
 use leadkey_store::{Comparison, Text, Value};
 use prost_reflect::MethodDescriptor;
 
-use crate::EntityId;
 use crate::expr::{Bindings, Clause, Expr, Place, Predicate};
 use crate::fault::Result;
 use crate::types::{Field, MessageId, ScopeSet};
+use crate::{Entity, EntityId, Key};
 
 #[derive(Debug, Clone)]
 pub struct Method {
@@ -201,6 +201,16 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// How many partitions a query reads by this key: for each form, one where the request decides the shard, else all.
+    pub fn partitions(&self, entity: &Entity, key: &Key) -> u32 {
+        let of_form = |form: &Key| {
+            let shards = form.shards.as_ref()?;
+            let decider = shards.by.or(entity.shard.filter(|_| form.index.is_none()));
+            Some(shards.count).filter(|_| !decider.is_some_and(|field| self.fixes(field)))
+        };
+        key.forms().map(|form| of_form(form).unwrap_or(1)).sum()
+    }
+
     /// Whether the request gives the field's exact value.
     pub fn fixes(&self, field: usize) -> bool {
         let is_equality = |part: &&Predicate| matches!(part, Predicate::Compare(_, Comparison::Equal, _));

@@ -105,7 +105,7 @@ fn without(key: &Value, span: Range<usize>) -> Value {
 }
 
 fn templates(entity: &Entity) -> impl Iterator<Item = &Template> {
-    std::iter::once(&entity.key).chain(&entity.indexes).flat_map(Key::templates)
+    std::iter::once(&entity.key).chain(&entity.indexes).flat_map(Key::forms).flat_map(Key::templates)
 }
 
 /// Each field that the operation gives a value, and that value.

@@ -10,7 +10,7 @@ use super::{Compiler, already_reported, ensure, site_of};
 use crate::expr::Predicate;
 use crate::problem::{Checked, Issue, refuse};
 use crate::types::{Empty, Field, IdFormat, MessageId, Proto, Role, Scalar, ScopeSet, Type};
-use crate::{Entity, EntityId, Key, Schema, Tenancy, options};
+use crate::{Entity, EntityId, Key, Part, Schema, Tenancy, options};
 
 /// Each is compared with every other of its table.
 const MAX_ENTITIES: usize = 1000;
@@ -47,6 +47,13 @@ impl Compiler {
             self.checked(site, checked);
             self.checked(site, self.check_attributes(&self.schema.entities[at]));
             self.checked(site, self.check_large_fields(&self.schema.entities[at]));
+            for part in Vec::from_iter(self.schema.entities[at].former_parts()) {
+                let checked = match part {
+                    Part::Key(index) => self.check_former_key(&self.schema.entities[at], index),
+                    Part::Field(field) => self.check_former_field(&self.schema.entities[at], field),
+                };
+                self.checked(site, checked);
+            }
         }
     }
 
@@ -225,7 +232,8 @@ impl Compiler {
             let Field { name, attribute, .. } = field;
             let near = &format!("{name} =");
             let mut nested = self.schema.messages.fields_inside(&field.ty).into_iter();
-            ensure!(!nested.any(|field| field.key_only), "`{name}` stores an entity that has `key_only` fields", "nested, it has no keys: use a plain message", near near);
+            ensure!(!nested.clone().any(|field| field.key_only), "`{name}` stores an entity that has `key_only` fields", "nested, it has no keys: use a plain message", near near);
+            ensure!(!nested.any(|field| field.formerly.is_some()), "`{name}` stores an entity that has fields with `formerly`", "nested, they would not be converted: use a plain message", near near);
             for template in entity.key.templates().filter(|template| template.attribute == attribute) {
                 ensure!(
                     template.whole().is_some_and(|slot| slot.field == Some(at)),
@@ -253,14 +261,21 @@ impl Compiler {
 }
 
 fn settle_keys(entity: &mut Entity) {
-    if let Tenancy::Owned(tenant) = entity.tenancy
-        && entity.fields[tenant].key_only
-        && entity.key.folds(tenant)
-    {
-        let slots = entity.key.partition.iter_mut().chain(&mut entity.key.sort).flat_map(|it| &mut it.slots);
-        slots.for_each(|slot| slot.refuses_capitals = slot.field == Some(tenant));
+    let folded_tenant = match entity.tenancy {
+        Tenancy::Owned(tenant) if entity.fields[tenant].key_only && entity.key.folds(tenant) => Some(tenant),
+        _ => None,
+    };
+    let settle = |key: &mut Key| {
+        if folded_tenant.is_some() && key.index.is_none() {
+            let slots = key.partition.iter_mut().chain(&mut key.sort).flat_map(|it| &mut it.slots);
+            slots.for_each(|slot| slot.refuses_capitals = slot.field == folded_tenant);
+        }
+        key.find_spellings();
+    };
+    for key in entity.indexes.iter_mut().chain([&mut entity.key]) {
+        settle(key);
+        key.formerly.iter_mut().for_each(|former| settle(&mut former.form));
     }
-    entity.indexes.iter_mut().chain([&mut entity.key]).for_each(Key::find_spellings);
 }
 
 fn no_key() -> Key {
@@ -272,6 +287,7 @@ fn no_key() -> Key {
         shards: None,
         fields: Vec::new(),
         formerly: None,
+        is_former: false,
         spellings: Default::default(),
     }
 }

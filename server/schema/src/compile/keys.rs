@@ -74,6 +74,7 @@ impl Compiler {
             shards: None,
             fields: Vec::new(),
             formerly: None,
+            is_former: false,
             spellings: Default::default(),
         };
         let shares_shard = |own: &&Key| {
@@ -87,6 +88,9 @@ impl Compiler {
             key.slots().filter_map(|slot| slot.field).chain(key.shards.as_ref().and_then(|shards| shards.by)).collect();
         key.fields.sort_unstable();
         key.fields.dedup();
+        if let Some(former) = &declared.formerly {
+            key.formerly = Some(self.former_key(declared, former, table, fields, table_key)?);
+        }
         Ok(key)
     }
 
@@ -102,7 +106,7 @@ impl Compiler {
     }
 }
 
-fn has_shard(template: &Template) -> bool {
+pub(super) fn has_shard(template: &Template) -> bool {
     template.slots.iter().any(|slot| slot.field.is_none())
 }
 

@@ -1,6 +1,7 @@
 //! Queries and scans.
 
 use super::expressions::{Namespace, top_level};
+use super::former_keys::has_same_sort;
 use super::inputs::{Inputs, Term};
 use super::methods::{MethodCompiler, is_integer, is_text};
 use super::{already_reported, demand, ensure};
@@ -55,12 +56,23 @@ impl<'a> MethodCompiler<'a> {
         let selections =
             Vec::from_iter(entities.iter().map(|entity| self.selection(entity, &entities, index, read, pattern)));
         if !scan && self.issues.len() == earlier && self.are_complete(&entities) {
-            let shape = |at: usize| partition_shape(entities[at], index, &selections[at]);
+            let keys = Vec::from_iter(entities.iter().map(|entity| entity.key_in(index)));
+            let shape = |at: usize| Some(partition_shape(keys[at]?, &selections[at]));
             demand!(
                 self,
                 (1..selections.len()).all(|at| shape(at) == shape(0)),
                 "the entities are not in the same partition",
                 "one query reads one partition: give them the same partition template, shards and values",
+                near "entity",
+            );
+            let former_shape = |at: usize| Some(partition_shape(keys[at]?.former()?, &selections[at]));
+            let keeps_sort = |key: &&Key| key.former().is_none_or(|former| has_same_sort(key, former));
+            demand!(
+                self,
+                (1..selections.len()).all(|at| former_shape(at) == former_shape(0))
+                    && (keys.len() == 1 || keys.iter().flatten().all(keeps_sort)),
+                "the entities of one query must move together, and keep their sort keys",
+                "give each the same `partition` and `shards` in `formerly`, and no other `sort`",
                 near "entity",
             );
         }
@@ -256,17 +268,12 @@ pub(super) fn key_condition(entity: &Entity, key: &Key, terms: Vec<Term>) -> Pre
 }
 
 /// All that decides which partitions a selection reads, in a form that can be compared.
-fn partition_shape<'a>(
-    entity: &'a Entity,
-    index: Option<usize>,
-    selection: &'a Selection,
-) -> Option<impl PartialEq + use<'a>> {
-    let key = entity.key_in(index)?;
+fn partition_shape<'a>(key: &'a Key, selection: &'a Selection) -> impl PartialEq + use<'a> {
     let value =
         |field| selection.partition.iter().find(|binding| Some(binding.field) == field).map(|binding| &binding.value);
     let slots = key
         .partition_slots()
         .map(|slot| (&slot.form, slot.lower, slot.descending, &slot.suffix, &slot.scalar.storage, value(slot.field)));
     let prefixes = key.partition.iter().map(|template| &template.prefix);
-    Some((Vec::from_iter(prefixes), Vec::from_iter(slots), key.shards.as_ref().map(|shards| shards.all())))
+    (Vec::from_iter(prefixes), Vec::from_iter(slots), key.shards.as_ref().map(|shards| shards.all()))
 }

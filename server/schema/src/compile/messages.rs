@@ -93,7 +93,7 @@ impl Compiler {
             && !declared.key_only
             && ty != Type::Json(Json::Value)
             && matches!(declared.role(), Role::Unspecified | Role::ExpireTime | Role::DeleteTime);
-        let field = Field {
+        let mut field = Field {
             name: descriptor.name().into(),
             number: descriptor.number(),
             attribute: match declared.attribute.as_str() {
@@ -126,6 +126,10 @@ impl Compiler {
         };
         let checked = checked.and_then(|()| check_field(&field, &declared, entity.is_some(), in_oneof));
         let checked = checked.and_then(|()| check_large_field(&field, entity.is_some()));
+        let checked = checked.and_then(|()| {
+            field.formerly = self.former_field(descriptor, &declared, &field, entity.is_some())?;
+            Ok(())
+        });
         (field, checked)
     }
 

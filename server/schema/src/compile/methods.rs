@@ -243,14 +243,21 @@ impl<'a> MethodCompiler<'a> {
     }
 
     fn check_shard_reads(&self, max_read_units: u32, operation: &Operation) -> Checked<()> {
+        if max_read_units == 0 {
+            return Ok(());
+        }
+        let schema = &self.compiler.schema;
         if let Operation::List(list) = operation
-            && let Some(selection) = list.selections.first().filter(|_| !list.scan && max_read_units > 0)
-            && let entity = &self.compiler.schema[selection.entity]
-            && let Some(shards) = entity.key_in(list.index).and_then(|key| key.shards.as_ref())
-            && !shards.by.or(entity.shard).is_some_and(|field| selection.fixes(field))
+            && let Some(selection) = list.selections.first().filter(|_| !list.scan)
+            && let Some(key) = schema[selection.entity].key_in(list.index)
         {
-            let least = if list.consistent { shards.count } else { shards.count.div_ceil(2) };
+            let partitions = selection.partitions(&schema[selection.entity], key);
+            let is_consistent = list.consistent || (key.index.is_none() && key.formerly.is_some());
+            let least = if is_consistent { partitions } else { partitions.div_ceil(2) };
             ensure!(max_read_units >= least, "reading every shard once costs more than `max_read_units`", "allow at least {least}", near "max_read_units");
+        }
+        if operation.steps().iter().any(|step| schema[step.entity].key.formerly.is_some()) {
+            ensure!(max_read_units >= 2, "reading both forms of the key costs more than `max_read_units`", "allow at least 2", near "max_read_units");
         }
         Ok(())
     }

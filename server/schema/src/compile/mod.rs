@@ -8,6 +8,8 @@ mod entities;
 mod etags;
 mod expressions;
 mod fields;
+mod former_fields;
+mod former_keys;
 mod inputs;
 mod keys;
 mod large;

@@ -49,7 +49,7 @@ impl MethodCompiler<'_> {
                 && !entity.key.fields.contains(at)
                 && tested.iter().all(|place| place.field != *at)
         };
-        entity.fields.iter().enumerate().filter(is_unneeded).map(|(_, field)| &field.attribute).collect()
+        entity.fields.iter().enumerate().filter(is_unneeded).flat_map(|(_, field)| field.attributes()).collect()
     }
 
     fn fill(&self, message: &MessageDescriptor, operation: &mut Operation) -> Checked<Response> {

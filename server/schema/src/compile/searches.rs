@@ -120,7 +120,7 @@ fn check_filter(entity: &Entity, vector: &Vector, filter: &Predicate) -> Checked
 
 /// All that it takes to recognize an item of the entity, and to make its record.
 fn stored_attributes(schema: &Schema, entity: &Entity) -> Vec<Text> {
-    let fields = entity.fields.iter().filter(|field| !field.key_only).map(|field| &field.attribute);
+    let fields = entity.fields.iter().filter(|field| !field.key_only).flat_map(|field| field.attributes());
     let keys = entity.indexes.iter().chain([&entity.key]).flat_map(Key::templates).map(|template| &template.attribute);
     let markers = entity.rivals.iter().map(|rival| &schema[*rival]).chain([entity]).flat_map(|entity| &entity.marker);
     let all = fields.chain(keys).chain(markers.map(|(attribute, _)| attribute));

@@ -122,7 +122,7 @@ impl Entity {
         for (at, field) in self.fields.iter().enumerate() {
             match field.key_only {
                 _ if is_in(at, Some(&self.key)) || self.shard == Some(at) => {}
-                false => needed.push(&field.attribute),
+                false => needed.extend(field.attributes()),
                 true if is_in(at, own_key) => {}
                 // An item may be out of any other index, so each that holds the field is needed.
                 true => needed.extend(self.indexes.iter().flat_map(|key| holders(at, key))),

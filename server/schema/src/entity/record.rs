@@ -21,19 +21,25 @@ impl Entity {
     /// that have no attribute.
     pub fn hydrate(&self, schema: &Schema, item: &mut Item, recognized: &Recognized) -> Result<Fit> {
         for field in self.fields.iter().filter(|field| !field.key_only) {
+            if field.formerly.is_some() && schema.messages.read_former(field, item)? {
+                continue;
+            }
             if let Some(conformed) = item.get(&field.attribute).and_then(|it| schema.messages.conformed(field, it)) {
                 item.insert(field.attribute.clone(), conformed);
             }
         }
-        let (mut parts, mut shard) = (Parts::default(), None);
-        for (position, (template, spans)) in self.key.templates().zip(&recognized.spans).enumerate() {
+        let (form, mut parts, mut shard) = (recognized.form(self), Parts::default(), None);
+        for (position, (template, spans)) in form.templates().zip(&recognized.spans).enumerate() {
             let moved = self.resplit(template, spans, item);
             if !self.read_table_key(template, moved.as_ref().unwrap_or(spans), item, &mut shard)? {
                 return Ok(Fit::Misfiled);
             }
             parts.note(position, moved);
         }
-        if shard.is_some_and(|shard| !self.belongs_on(shard, item)) {
+        if let Some(shard) = shard
+            && !self.belongs_on(form, &shard, item)
+            && !self.key.former().is_some_and(|it| it.has_templates_of(form) && self.belongs_on(it, &shard, item))
+        {
             return Ok(Fit::Misfiled);
         }
         for template in self.indexes.iter().flat_map(Key::templates) {
@@ -79,20 +85,21 @@ impl Entity {
         Ok(true)
     }
 
-    /// Whether the record's fields pick this shard. A SHARD field that has no attribute is filled in.
-    fn belongs_on(&self, shard: Value, record: &mut Item) -> bool {
-        let Some(by) = self.key.shards.as_ref().and_then(|shards| shards.by) else {
+    /// Whether the record's fields pick this shard, by one form of the key. A SHARD field that has no attribute is
+    /// filled in.
+    fn belongs_on(&self, form: &Key, shard: &Value, record: &mut Item) -> bool {
+        let Some(by) = form.shards.as_ref().and_then(|shards| shards.by) else {
             let Some(attribute) = self.shard.map(|field| &self.fields[field].attribute) else { return true };
             if let Some(held) = record.get(attribute).filter(|held| !is_nothing(held)) {
-                return *held == shard;
+                return held == shard;
             }
-            record.insert(attribute.clone(), shard);
+            record.insert(attribute.clone(), shard.clone());
             return true;
         };
-        let picks_it = |key: &Key| key.shard(self, record).is_some_and(|own| shard == i64::from(own).into());
+        let picks_it = |key: &Key| key.shard(self, record).is_some_and(|own| *shard == i64::from(own).into());
         // A time is hashed as it is spelt, and a field with no attribute may be unknown.
-        picks_it(&self.key)
-            || self.key.sigma_spellings(record.iter().map(|(_, value)| value)).first().is_some_and(picks_it)
+        picks_it(form)
+            || form.sigma_spellings(record.iter().map(|(_, value)| value)).first().is_some_and(picks_it)
             || self.key_value(by, record).is_none()
             || !self.fields[by].ty.has_one_spelling()
     }

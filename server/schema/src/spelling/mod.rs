@@ -3,6 +3,7 @@
 //! A record holds every value in the form of its type, so that nothing else needs to know of these. `read` converts a
 //! stored value to that form, and `write` converts a new value back to the form that the item had.
 
+mod former;
 pub(crate) mod json;
 mod read;
 mod write;

@@ -173,6 +173,11 @@ impl Field {
         self.ty.scalar()
     }
 
+    /// The type of its attribute; `None` where any will do.
+    pub fn stored_kind(&self) -> Option<Kind> {
+        if self.as_json { Some(Kind::S) } else { self.ty.kind() }
+    }
+
     pub fn changes_on_every_write(&self) -> bool {
         matches!(self.role, Role::Etag | Role::Version | Role::UpdateTime)
     }

@@ -103,6 +103,11 @@ impl TimeFormat {
         format
     }
 
+    /// Times of every size in this form.
+    pub(crate) fn examples(&self) -> impl Iterator<Item = Text> {
+        samples().filter_map(|time| self.print(time))
+    }
+
     fn tells_seconds(&self) -> bool {
         let [first, next] = [0, 1].map(|step| self.write((*TWO_DIGIT_YEARS.start() as i64 + step).into()));
         first != next
