@@ -17,7 +17,7 @@ import (
 const firstPause, longestPause = 50 * time.Millisecond, time.Second
 
 var (
-	notApplied      = []Reason{Conflict, OverBudget, Throttled, BackendUnavailable, Overloaded}
+	notApplied      = []Reason{Conflict, OverBudget, Throttled, BackendUnavailable, SchemaPending, Overloaded}
 	brokenTransport = []codes.Code{codes.Unavailable, codes.Internal, codes.Unknown}
 )
 

@@ -36,6 +36,7 @@ const (
 	OverBudget           Reason = "OVER_BUDGET"
 	Throttled            Reason = "THROTTLED"
 	BackendUnavailable   Reason = "BACKEND_UNAVAILABLE"
+	SchemaPending        Reason = "SCHEMA_PENDING"
 	Overloaded           Reason = "OVERLOADED"
 	OutcomeUnknown       Reason = "OUTCOME_UNKNOWN"
 	BadStoredItem        Reason = "BAD_STORED_ITEM"

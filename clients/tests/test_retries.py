@@ -10,6 +10,7 @@ NOT_APPLIED = [
     ("RESOURCE_EXHAUSTED", "OVER_BUDGET"),
     ("RESOURCE_EXHAUSTED", "THROTTLED"),
     ("UNAVAILABLE", "BACKEND_UNAVAILABLE"),
+    ("UNAVAILABLE", "SCHEMA_PENDING"),
     ("UNAVAILABLE", "OVERLOADED"),
 ]
 IN_DOUBT = {
@@ -35,8 +36,9 @@ def test_other_reasons_are_never_retried(client, server):
     assert len(server.requests) == 1
 
 
-def test_attempts_share_one_deadline_and_wait_as_told(client, server):
-    server.answers = [refuse("UNAVAILABLE", "OVERLOADED", retry_ms=400), reply()]
+@pytest.mark.parametrize("reason", ["OVERLOADED", "SCHEMA_PENDING"])
+def test_attempts_share_one_deadline_and_wait_as_told(client, server, reason):
+    server.answers = [refuse("UNAVAILABLE", reason, retry_ms=400), reply()]
     assert "response" in client.call(GET, timeout_ms=9000)
     # gRPC rounds a timeout up as it sends it.
     assert server.seconds_left[1] < 8.7
@@ -49,12 +51,13 @@ def test_a_wait_past_the_deadline_is_left_to_the_caller(client, server):
     assert (error.retry_after_ms, len(server.requests)) == ("3600500", 1)
 
 
-def test_attempts_are_bounded(client, server):
-    server.answers = [refuse("UNAVAILABLE", "OVERLOADED", retry_ms=1)]
-    assert (client.call(RESTOCK).reason, len(server.requests)) == ("OVERLOADED", 5)
+@pytest.mark.parametrize("reason", ["OVERLOADED", "SCHEMA_PENDING"])
+def test_attempts_are_bounded(client, server, reason):
+    server.answers = [refuse("UNAVAILABLE", reason, retry_ms=1)]
+    assert (client.call(RESTOCK).reason, len(server.requests)) == (reason, 5)
     client.must("connect", address=server.address, attempts=1)
     client.must("caller", token="t")
-    assert (client.call(RESTOCK).reason, len(server.requests)) == ("OVERLOADED", 6)
+    assert (client.call(RESTOCK).reason, len(server.requests)) == (reason, 6)
 
 
 @pytest.mark.parametrize("doubt", IN_DOUBT)

@@ -80,6 +80,7 @@ def test_each_opening_has_the_latest_resume_token(client, server):
     live = threading.Event()
     server.answers = [
         refuse("UNAVAILABLE", "OVERLOADED", retry_ms=1),
+        refuse("UNAVAILABLE", "SCHEMA_PENDING", retry_ms=1),
         stream("header", then=after(live, refuse("UNAVAILABLE"))),
         stream("again", "one", "two", then=RESUME),
         *[refuse("UNAVAILABLE", "BACKEND_UNAVAILABLE", retry_ms=1)] * 6,
@@ -89,7 +90,7 @@ def test_each_opening_has_the_latest_resume_token(client, server):
     live.set()
     assert [response(client).resume_token for _ in range(3)] == ["one", "two", "three"]
     assert client.ask("next").reason == "CHANGES_GONE"
-    assert tokens_sent(server) == ["", "", "header", *["two"] * 7]
+    assert tokens_sent(server) == ["", "", "", "header", *["two"] * 7]
 
 
 def test_an_expired_token_is_asked_for_again_once(client, server, tmp_path):

@@ -713,8 +713,9 @@ type Key struct {
 	Partition []string `protobuf:"bytes,2,rep,name=partition,proto3" json:"partition,omitempty"`
 	Sort      []string `protobuf:"bytes,3,rep,name=sort,proto3" json:"sort,omitempty"`
 	// The item is in the index only while this condition holds.
-	When          string  `protobuf:"bytes,4,opt,name=when,proto3" json:"when,omitempty"`
-	Shards        *Shards `protobuf:"bytes,5,opt,name=shards,proto3" json:"shards,omitempty"`
+	When          string     `protobuf:"bytes,4,opt,name=when,proto3" json:"when,omitempty"`
+	Shards        *Shards    `protobuf:"bytes,5,opt,name=shards,proto3" json:"shards,omitempty"`
+	Formerly      *FormerKey `protobuf:"bytes,6,opt,name=formerly,proto3" json:"formerly,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -784,6 +785,74 @@ func (x *Key) GetShards() *Shards {
 	return nil
 }
 
+func (x *Key) GetFormerly() *FormerKey {
+	if x != nil {
+		return x.Formerly
+	}
+	return nil
+}
+
+// An earlier form of a key, made from the same fields. Both forms are served until `leadkey backfill` has moved the items.
+type FormerKey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Partition     []string               `protobuf:"bytes,1,rep,name=partition,proto3" json:"partition,omitempty"`
+	Sort          []string               `protobuf:"bytes,2,rep,name=sort,proto3" json:"sort,omitempty"`
+	Shards        *Shards                `protobuf:"bytes,3,opt,name=shards,proto3" json:"shards,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FormerKey) Reset() {
+	*x = FormerKey{}
+	mi := &file_leadkey_v1_options_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FormerKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FormerKey) ProtoMessage() {}
+
+func (x *FormerKey) ProtoReflect() protoreflect.Message {
+	mi := &file_leadkey_v1_options_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FormerKey.ProtoReflect.Descriptor instead.
+func (*FormerKey) Descriptor() ([]byte, []int) {
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *FormerKey) GetPartition() []string {
+	if x != nil {
+		return x.Partition
+	}
+	return nil
+}
+
+func (x *FormerKey) GetSort() []string {
+	if x != nil {
+		return x.Sort
+	}
+	return nil
+}
+
+func (x *FormerKey) GetShards() *Shards {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
 // The values of {$shard}: `first` to `first + count - 1`.
 type Shards struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -797,7 +866,7 @@ type Shards struct {
 
 func (x *Shards) Reset() {
 	*x = Shards{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[5]
+	mi := &file_leadkey_v1_options_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +878,7 @@ func (x *Shards) String() string {
 func (*Shards) ProtoMessage() {}
 
 func (x *Shards) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[5]
+	mi := &file_leadkey_v1_options_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +891,7 @@ func (x *Shards) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shards.ProtoReflect.Descriptor instead.
 func (*Shards) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{5}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Shards) GetCount() uint32 {
@@ -870,14 +939,15 @@ type Field struct {
 	MayRepeat bool  `protobuf:"varint,11,opt,name=may_repeat,json=mayRepeat,proto3" json:"may_repeat,omitempty"`
 	Empty     Empty `protobuf:"varint,12,opt,name=empty,proto3,enum=leadkey.v1.Empty" json:"empty,omitempty"`
 	// On a GENERATED_ID.
-	IdFormat      IdFormat `protobuf:"varint,13,opt,name=id_format,json=idFormat,proto3,enum=leadkey.v1.IdFormat" json:"id_format,omitempty"`
+	IdFormat      IdFormat     `protobuf:"varint,13,opt,name=id_format,json=idFormat,proto3,enum=leadkey.v1.IdFormat" json:"id_format,omitempty"`
+	Formerly      *FormerField `protobuf:"bytes,14,opt,name=formerly,proto3" json:"formerly,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Field) Reset() {
 	*x = Field{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[6]
+	mi := &file_leadkey_v1_options_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +959,7 @@ func (x *Field) String() string {
 func (*Field) ProtoMessage() {}
 
 func (x *Field) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[6]
+	mi := &file_leadkey_v1_options_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +972,7 @@ func (x *Field) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Field.ProtoReflect.Descriptor instead.
 func (*Field) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{6}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Field) GetAttribute() string {
@@ -996,6 +1066,85 @@ func (x *Field) GetIdFormat() IdFormat {
 	return IdFormat_ID_FORMAT_UNSPECIFIED
 }
 
+func (x *Field) GetFormerly() *FormerField {
+	if x != nil {
+		return x.Formerly
+	}
+	return nil
+}
+
+// An earlier form of an entity's field. Both forms are read until `leadkey backfill` has converted the items.
+type FormerField struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default: the field's attribute.
+	Attribute string `protobuf:"bytes,1,opt,name=attribute,proto3" json:"attribute,omitempty"`
+	// As the field had them. Leaving both out means the type's default, unless `attribute` is given alone.
+	Encoding   *Encoding `protobuf:"varint,2,opt,name=encoding,proto3,enum=leadkey.v1.Encoding,oneof" json:"encoding,omitempty"`
+	TimeFormat string    `protobuf:"bytes,3,opt,name=time_format,json=timeFormat,proto3" json:"time_format,omitempty"`
+	// The field held one value, and is now a list.
+	Single        bool `protobuf:"varint,4,opt,name=single,proto3" json:"single,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FormerField) Reset() {
+	*x = FormerField{}
+	mi := &file_leadkey_v1_options_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FormerField) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FormerField) ProtoMessage() {}
+
+func (x *FormerField) ProtoReflect() protoreflect.Message {
+	mi := &file_leadkey_v1_options_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FormerField.ProtoReflect.Descriptor instead.
+func (*FormerField) Descriptor() ([]byte, []int) {
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FormerField) GetAttribute() string {
+	if x != nil {
+		return x.Attribute
+	}
+	return ""
+}
+
+func (x *FormerField) GetEncoding() Encoding {
+	if x != nil && x.Encoding != nil {
+		return *x.Encoding
+	}
+	return Encoding_ENCODING_UNSPECIFIED
+}
+
+func (x *FormerField) GetTimeFormat() string {
+	if x != nil {
+		return x.TimeFormat
+	}
+	return ""
+}
+
+func (x *FormerField) GetSingle() bool {
+	if x != nil {
+		return x.Single
+	}
+	return false
+}
+
 // For a string or bytes field whose values can be large. Sizes are written like "512B", "64KB" or "20MB".
 type Large struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1011,7 +1160,7 @@ type Large struct {
 
 func (x *Large) Reset() {
 	*x = Large{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[7]
+	mi := &file_leadkey_v1_options_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1172,7 @@ func (x *Large) String() string {
 func (*Large) ProtoMessage() {}
 
 func (x *Large) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[7]
+	mi := &file_leadkey_v1_options_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1185,7 @@ func (x *Large) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Large.ProtoReflect.Descriptor instead.
 func (*Large) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{7}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Large) GetMaxSize() string {
@@ -1092,7 +1241,7 @@ type Pattern struct {
 
 func (x *Pattern) Reset() {
 	*x = Pattern{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[8]
+	mi := &file_leadkey_v1_options_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1253,7 @@ func (x *Pattern) String() string {
 func (*Pattern) ProtoMessage() {}
 
 func (x *Pattern) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[8]
+	mi := &file_leadkey_v1_options_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1266,7 @@ func (x *Pattern) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pattern.ProtoReflect.Descriptor instead.
 func (*Pattern) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{8}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Pattern) GetOperation() isPattern_Operation {
@@ -1363,7 +1512,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[9]
+	mi := &file_leadkey_v1_options_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1524,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[9]
+	mi := &file_leadkey_v1_options_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1537,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{9}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Read) GetEntity() []string {
@@ -1464,7 +1613,7 @@ type Search struct {
 
 func (x *Search) Reset() {
 	*x = Search{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[10]
+	mi := &file_leadkey_v1_options_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1625,7 @@ func (x *Search) String() string {
 func (*Search) ProtoMessage() {}
 
 func (x *Search) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[10]
+	mi := &file_leadkey_v1_options_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +1638,7 @@ func (x *Search) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Search.ProtoReflect.Descriptor instead.
 func (*Search) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{10}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Search) GetEntity() string {
@@ -1550,14 +1699,16 @@ type Write struct {
 	// The etag or version that the item must have.
 	Etag string `protobuf:"bytes,10,opt,name=etag,proto3" json:"etag,omitempty"`
 	// On delete: succeed where there is no item. A `bool allow_missing` in the request lets each call choose.
-	AllowMissing  bool `protobuf:"varint,11,opt,name=allow_missing,json=allowMissing,proto3" json:"allow_missing,omitempty"`
+	AllowMissing bool `protobuf:"varint,11,opt,name=allow_missing,json=allowMissing,proto3" json:"allow_missing,omitempty"`
+	// Store the CREATE_TIME and UPDATE_TIME that the request gives, for imports. The method needs `scopes`.
+	KeepTimes     bool `protobuf:"varint,12,opt,name=keep_times,json=keepTimes,proto3" json:"keep_times,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[11]
+	mi := &file_leadkey_v1_options_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +1720,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[11]
+	mi := &file_leadkey_v1_options_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +1733,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{11}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Write) GetEntity() string {
@@ -1662,6 +1813,13 @@ func (x *Write) GetAllowMissing() bool {
 	return false
 }
 
+func (x *Write) GetKeepTimes() bool {
+	if x != nil {
+		return x.KeepTimes
+	}
+	return false
+}
+
 type Steps struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Step          []*Step                `protobuf:"bytes,1,rep,name=step,proto3" json:"step,omitempty"`
@@ -1671,7 +1829,7 @@ type Steps struct {
 
 func (x *Steps) Reset() {
 	*x = Steps{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[12]
+	mi := &file_leadkey_v1_options_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1683,7 +1841,7 @@ func (x *Steps) String() string {
 func (*Steps) ProtoMessage() {}
 
 func (x *Steps) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[12]
+	mi := &file_leadkey_v1_options_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1696,7 +1854,7 @@ func (x *Steps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steps.ProtoReflect.Descriptor instead.
 func (*Steps) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{12}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Steps) GetStep() []*Step {
@@ -1725,7 +1883,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[13]
+	mi := &file_leadkey_v1_options_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1895,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[13]
+	mi := &file_leadkey_v1_options_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1908,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{13}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Step) GetName() string {
@@ -1876,7 +2034,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[14]
+	mi := &file_leadkey_v1_options_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +2046,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[14]
+	mi := &file_leadkey_v1_options_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +2059,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{14}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Access) GetScopes() []string {
@@ -1937,7 +2095,7 @@ type Cache struct {
 
 func (x *Cache) Reset() {
 	*x = Cache{}
-	mi := &file_leadkey_v1_options_proto_msgTypes[15]
+	mi := &file_leadkey_v1_options_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2107,7 @@ func (x *Cache) String() string {
 func (*Cache) ProtoMessage() {}
 
 func (x *Cache) ProtoReflect() protoreflect.Message {
-	mi := &file_leadkey_v1_options_proto_msgTypes[15]
+	mi := &file_leadkey_v1_options_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2120,7 @@ func (x *Cache) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cache.ProtoReflect.Descriptor instead.
 func (*Cache) Descriptor() ([]byte, []int) {
-	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{15}
+	return file_leadkey_v1_options_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Cache) GetMaxAge() string {
@@ -2107,17 +2265,22 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x05empty\x18\a \x01(\x0e2\x11.leadkey.v1.EmptyR\x05empty\x1a9\n" +
 	"\vMarkerEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbe\x01\n" +
 	"\x03Key\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tpartition\x18\x02 \x03(\tR\tpartition\x12\x12\n" +
 	"\x04sort\x18\x03 \x03(\tR\x04sort\x12\x12\n" +
 	"\x04when\x18\x04 \x01(\tR\x04when\x12*\n" +
-	"\x06shards\x18\x05 \x01(\v2\x12.leadkey.v1.ShardsR\x06shards\"D\n" +
+	"\x06shards\x18\x05 \x01(\v2\x12.leadkey.v1.ShardsR\x06shards\x121\n" +
+	"\bformerly\x18\x06 \x01(\v2\x15.leadkey.v1.FormerKeyR\bformerly\"i\n" +
+	"\tFormerKey\x12\x1c\n" +
+	"\tpartition\x18\x01 \x03(\tR\tpartition\x12\x12\n" +
+	"\x04sort\x18\x02 \x03(\tR\x04sort\x12*\n" +
+	"\x06shards\x18\x03 \x01(\v2\x12.leadkey.v1.ShardsR\x06shards\"D\n" +
 	"\x06Shards\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x12\x0e\n" +
-	"\x02by\x18\x03 \x01(\tR\x02by\"\xe4\x03\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\"\x99\x04\n" +
 	"\x05Field\x12\x1c\n" +
 	"\tattribute\x18\x01 \x01(\tR\tattribute\x12\x19\n" +
 	"\bkey_only\x18\x02 \x01(\bR\akeyOnly\x12$\n" +
@@ -2135,7 +2298,15 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\n" +
 	"may_repeat\x18\v \x01(\bR\tmayRepeat\x12'\n" +
 	"\x05empty\x18\f \x01(\x0e2\x11.leadkey.v1.EmptyR\x05empty\x121\n" +
-	"\tid_format\x18\r \x01(\x0e2\x14.leadkey.v1.IdFormatR\bidFormat\"c\n" +
+	"\tid_format\x18\r \x01(\x0e2\x14.leadkey.v1.IdFormatR\bidFormat\x123\n" +
+	"\bformerly\x18\x0e \x01(\v2\x17.leadkey.v1.FormerFieldR\bformerly\"\xa8\x01\n" +
+	"\vFormerField\x12\x1c\n" +
+	"\tattribute\x18\x01 \x01(\tR\tattribute\x125\n" +
+	"\bencoding\x18\x02 \x01(\x0e2\x14.leadkey.v1.EncodingH\x00R\bencoding\x88\x01\x01\x12\x1f\n" +
+	"\vtime_format\x18\x03 \x01(\tR\n" +
+	"timeFormat\x12\x16\n" +
+	"\x06single\x18\x04 \x01(\bR\x06singleB\v\n" +
+	"\t_encoding\"c\n" +
 	"\x05Large\x12\x19\n" +
 	"\bmax_size\x18\x01 \x01(\tR\amaxSize\x12\x1a\n" +
 	"\bcompress\x18\x02 \x01(\bR\bcompress\x12#\n" +
@@ -2179,7 +2350,7 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\tR\x05index\x12\x14\n" +
 	"\x05where\x18\x03 \x01(\tR\x05where\x12\x16\n" +
 	"\x06filter\x18\x04 \x01(\tR\x06filter\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\rR\x05limit\"\x93\x02\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\"\xb2\x02\n" +
 	"\x05Write\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x14\n" +
 	"\x05where\x18\x02 \x01(\tR\x05where\x12\x14\n" +
@@ -2192,7 +2363,9 @@ const file_leadkey_v1_options_proto_rawDesc = "" +
 	"\x04mask\x18\t \x01(\tR\x04mask\x12\x12\n" +
 	"\x04etag\x18\n" +
 	" \x01(\tR\x04etag\x12#\n" +
-	"\rallow_missing\x18\v \x01(\bR\fallowMissing\"-\n" +
+	"\rallow_missing\x18\v \x01(\bR\fallowMissing\x12\x1d\n" +
+	"\n" +
+	"keep_times\x18\f \x01(\bR\tkeepTimes\"-\n" +
 	"\x05Steps\x12$\n" +
 	"\x04step\x18\x01 \x03(\v2\x10.leadkey.v1.StepR\x04step\"\xa6\x02\n" +
 	"\x04Step\x12\x12\n" +
@@ -2271,7 +2444,7 @@ func file_leadkey_v1_options_proto_rawDescGZIP() []byte {
 }
 
 var file_leadkey_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_leadkey_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_leadkey_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_leadkey_v1_options_proto_goTypes = []any{
 	(Distance)(0),                         // 0: leadkey.v1.Distance
 	(Empty)(0),                            // 1: leadkey.v1.Empty
@@ -2283,24 +2456,26 @@ var file_leadkey_v1_options_proto_goTypes = []any{
 	(*VectorIndex)(nil),                   // 7: leadkey.v1.VectorIndex
 	(*Entity)(nil),                        // 8: leadkey.v1.Entity
 	(*Key)(nil),                           // 9: leadkey.v1.Key
-	(*Shards)(nil),                        // 10: leadkey.v1.Shards
-	(*Field)(nil),                         // 11: leadkey.v1.Field
-	(*Large)(nil),                         // 12: leadkey.v1.Large
-	(*Pattern)(nil),                       // 13: leadkey.v1.Pattern
-	(*Read)(nil),                          // 14: leadkey.v1.Read
-	(*Search)(nil),                        // 15: leadkey.v1.Search
-	(*Write)(nil),                         // 16: leadkey.v1.Write
-	(*Steps)(nil),                         // 17: leadkey.v1.Steps
-	(*Step)(nil),                          // 18: leadkey.v1.Step
-	(*Access)(nil),                        // 19: leadkey.v1.Access
-	(*Cache)(nil),                         // 20: leadkey.v1.Cache
-	nil,                                   // 21: leadkey.v1.Entity.MarkerEntry
-	(*descriptorpb.FileOptions)(nil),      // 22: google.protobuf.FileOptions
-	(*descriptorpb.MessageOptions)(nil),   // 23: google.protobuf.MessageOptions
-	(*descriptorpb.FieldOptions)(nil),     // 24: google.protobuf.FieldOptions
-	(*descriptorpb.EnumValueOptions)(nil), // 25: google.protobuf.EnumValueOptions
-	(*descriptorpb.ServiceOptions)(nil),   // 26: google.protobuf.ServiceOptions
-	(*descriptorpb.MethodOptions)(nil),    // 27: google.protobuf.MethodOptions
+	(*FormerKey)(nil),                     // 10: leadkey.v1.FormerKey
+	(*Shards)(nil),                        // 11: leadkey.v1.Shards
+	(*Field)(nil),                         // 12: leadkey.v1.Field
+	(*FormerField)(nil),                   // 13: leadkey.v1.FormerField
+	(*Large)(nil),                         // 14: leadkey.v1.Large
+	(*Pattern)(nil),                       // 15: leadkey.v1.Pattern
+	(*Read)(nil),                          // 16: leadkey.v1.Read
+	(*Search)(nil),                        // 17: leadkey.v1.Search
+	(*Write)(nil),                         // 18: leadkey.v1.Write
+	(*Steps)(nil),                         // 19: leadkey.v1.Steps
+	(*Step)(nil),                          // 20: leadkey.v1.Step
+	(*Access)(nil),                        // 21: leadkey.v1.Access
+	(*Cache)(nil),                         // 22: leadkey.v1.Cache
+	nil,                                   // 23: leadkey.v1.Entity.MarkerEntry
+	(*descriptorpb.FileOptions)(nil),      // 24: google.protobuf.FileOptions
+	(*descriptorpb.MessageOptions)(nil),   // 25: google.protobuf.MessageOptions
+	(*descriptorpb.FieldOptions)(nil),     // 26: google.protobuf.FieldOptions
+	(*descriptorpb.EnumValueOptions)(nil), // 27: google.protobuf.EnumValueOptions
+	(*descriptorpb.ServiceOptions)(nil),   // 28: google.protobuf.ServiceOptions
+	(*descriptorpb.MethodOptions)(nil),    // 29: google.protobuf.MethodOptions
 }
 var file_leadkey_v1_options_proto_depIdxs = []int32{
 	6,  // 0: leadkey.v1.Table.index:type_name -> leadkey.v1.Index
@@ -2308,50 +2483,54 @@ var file_leadkey_v1_options_proto_depIdxs = []int32{
 	0,  // 2: leadkey.v1.VectorIndex.distance:type_name -> leadkey.v1.Distance
 	9,  // 3: leadkey.v1.Entity.key:type_name -> leadkey.v1.Key
 	9,  // 4: leadkey.v1.Entity.index:type_name -> leadkey.v1.Key
-	21, // 5: leadkey.v1.Entity.marker:type_name -> leadkey.v1.Entity.MarkerEntry
+	23, // 5: leadkey.v1.Entity.marker:type_name -> leadkey.v1.Entity.MarkerEntry
 	1,  // 6: leadkey.v1.Entity.empty:type_name -> leadkey.v1.Empty
-	10, // 7: leadkey.v1.Key.shards:type_name -> leadkey.v1.Shards
-	3,  // 8: leadkey.v1.Field.role:type_name -> leadkey.v1.Role
-	4,  // 9: leadkey.v1.Field.encoding:type_name -> leadkey.v1.Encoding
-	12, // 10: leadkey.v1.Field.large:type_name -> leadkey.v1.Large
-	1,  // 11: leadkey.v1.Field.empty:type_name -> leadkey.v1.Empty
-	2,  // 12: leadkey.v1.Field.id_format:type_name -> leadkey.v1.IdFormat
-	14, // 13: leadkey.v1.Pattern.get:type_name -> leadkey.v1.Read
-	14, // 14: leadkey.v1.Pattern.query:type_name -> leadkey.v1.Read
-	14, // 15: leadkey.v1.Pattern.scan:type_name -> leadkey.v1.Read
-	16, // 16: leadkey.v1.Pattern.create:type_name -> leadkey.v1.Write
-	16, // 17: leadkey.v1.Pattern.put:type_name -> leadkey.v1.Write
-	16, // 18: leadkey.v1.Pattern.update:type_name -> leadkey.v1.Write
-	16, // 19: leadkey.v1.Pattern.delete:type_name -> leadkey.v1.Write
-	17, // 20: leadkey.v1.Pattern.transact:type_name -> leadkey.v1.Steps
-	17, // 21: leadkey.v1.Pattern.batch_write:type_name -> leadkey.v1.Steps
-	14, // 22: leadkey.v1.Pattern.watch:type_name -> leadkey.v1.Read
-	15, // 23: leadkey.v1.Pattern.search:type_name -> leadkey.v1.Search
-	19, // 24: leadkey.v1.Pattern.access:type_name -> leadkey.v1.Access
-	20, // 25: leadkey.v1.Pattern.cache:type_name -> leadkey.v1.Cache
-	18, // 26: leadkey.v1.Steps.step:type_name -> leadkey.v1.Step
-	14, // 27: leadkey.v1.Step.get:type_name -> leadkey.v1.Read
-	16, // 28: leadkey.v1.Step.check:type_name -> leadkey.v1.Write
-	16, // 29: leadkey.v1.Step.create:type_name -> leadkey.v1.Write
-	16, // 30: leadkey.v1.Step.put:type_name -> leadkey.v1.Write
-	16, // 31: leadkey.v1.Step.update:type_name -> leadkey.v1.Write
-	16, // 32: leadkey.v1.Step.delete:type_name -> leadkey.v1.Write
-	22, // 33: leadkey.v1.table:extendee -> google.protobuf.FileOptions
-	23, // 34: leadkey.v1.entity:extendee -> google.protobuf.MessageOptions
-	24, // 35: leadkey.v1.field:extendee -> google.protobuf.FieldOptions
-	25, // 36: leadkey.v1.stored_as:extendee -> google.protobuf.EnumValueOptions
-	26, // 37: leadkey.v1.access:extendee -> google.protobuf.ServiceOptions
-	27, // 38: leadkey.v1.pattern:extendee -> google.protobuf.MethodOptions
-	5,  // 39: leadkey.v1.table:type_name -> leadkey.v1.Table
-	8,  // 40: leadkey.v1.entity:type_name -> leadkey.v1.Entity
-	11, // 41: leadkey.v1.field:type_name -> leadkey.v1.Field
-	19, // 42: leadkey.v1.access:type_name -> leadkey.v1.Access
-	13, // 43: leadkey.v1.pattern:type_name -> leadkey.v1.Pattern
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	39, // [39:44] is the sub-list for extension type_name
-	33, // [33:39] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	11, // 7: leadkey.v1.Key.shards:type_name -> leadkey.v1.Shards
+	10, // 8: leadkey.v1.Key.formerly:type_name -> leadkey.v1.FormerKey
+	11, // 9: leadkey.v1.FormerKey.shards:type_name -> leadkey.v1.Shards
+	3,  // 10: leadkey.v1.Field.role:type_name -> leadkey.v1.Role
+	4,  // 11: leadkey.v1.Field.encoding:type_name -> leadkey.v1.Encoding
+	14, // 12: leadkey.v1.Field.large:type_name -> leadkey.v1.Large
+	1,  // 13: leadkey.v1.Field.empty:type_name -> leadkey.v1.Empty
+	2,  // 14: leadkey.v1.Field.id_format:type_name -> leadkey.v1.IdFormat
+	13, // 15: leadkey.v1.Field.formerly:type_name -> leadkey.v1.FormerField
+	4,  // 16: leadkey.v1.FormerField.encoding:type_name -> leadkey.v1.Encoding
+	16, // 17: leadkey.v1.Pattern.get:type_name -> leadkey.v1.Read
+	16, // 18: leadkey.v1.Pattern.query:type_name -> leadkey.v1.Read
+	16, // 19: leadkey.v1.Pattern.scan:type_name -> leadkey.v1.Read
+	18, // 20: leadkey.v1.Pattern.create:type_name -> leadkey.v1.Write
+	18, // 21: leadkey.v1.Pattern.put:type_name -> leadkey.v1.Write
+	18, // 22: leadkey.v1.Pattern.update:type_name -> leadkey.v1.Write
+	18, // 23: leadkey.v1.Pattern.delete:type_name -> leadkey.v1.Write
+	19, // 24: leadkey.v1.Pattern.transact:type_name -> leadkey.v1.Steps
+	19, // 25: leadkey.v1.Pattern.batch_write:type_name -> leadkey.v1.Steps
+	16, // 26: leadkey.v1.Pattern.watch:type_name -> leadkey.v1.Read
+	17, // 27: leadkey.v1.Pattern.search:type_name -> leadkey.v1.Search
+	21, // 28: leadkey.v1.Pattern.access:type_name -> leadkey.v1.Access
+	22, // 29: leadkey.v1.Pattern.cache:type_name -> leadkey.v1.Cache
+	20, // 30: leadkey.v1.Steps.step:type_name -> leadkey.v1.Step
+	16, // 31: leadkey.v1.Step.get:type_name -> leadkey.v1.Read
+	18, // 32: leadkey.v1.Step.check:type_name -> leadkey.v1.Write
+	18, // 33: leadkey.v1.Step.create:type_name -> leadkey.v1.Write
+	18, // 34: leadkey.v1.Step.put:type_name -> leadkey.v1.Write
+	18, // 35: leadkey.v1.Step.update:type_name -> leadkey.v1.Write
+	18, // 36: leadkey.v1.Step.delete:type_name -> leadkey.v1.Write
+	24, // 37: leadkey.v1.table:extendee -> google.protobuf.FileOptions
+	25, // 38: leadkey.v1.entity:extendee -> google.protobuf.MessageOptions
+	26, // 39: leadkey.v1.field:extendee -> google.protobuf.FieldOptions
+	27, // 40: leadkey.v1.stored_as:extendee -> google.protobuf.EnumValueOptions
+	28, // 41: leadkey.v1.access:extendee -> google.protobuf.ServiceOptions
+	29, // 42: leadkey.v1.pattern:extendee -> google.protobuf.MethodOptions
+	5,  // 43: leadkey.v1.table:type_name -> leadkey.v1.Table
+	8,  // 44: leadkey.v1.entity:type_name -> leadkey.v1.Entity
+	12, // 45: leadkey.v1.field:type_name -> leadkey.v1.Field
+	21, // 46: leadkey.v1.access:type_name -> leadkey.v1.Access
+	15, // 47: leadkey.v1.pattern:type_name -> leadkey.v1.Pattern
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	43, // [43:48] is the sub-list for extension type_name
+	37, // [37:43] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_leadkey_v1_options_proto_init() }
@@ -2359,7 +2538,8 @@ func file_leadkey_v1_options_proto_init() {
 	if File_leadkey_v1_options_proto != nil {
 		return
 	}
-	file_leadkey_v1_options_proto_msgTypes[8].OneofWrappers = []any{
+	file_leadkey_v1_options_proto_msgTypes[8].OneofWrappers = []any{}
+	file_leadkey_v1_options_proto_msgTypes[10].OneofWrappers = []any{
 		(*Pattern_Get)(nil),
 		(*Pattern_Query)(nil),
 		(*Pattern_Scan)(nil),
@@ -2372,7 +2552,7 @@ func file_leadkey_v1_options_proto_init() {
 		(*Pattern_Watch)(nil),
 		(*Pattern_Search)(nil),
 	}
-	file_leadkey_v1_options_proto_msgTypes[13].OneofWrappers = []any{
+	file_leadkey_v1_options_proto_msgTypes[15].OneofWrappers = []any{
 		(*Step_Get)(nil),
 		(*Step_Check)(nil),
 		(*Step_Create)(nil),
@@ -2386,7 +2566,7 @@ func file_leadkey_v1_options_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_leadkey_v1_options_proto_rawDesc), len(file_leadkey_v1_options_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 6,
 			NumServices:   0,
 		},

@@ -6,7 +6,14 @@ import type { Connection } from "./connection.js";
 import { fromCall, LeadkeyError, type Reason } from "./errors.js";
 import { neverArrived } from "./sessions.js";
 
-const NOT_APPLIED: Reason[] = ["CONFLICT", "OVER_BUDGET", "THROTTLED", "BACKEND_UNAVAILABLE", "OVERLOADED"];
+const NOT_APPLIED: Reason[] = [
+  "CONFLICT",
+  "OVER_BUDGET",
+  "THROTTLED",
+  "BACKEND_UNAVAILABLE",
+  "SCHEMA_PENDING",
+  "OVERLOADED",
+];
 const BROKEN_TRANSPORT = [Code.Unavailable, Code.Internal, Code.Unknown];
 const GAVE_UP = [Code.DeadlineExceeded, Code.Canceled];
 const FIRST_PAUSE_MS = 50;

@@ -21,6 +21,7 @@ export type Reason =
   | "OVER_BUDGET"
   | "THROTTLED"
   | "BACKEND_UNAVAILABLE"
+  | "SCHEMA_PENDING"
   | "OVERLOADED"
   | "OUTCOME_UNKNOWN"
   | "BAD_STORED_ITEM"

@@ -15,7 +15,14 @@ from ._method import Method
 Metadata = Iterable[tuple[str, str | bytes]]
 
 _OF_THE_CALLER = ("authorization", "leadkey-tenant", "leadkey-session")
-_NOT_APPLIED = (errors.Conflict, errors.OverBudget, errors.Throttled, errors.BackendUnavailable, errors.Overloaded)
+_NOT_APPLIED = (
+    errors.Conflict,
+    errors.OverBudget,
+    errors.Throttled,
+    errors.BackendUnavailable,
+    errors.SchemaPending,
+    errors.Overloaded,
+)
 _BROKEN_TRANSPORT = (StatusCode.UNAVAILABLE, StatusCode.INTERNAL, StatusCode.UNKNOWN)
 _GAVE_UP = (StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0

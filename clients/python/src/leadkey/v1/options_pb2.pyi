@@ -170,18 +170,30 @@ class Entity(_message.Message):
     def __init__(self, table: _Optional[str] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., index: _Optional[_Iterable[_Union[Key, _Mapping]]] = ..., marker: _Optional[_Mapping[str, str]] = ..., shared: bool = ..., unique: _Optional[_Iterable[str]] = ..., empty: _Optional[_Union[Empty, str]] = ...) -> None: ...
 
 class Key(_message.Message):
-    __slots__ = ("name", "partition", "sort", "when", "shards")
+    __slots__ = ("name", "partition", "sort", "when", "shards", "formerly")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PARTITION_FIELD_NUMBER: _ClassVar[int]
     SORT_FIELD_NUMBER: _ClassVar[int]
     WHEN_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
+    FORMERLY_FIELD_NUMBER: _ClassVar[int]
     name: str
     partition: _containers.RepeatedScalarFieldContainer[str]
     sort: _containers.RepeatedScalarFieldContainer[str]
     when: str
     shards: Shards
-    def __init__(self, name: _Optional[str] = ..., partition: _Optional[_Iterable[str]] = ..., sort: _Optional[_Iterable[str]] = ..., when: _Optional[str] = ..., shards: _Optional[_Union[Shards, _Mapping]] = ...) -> None: ...
+    formerly: FormerKey
+    def __init__(self, name: _Optional[str] = ..., partition: _Optional[_Iterable[str]] = ..., sort: _Optional[_Iterable[str]] = ..., when: _Optional[str] = ..., shards: _Optional[_Union[Shards, _Mapping]] = ..., formerly: _Optional[_Union[FormerKey, _Mapping]] = ...) -> None: ...
+
+class FormerKey(_message.Message):
+    __slots__ = ("partition", "sort", "shards")
+    PARTITION_FIELD_NUMBER: _ClassVar[int]
+    SORT_FIELD_NUMBER: _ClassVar[int]
+    SHARDS_FIELD_NUMBER: _ClassVar[int]
+    partition: _containers.RepeatedScalarFieldContainer[str]
+    sort: _containers.RepeatedScalarFieldContainer[str]
+    shards: Shards
+    def __init__(self, partition: _Optional[_Iterable[str]] = ..., sort: _Optional[_Iterable[str]] = ..., shards: _Optional[_Union[Shards, _Mapping]] = ...) -> None: ...
 
 class Shards(_message.Message):
     __slots__ = ("count", "first", "by")
@@ -194,7 +206,7 @@ class Shards(_message.Message):
     def __init__(self, count: _Optional[int] = ..., first: _Optional[int] = ..., by: _Optional[str] = ...) -> None: ...
 
 class Field(_message.Message):
-    __slots__ = ("attribute", "key_only", "role", "encoding", "time_format", "read_scopes", "write_scopes", "immutable", "large", "anyone_writes", "may_repeat", "empty", "id_format")
+    __slots__ = ("attribute", "key_only", "role", "encoding", "time_format", "read_scopes", "write_scopes", "immutable", "large", "anyone_writes", "may_repeat", "empty", "id_format", "formerly")
     ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     KEY_ONLY_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
@@ -208,6 +220,7 @@ class Field(_message.Message):
     MAY_REPEAT_FIELD_NUMBER: _ClassVar[int]
     EMPTY_FIELD_NUMBER: _ClassVar[int]
     ID_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    FORMERLY_FIELD_NUMBER: _ClassVar[int]
     attribute: str
     key_only: bool
     role: Role
@@ -221,7 +234,20 @@ class Field(_message.Message):
     may_repeat: bool
     empty: Empty
     id_format: IdFormat
-    def __init__(self, attribute: _Optional[str] = ..., key_only: bool = ..., role: _Optional[_Union[Role, str]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., time_format: _Optional[str] = ..., read_scopes: _Optional[_Iterable[str]] = ..., write_scopes: _Optional[_Iterable[str]] = ..., immutable: bool = ..., large: _Optional[_Union[Large, _Mapping]] = ..., anyone_writes: bool = ..., may_repeat: bool = ..., empty: _Optional[_Union[Empty, str]] = ..., id_format: _Optional[_Union[IdFormat, str]] = ...) -> None: ...
+    formerly: FormerField
+    def __init__(self, attribute: _Optional[str] = ..., key_only: bool = ..., role: _Optional[_Union[Role, str]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., time_format: _Optional[str] = ..., read_scopes: _Optional[_Iterable[str]] = ..., write_scopes: _Optional[_Iterable[str]] = ..., immutable: bool = ..., large: _Optional[_Union[Large, _Mapping]] = ..., anyone_writes: bool = ..., may_repeat: bool = ..., empty: _Optional[_Union[Empty, str]] = ..., id_format: _Optional[_Union[IdFormat, str]] = ..., formerly: _Optional[_Union[FormerField, _Mapping]] = ...) -> None: ...
+
+class FormerField(_message.Message):
+    __slots__ = ("attribute", "encoding", "time_format", "single")
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    TIME_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    SINGLE_FIELD_NUMBER: _ClassVar[int]
+    attribute: str
+    encoding: Encoding
+    time_format: str
+    single: bool
+    def __init__(self, attribute: _Optional[str] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., time_format: _Optional[str] = ..., single: bool = ...) -> None: ...
 
 class Large(_message.Message):
     __slots__ = ("max_size", "compress", "offload_above")
@@ -306,7 +332,7 @@ class Search(_message.Message):
     def __init__(self, entity: _Optional[str] = ..., index: _Optional[str] = ..., where: _Optional[str] = ..., filter: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Write(_message.Message):
-    __slots__ = ("entity", "where", "apply", "condition", "error", "for_each", "upsert", "mask", "etag", "allow_missing")
+    __slots__ = ("entity", "where", "apply", "condition", "error", "for_each", "upsert", "mask", "etag", "allow_missing", "keep_times")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
     WHERE_FIELD_NUMBER: _ClassVar[int]
     APPLY_FIELD_NUMBER: _ClassVar[int]
@@ -318,6 +344,7 @@ class Write(_message.Message):
     MASK_FIELD_NUMBER: _ClassVar[int]
     ETAG_FIELD_NUMBER: _ClassVar[int]
     ALLOW_MISSING_FIELD_NUMBER: _ClassVar[int]
+    KEEP_TIMES_FIELD_NUMBER: _ClassVar[int]
     entity: str
     where: str
     apply: str
@@ -328,7 +355,8 @@ class Write(_message.Message):
     mask: str
     etag: str
     allow_missing: bool
-    def __init__(self, entity: _Optional[str] = ..., where: _Optional[str] = ..., apply: _Optional[str] = ..., condition: _Optional[str] = ..., error: _Optional[str] = ..., for_each: _Optional[str] = ..., upsert: bool = ..., mask: _Optional[str] = ..., etag: _Optional[str] = ..., allow_missing: bool = ..., **kwargs) -> None: ...
+    keep_times: bool
+    def __init__(self, entity: _Optional[str] = ..., where: _Optional[str] = ..., apply: _Optional[str] = ..., condition: _Optional[str] = ..., error: _Optional[str] = ..., for_each: _Optional[str] = ..., upsert: bool = ..., mask: _Optional[str] = ..., etag: _Optional[str] = ..., allow_missing: bool = ..., keep_times: bool = ..., **kwargs) -> None: ...
 
 class Steps(_message.Message):
     __slots__ = ("step",)

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file leadkey/v1/options.proto.
  */
 export const file_leadkey_v1_options: GenFile = /*@__PURE__*/
-  fileDesc("ChhsZWFka2V5L3YxL29wdGlvbnMucHJvdG8SCmxlYWRrZXkudjEipgEKBVRhYmxlEgwKBG5hbWUYASABKAkSFQoNcGFydGl0aW9uX2tleRgCIAEoCRIQCghzb3J0X2tleRgDIAEoCRIgCgVpbmRleBgEIAMoCzIRLmxlYWRrZXkudjEuSW5kZXgSFQoNdHRsX2F0dHJpYnV0ZRgFIAEoCRItCgx2ZWN0b3JfaW5kZXgYBiADKAsyFy5sZWFka2V5LnYxLlZlY3RvckluZGV4InEKBUluZGV4EgwKBG5hbWUYASABKAkSFQoNcGFydGl0aW9uX2tleRgCIAMoCRIQCghzb3J0X2tleRgDIAMoCRINCgVsb2NhbBgEIAEoCBIRCglrZXlzX29ubHkYBSABKAgSDwoHaW5jbHVkZRgGIAMoCSK1AQoLVmVjdG9ySW5kZXgSDAoEbmFtZRgBIAEoCRIRCglhdHRyaWJ1dGUYAiABKAkSEgoKZGltZW5zaW9ucxgDIAEoDRImCghkaXN0YW5jZRgEIAEoDjIULmxlYWRrZXkudjEuRGlzdGFuY2USFQoNcGFydGl0aW9uX2tleRgFIAEoCRIOCgZmaWx0ZXIYBiADKAkSEQoJa2V5c19vbmx5GAcgASgIEg8KB2luY2x1ZGUYCCADKAki9gEKBkVudGl0eRINCgV0YWJsZRgBIAEoCRIcCgNrZXkYAiABKAsyDy5sZWFka2V5LnYxLktleRIeCgVpbmRleBgDIAMoCzIPLmxlYWRrZXkudjEuS2V5Ei4KBm1hcmtlchgEIAMoCzIeLmxlYWRrZXkudjEuRW50aXR5Lk1hcmtlckVudHJ5Eg4KBnNoYXJlZBgFIAEoCBIOCgZ1bmlxdWUYBiADKAkSIAoFZW1wdHkYByABKA4yES5sZWFka2V5LnYxLkVtcHR5Gi0KC01hcmtlckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiZgoDS2V5EgwKBG5hbWUYASABKAkSEQoJcGFydGl0aW9uGAIgAygJEgwKBHNvcnQYAyADKAkSDAoEd2hlbhgEIAEoCRIiCgZzaGFyZHMYBSABKAsyEi5sZWFka2V5LnYxLlNoYXJkcyIyCgZTaGFyZHMSDQoFY291bnQYASABKA0SDQoFZmlyc3QYAiABKA0SCgoCYnkYAyABKAki3wIKBUZpZWxkEhEKCWF0dHJpYnV0ZRgBIAEoCRIQCghrZXlfb25seRgCIAEoCBIeCgRyb2xlGAMgASgOMhAubGVhZGtleS52MS5Sb2xlEiYKCGVuY29kaW5nGAQgASgOMhQubGVhZGtleS52MS5FbmNvZGluZxITCgt0aW1lX2Zvcm1hdBgFIAEoCRITCgtyZWFkX3Njb3BlcxgGIAMoCRIUCgx3cml0ZV9zY29wZXMYByADKAkSEQoJaW1tdXRhYmxlGAggASgIEiAKBWxhcmdlGAkgASgLMhEubGVhZGtleS52MS5MYXJnZRIVCg1hbnlvbmVfd3JpdGVzGAogASgIEhIKCm1heV9yZXBlYXQYCyABKAgSIAoFZW1wdHkYDCABKA4yES5sZWFka2V5LnYxLkVtcHR5EicKCWlkX2Zvcm1hdBgNIAEoDjIULmxlYWRrZXkudjEuSWRGb3JtYXQiQgoFTGFyZ2USEAoIbWF4X3NpemUYASABKAkSEAoIY29tcHJlc3MYAiABKAgSFQoNb2ZmbG9hZF9hYm92ZRgDIAEoCSK8BAoHUGF0dGVybhIfCgNnZXQYASABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIhCgVxdWVyeRgCIAEoCzIQLmxlYWRrZXkudjEuUmVhZEgAEiAKBHNjYW4YAyABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIjCgZjcmVhdGUYBCABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIAoDcHV0GAUgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAEiMKBnVwZGF0ZRgGIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZkZWxldGUYByABKAsyES5sZWFka2V5LnYxLldyaXRlSAASJQoIdHJhbnNhY3QYCCABKAsyES5sZWFka2V5LnYxLlN0ZXBzSAASKAoLYmF0Y2hfd3JpdGUYCSABKAsyES5sZWFka2V5LnYxLlN0ZXBzSAASIQoFd2F0Y2gYCiABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIkCgZzZWFyY2gYCyABKAsyEi5sZWFka2V5LnYxLlNlYXJjaEgAEiIKBmFjY2VzcxgUIAEoCzISLmxlYWRrZXkudjEuQWNjZXNzEiAKBWNhY2hlGBUgASgLMhEubGVhZGtleS52MS5DYWNoZRIWCg5tYXhfcmVhZF91bml0cxgWIAEoDRIXCg9tYXhfd3JpdGVfdW5pdHMYFyABKA0SDAoEb21pdBgYIAMoCRIOCgZpZ25vcmUYGSADKAlCCwoJb3BlcmF0aW9uIo0BCgRSZWFkEg4KBmVudGl0eRgBIAMoCRINCgVpbmRleBgCIAEoCRINCgV3aGVyZRgDIAEoCRIOCgZmaWx0ZXIYBCABKAkSEgoKZGVzY2VuZGluZxgFIAEoCBISCgpjb25zaXN0ZW50GAYgASgIEg0KBWxpbWl0GAcgASgNEhAKCGZvcl9lYWNoGAggASgJIlUKBlNlYXJjaBIOCgZlbnRpdHkYASABKAkSDQoFaW5kZXgYAiABKAkSDQoFd2hlcmUYAyABKAkSDgoGZmlsdGVyGAQgASgJEg0KBWxpbWl0GAUgASgNIroBCgVXcml0ZRIOCgZlbnRpdHkYASABKAkSDQoFd2hlcmUYAiABKAkSDQoFYXBwbHkYAyABKAkSEQoJY29uZGl0aW9uGAQgASgJEg0KBWVycm9yGAUgASgJEhAKCGZvcl9lYWNoGAYgASgJEg4KBnVwc2VydBgHIAEoCBIMCgRmcm9tGAggASgJEgwKBG1hc2sYCSABKAkSDAoEZXRhZxgKIAEoCRIVCg1hbGxvd19taXNzaW5nGAsgASgIIicKBVN0ZXBzEh4KBHN0ZXAYASADKAsyEC5sZWFka2V5LnYxLlN0ZXAi9wEKBFN0ZXASDAoEbmFtZRgBIAEoCRIfCgNnZXQYAiABKAsyEC5sZWFka2V5LnYxLlJlYWRIABIiCgVjaGVjaxgDIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZjcmVhdGUYBCABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIAoDcHV0GAUgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAEiMKBnVwZGF0ZRgGIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZkZWxldGUYByABKAsyES5sZWFka2V5LnYxLldyaXRlSABCCwoJb3BlcmF0aW9uIj8KBkFjY2VzcxIOCgZzY29wZXMYASADKAkSDwoHcmVxdWlyZRgCIAEoCRIUCgxjcm9zc190ZW5hbnQYAyABKAgiMAoFQ2FjaGUSDwoHbWF4X2FnZRgBIAEoCRIWCg5zdGFsZV9pZl9lcnJvchgCIAEoCSpQCghEaXN0YW5jZRIYChRESVNUQU5DRV9VTlNQRUNJRklFRBAAEgoKBkNPU0lORRABEg0KCUVVQ0xJREVBThACEg8KC0RPVF9QUk9EVUNUEAMqPQoFRW1wdHkSFQoRRU1QVFlfVU5TUEVDSUZJRUQQABIJCgVTVE9SRRABEggKBE9NSVQQAhIICgROVUxMEAMqSQoISWRGb3JtYXQSGQoVSURfRk9STUFUX1VOU1BFQ0lGSUVEEAASCAoEVUxJRBABEgsKB1VVSURfVjQQAhILCgdVVUlEX1Y3EAMqoAEKBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEgoKBlRFTkFOVBABEhAKDEdFTkVSQVRFRF9JRBACEggKBEVUQUcQAxILCgdWRVJTSU9OEAQSDwoLQ1JFQVRFX1RJTUUQBRIPCgtVUERBVEVfVElNRRAGEg8KC0VYUElSRV9USU1FEAcSDwoLREVMRVRFX1RJTUUQCBIJCgVTSEFSRBAJKnQKCEVuY29kaW5nEhgKFEVOQ09ESU5HX1VOU1BFQ0lGSUVEEAASCgoGU1RSSU5HEAESCgoGTlVNQkVSEAISBwoDU0VUEAMSEQoNRVBPQ0hfU0VDT05EUxAEEhAKDEVQT0NIX01JTExJUxAFEggKBEpTT04QBjpHCgV0YWJsZRIcLmdvb2dsZS5wcm90b2J1Zi5GaWxlT3B0aW9ucxiSlAMgAygLMhEubGVhZGtleS52MS5UYWJsZVIFdGFibGU6TQoGZW50aXR5Eh8uZ29vZ2xlLnByb3RvYnVmLk1lc3NhZ2VPcHRpb25zGJKUAyABKAsyEi5sZWFka2V5LnYxLkVudGl0eVIGZW50aXR5OkgKBWZpZWxkEh0uZ29vZ2xlLnByb3RvYnVmLkZpZWxkT3B0aW9ucxiSlAMgASgLMhEubGVhZGtleS52MS5GaWVsZFIFZmllbGQ6QAoJc3RvcmVkX2FzEiEuZ29vZ2xlLnByb3RvYnVmLkVudW1WYWx1ZU9wdGlvbnMYkpQDIAEoCVIIc3RvcmVkQXM6TQoGYWNjZXNzEh8uZ29vZ2xlLnByb3RvYnVmLlNlcnZpY2VPcHRpb25zGJKUAyABKAsyEi5sZWFka2V5LnYxLkFjY2Vzc1IGYWNjZXNzOk8KB3BhdHRlcm4SHi5nb29nbGUucHJvdG9idWYuTWV0aG9kT3B0aW9ucxiSlAMgASgLMhMubGVhZGtleS52MS5QYXR0ZXJuUgdwYXR0ZXJuQisKCmxlYWRrZXkudjFQAVobbGVhZGtleS9sZWFka2V5djE7bGVhZGtleXYxYgZwcm90bzM", [file_google_protobuf_descriptor]);
+  fileDesc("ChhsZWFka2V5L3YxL29wdGlvbnMucHJvdG8SCmxlYWRrZXkudjEipgEKBVRhYmxlEgwKBG5hbWUYASABKAkSFQoNcGFydGl0aW9uX2tleRgCIAEoCRIQCghzb3J0X2tleRgDIAEoCRIgCgVpbmRleBgEIAMoCzIRLmxlYWRrZXkudjEuSW5kZXgSFQoNdHRsX2F0dHJpYnV0ZRgFIAEoCRItCgx2ZWN0b3JfaW5kZXgYBiADKAsyFy5sZWFka2V5LnYxLlZlY3RvckluZGV4InEKBUluZGV4EgwKBG5hbWUYASABKAkSFQoNcGFydGl0aW9uX2tleRgCIAMoCRIQCghzb3J0X2tleRgDIAMoCRINCgVsb2NhbBgEIAEoCBIRCglrZXlzX29ubHkYBSABKAgSDwoHaW5jbHVkZRgGIAMoCSK1AQoLVmVjdG9ySW5kZXgSDAoEbmFtZRgBIAEoCRIRCglhdHRyaWJ1dGUYAiABKAkSEgoKZGltZW5zaW9ucxgDIAEoDRImCghkaXN0YW5jZRgEIAEoDjIULmxlYWRrZXkudjEuRGlzdGFuY2USFQoNcGFydGl0aW9uX2tleRgFIAEoCRIOCgZmaWx0ZXIYBiADKAkSEQoJa2V5c19vbmx5GAcgASgIEg8KB2luY2x1ZGUYCCADKAki9gEKBkVudGl0eRINCgV0YWJsZRgBIAEoCRIcCgNrZXkYAiABKAsyDy5sZWFka2V5LnYxLktleRIeCgVpbmRleBgDIAMoCzIPLmxlYWRrZXkudjEuS2V5Ei4KBm1hcmtlchgEIAMoCzIeLmxlYWRrZXkudjEuRW50aXR5Lk1hcmtlckVudHJ5Eg4KBnNoYXJlZBgFIAEoCBIOCgZ1bmlxdWUYBiADKAkSIAoFZW1wdHkYByABKA4yES5sZWFka2V5LnYxLkVtcHR5Gi0KC01hcmtlckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEijwEKA0tleRIMCgRuYW1lGAEgASgJEhEKCXBhcnRpdGlvbhgCIAMoCRIMCgRzb3J0GAMgAygJEgwKBHdoZW4YBCABKAkSIgoGc2hhcmRzGAUgASgLMhIubGVhZGtleS52MS5TaGFyZHMSJwoIZm9ybWVybHkYBiABKAsyFS5sZWFka2V5LnYxLkZvcm1lcktleSJQCglGb3JtZXJLZXkSEQoJcGFydGl0aW9uGAEgAygJEgwKBHNvcnQYAiADKAkSIgoGc2hhcmRzGAMgASgLMhIubGVhZGtleS52MS5TaGFyZHMiMgoGU2hhcmRzEg0KBWNvdW50GAEgASgNEg0KBWZpcnN0GAIgASgNEgoKAmJ5GAMgASgJIooDCgVGaWVsZBIRCglhdHRyaWJ1dGUYASABKAkSEAoIa2V5X29ubHkYAiABKAgSHgoEcm9sZRgDIAEoDjIQLmxlYWRrZXkudjEuUm9sZRImCghlbmNvZGluZxgEIAEoDjIULmxlYWRrZXkudjEuRW5jb2RpbmcSEwoLdGltZV9mb3JtYXQYBSABKAkSEwoLcmVhZF9zY29wZXMYBiADKAkSFAoMd3JpdGVfc2NvcGVzGAcgAygJEhEKCWltbXV0YWJsZRgIIAEoCBIgCgVsYXJnZRgJIAEoCzIRLmxlYWRrZXkudjEuTGFyZ2USFQoNYW55b25lX3dyaXRlcxgKIAEoCBISCgptYXlfcmVwZWF0GAsgASgIEiAKBWVtcHR5GAwgASgOMhEubGVhZGtleS52MS5FbXB0eRInCglpZF9mb3JtYXQYDSABKA4yFC5sZWFka2V5LnYxLklkRm9ybWF0EikKCGZvcm1lcmx5GA4gASgLMhcubGVhZGtleS52MS5Gb3JtZXJGaWVsZCJ/CgtGb3JtZXJGaWVsZBIRCglhdHRyaWJ1dGUYASABKAkSKwoIZW5jb2RpbmcYAiABKA4yFC5sZWFka2V5LnYxLkVuY29kaW5nSACIAQESEwoLdGltZV9mb3JtYXQYAyABKAkSDgoGc2luZ2xlGAQgASgIQgsKCV9lbmNvZGluZyJCCgVMYXJnZRIQCghtYXhfc2l6ZRgBIAEoCRIQCghjb21wcmVzcxgCIAEoCBIVCg1vZmZsb2FkX2Fib3ZlGAMgASgJIrwECgdQYXR0ZXJuEh8KA2dldBgBIAEoCzIQLmxlYWRrZXkudjEuUmVhZEgAEiEKBXF1ZXJ5GAIgASgLMhAubGVhZGtleS52MS5SZWFkSAASIAoEc2NhbhgDIAEoCzIQLmxlYWRrZXkudjEuUmVhZEgAEiMKBmNyZWF0ZRgEIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIgCgNwdXQYBSABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIwoGdXBkYXRlGAYgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAEiMKBmRlbGV0ZRgHIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIlCgh0cmFuc2FjdBgIIAEoCzIRLmxlYWRrZXkudjEuU3RlcHNIABIoCgtiYXRjaF93cml0ZRgJIAEoCzIRLmxlYWRrZXkudjEuU3RlcHNIABIhCgV3YXRjaBgKIAEoCzIQLmxlYWRrZXkudjEuUmVhZEgAEiQKBnNlYXJjaBgLIAEoCzISLmxlYWRrZXkudjEuU2VhcmNoSAASIgoGYWNjZXNzGBQgASgLMhIubGVhZGtleS52MS5BY2Nlc3MSIAoFY2FjaGUYFSABKAsyES5sZWFka2V5LnYxLkNhY2hlEhYKDm1heF9yZWFkX3VuaXRzGBYgASgNEhcKD21heF93cml0ZV91bml0cxgXIAEoDRIMCgRvbWl0GBggAygJEg4KBmlnbm9yZRgZIAMoCUILCglvcGVyYXRpb24ijQEKBFJlYWQSDgoGZW50aXR5GAEgAygJEg0KBWluZGV4GAIgASgJEg0KBXdoZXJlGAMgASgJEg4KBmZpbHRlchgEIAEoCRISCgpkZXNjZW5kaW5nGAUgASgIEhIKCmNvbnNpc3RlbnQYBiABKAgSDQoFbGltaXQYByABKA0SEAoIZm9yX2VhY2gYCCABKAkiVQoGU2VhcmNoEg4KBmVudGl0eRgBIAEoCRINCgVpbmRleBgCIAEoCRINCgV3aGVyZRgDIAEoCRIOCgZmaWx0ZXIYBCABKAkSDQoFbGltaXQYBSABKA0izgEKBVdyaXRlEg4KBmVudGl0eRgBIAEoCRINCgV3aGVyZRgCIAEoCRINCgVhcHBseRgDIAEoCRIRCgljb25kaXRpb24YBCABKAkSDQoFZXJyb3IYBSABKAkSEAoIZm9yX2VhY2gYBiABKAkSDgoGdXBzZXJ0GAcgASgIEgwKBGZyb20YCCABKAkSDAoEbWFzaxgJIAEoCRIMCgRldGFnGAogASgJEhUKDWFsbG93X21pc3NpbmcYCyABKAgSEgoKa2VlcF90aW1lcxgMIAEoCCInCgVTdGVwcxIeCgRzdGVwGAEgAygLMhAubGVhZGtleS52MS5TdGVwIvcBCgRTdGVwEgwKBG5hbWUYASABKAkSHwoDZ2V0GAIgASgLMhAubGVhZGtleS52MS5SZWFkSAASIgoFY2hlY2sYAyABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIwoGY3JlYXRlGAQgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAEiAKA3B1dBgFIAEoCzIRLmxlYWRrZXkudjEuV3JpdGVIABIjCgZ1cGRhdGUYBiABKAsyES5sZWFka2V5LnYxLldyaXRlSAASIwoGZGVsZXRlGAcgASgLMhEubGVhZGtleS52MS5Xcml0ZUgAQgsKCW9wZXJhdGlvbiI/CgZBY2Nlc3MSDgoGc2NvcGVzGAEgAygJEg8KB3JlcXVpcmUYAiABKAkSFAoMY3Jvc3NfdGVuYW50GAMgASgIIjAKBUNhY2hlEg8KB21heF9hZ2UYASABKAkSFgoOc3RhbGVfaWZfZXJyb3IYAiABKAkqUAoIRGlzdGFuY2USGAoURElTVEFOQ0VfVU5TUEVDSUZJRUQQABIKCgZDT1NJTkUQARINCglFVUNMSURFQU4QAhIPCgtET1RfUFJPRFVDVBADKj0KBUVtcHR5EhUKEUVNUFRZX1VOU1BFQ0lGSUVEEAASCQoFU1RPUkUQARIICgRPTUlUEAISCAoETlVMTBADKkkKCElkRm9ybWF0EhkKFUlEX0ZPUk1BVF9VTlNQRUNJRklFRBAAEggKBFVMSUQQARILCgdVVUlEX1Y0EAISCwoHVVVJRF9WNxADKqABCgRSb2xlEhQKEFJPTEVfVU5TUEVDSUZJRUQQABIKCgZURU5BTlQQARIQCgxHRU5FUkFURURfSUQQAhIICgRFVEFHEAMSCwoHVkVSU0lPThAEEg8KC0NSRUFURV9USU1FEAUSDwoLVVBEQVRFX1RJTUUQBhIPCgtFWFBJUkVfVElNRRAHEg8KC0RFTEVURV9USU1FEAgSCQoFU0hBUkQQCSp0CghFbmNvZGluZxIYChRFTkNPRElOR19VTlNQRUNJRklFRBAAEgoKBlNUUklORxABEgoKBk5VTUJFUhACEgcKA1NFVBADEhEKDUVQT0NIX1NFQ09ORFMQBBIQCgxFUE9DSF9NSUxMSVMQBRIICgRKU09OEAY6RwoFdGFibGUSHC5nb29nbGUucHJvdG9idWYuRmlsZU9wdGlvbnMYkpQDIAMoCzIRLmxlYWRrZXkudjEuVGFibGVSBXRhYmxlOk0KBmVudGl0eRIfLmdvb2dsZS5wcm90b2J1Zi5NZXNzYWdlT3B0aW9ucxiSlAMgASgLMhIubGVhZGtleS52MS5FbnRpdHlSBmVudGl0eTpICgVmaWVsZBIdLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE9wdGlvbnMYkpQDIAEoCzIRLmxlYWRrZXkudjEuRmllbGRSBWZpZWxkOkAKCXN0b3JlZF9hcxIhLmdvb2dsZS5wcm90b2J1Zi5FbnVtVmFsdWVPcHRpb25zGJKUAyABKAlSCHN0b3JlZEFzOk0KBmFjY2VzcxIfLmdvb2dsZS5wcm90b2J1Zi5TZXJ2aWNlT3B0aW9ucxiSlAMgASgLMhIubGVhZGtleS52MS5BY2Nlc3NSBmFjY2VzczpPCgdwYXR0ZXJuEh4uZ29vZ2xlLnByb3RvYnVmLk1ldGhvZE9wdGlvbnMYkpQDIAEoCzITLmxlYWRrZXkudjEuUGF0dGVyblIHcGF0dGVybkIrCgpsZWFka2V5LnYxUAFaG2xlYWRrZXkvbGVhZGtleXYxO2xlYWRrZXl2MWIGcHJvdG8z", [file_google_protobuf_descriptor]);
 
 /**
  * A DynamoDB table. Configuration maps `name` to the deployed table.
@@ -263,6 +263,11 @@ export type Key = Message<"leadkey.v1.Key"> & {
    * @generated from field: leadkey.v1.Shards shards = 5;
    */
   shards?: Shards;
+
+  /**
+   * @generated from field: leadkey.v1.FormerKey formerly = 6;
+   */
+  formerly?: FormerKey;
 };
 
 /**
@@ -271,6 +276,35 @@ export type Key = Message<"leadkey.v1.Key"> & {
  */
 export const KeySchema: GenMessage<Key> = /*@__PURE__*/
   messageDesc(file_leadkey_v1_options, 4);
+
+/**
+ * An earlier form of a key, made from the same fields. Both forms are served until `leadkey backfill` has moved the items.
+ *
+ * @generated from message leadkey.v1.FormerKey
+ */
+export type FormerKey = Message<"leadkey.v1.FormerKey"> & {
+  /**
+   * @generated from field: repeated string partition = 1;
+   */
+  partition: string[];
+
+  /**
+   * @generated from field: repeated string sort = 2;
+   */
+  sort: string[];
+
+  /**
+   * @generated from field: leadkey.v1.Shards shards = 3;
+   */
+  shards?: Shards;
+};
+
+/**
+ * Describes the message leadkey.v1.FormerKey.
+ * Use `create(FormerKeySchema)` to create a new message.
+ */
+export const FormerKeySchema: GenMessage<FormerKey> = /*@__PURE__*/
+  messageDesc(file_leadkey_v1_options, 5);
 
 /**
  * The values of {$shard}: `first` to `first + count - 1`.
@@ -301,7 +335,7 @@ export type Shards = Message<"leadkey.v1.Shards"> & {
  * Use `create(ShardsSchema)` to create a new message.
  */
 export const ShardsSchema: GenMessage<Shards> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 5);
+  messageDesc(file_leadkey_v1_options, 6);
 
 /**
  * @generated from message leadkey.v1.Field
@@ -390,6 +424,11 @@ export type Field = Message<"leadkey.v1.Field"> & {
    * @generated from field: leadkey.v1.IdFormat id_format = 13;
    */
   idFormat: IdFormat;
+
+  /**
+   * @generated from field: leadkey.v1.FormerField formerly = 14;
+   */
+  formerly?: FormerField;
 };
 
 /**
@@ -397,7 +436,47 @@ export type Field = Message<"leadkey.v1.Field"> & {
  * Use `create(FieldSchema)` to create a new message.
  */
 export const FieldSchema: GenMessage<Field> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 6);
+  messageDesc(file_leadkey_v1_options, 7);
+
+/**
+ * An earlier form of an entity's field. Both forms are read until `leadkey backfill` has converted the items.
+ *
+ * @generated from message leadkey.v1.FormerField
+ */
+export type FormerField = Message<"leadkey.v1.FormerField"> & {
+  /**
+   * Default: the field's attribute.
+   *
+   * @generated from field: string attribute = 1;
+   */
+  attribute: string;
+
+  /**
+   * As the field had them. Leaving both out means the type's default, unless `attribute` is given alone.
+   *
+   * @generated from field: optional leadkey.v1.Encoding encoding = 2;
+   */
+  encoding?: Encoding;
+
+  /**
+   * @generated from field: string time_format = 3;
+   */
+  timeFormat: string;
+
+  /**
+   * The field held one value, and is now a list.
+   *
+   * @generated from field: bool single = 4;
+   */
+  single: boolean;
+};
+
+/**
+ * Describes the message leadkey.v1.FormerField.
+ * Use `create(FormerFieldSchema)` to create a new message.
+ */
+export const FormerFieldSchema: GenMessage<FormerField> = /*@__PURE__*/
+  messageDesc(file_leadkey_v1_options, 8);
 
 /**
  * For a string or bytes field whose values can be large. Sizes are written like "512B", "64KB" or "20MB".
@@ -432,7 +511,7 @@ export type Large = Message<"leadkey.v1.Large"> & {
  * Use `create(LargeSchema)` to create a new message.
  */
 export const LargeSchema: GenMessage<Large> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 7);
+  messageDesc(file_leadkey_v1_options, 9);
 
 /**
  * One access pattern: what a method does, who may call it, and what it may cost.
@@ -563,7 +642,7 @@ export type Pattern = Message<"leadkey.v1.Pattern"> & {
  * Use `create(PatternSchema)` to create a new message.
  */
 export const PatternSchema: GenMessage<Pattern> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 8);
+  messageDesc(file_leadkey_v1_options, 10);
 
 /**
  * @generated from message leadkey.v1.Read
@@ -623,7 +702,7 @@ export type Read = Message<"leadkey.v1.Read"> & {
  * Use `create(ReadSchema)` to create a new message.
  */
 export const ReadSchema: GenMessage<Read> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 9);
+  messageDesc(file_leadkey_v1_options, 11);
 
 /**
  * @generated from message leadkey.v1.Search
@@ -668,7 +747,7 @@ export type Search = Message<"leadkey.v1.Search"> & {
  * Use `create(SearchSchema)` to create a new message.
  */
 export const SearchSchema: GenMessage<Search> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 10);
+  messageDesc(file_leadkey_v1_options, 12);
 
 /**
  * @generated from message leadkey.v1.Write
@@ -749,6 +828,13 @@ export type Write = Message<"leadkey.v1.Write"> & {
    * @generated from field: bool allow_missing = 11;
    */
   allowMissing: boolean;
+
+  /**
+   * Store the CREATE_TIME and UPDATE_TIME that the request gives, for imports. The method needs `scopes`.
+   *
+   * @generated from field: bool keep_times = 12;
+   */
+  keepTimes: boolean;
 };
 
 /**
@@ -756,7 +842,7 @@ export type Write = Message<"leadkey.v1.Write"> & {
  * Use `create(WriteSchema)` to create a new message.
  */
 export const WriteSchema: GenMessage<Write> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 11);
+  messageDesc(file_leadkey_v1_options, 13);
 
 /**
  * @generated from message leadkey.v1.Steps
@@ -773,7 +859,7 @@ export type Steps = Message<"leadkey.v1.Steps"> & {
  * Use `create(StepsSchema)` to create a new message.
  */
 export const StepsSchema: GenMessage<Steps> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 12);
+  messageDesc(file_leadkey_v1_options, 14);
 
 /**
  * @generated from message leadkey.v1.Step
@@ -833,7 +919,7 @@ export type Step = Message<"leadkey.v1.Step"> & {
  * Use `create(StepSchema)` to create a new message.
  */
 export const StepSchema: GenMessage<Step> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 13);
+  messageDesc(file_leadkey_v1_options, 15);
 
 /**
  * With none of these, any verified caller may act within their own tenant.
@@ -868,7 +954,7 @@ export type Access = Message<"leadkey.v1.Access"> & {
  * Use `create(AccessSchema)` to create a new message.
  */
 export const AccessSchema: GenMessage<Access> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 14);
+  messageDesc(file_leadkey_v1_options, 16);
 
 /**
  * Durations are written like "500ms", "5s" or "2m".
@@ -894,7 +980,7 @@ export type Cache = Message<"leadkey.v1.Cache"> & {
  * Use `create(CacheSchema)` to create a new message.
  */
 export const CacheSchema: GenMessage<Cache> = /*@__PURE__*/
-  messageDesc(file_leadkey_v1_options, 15);
+  messageDesc(file_leadkey_v1_options, 17);
 
 /**
  * @generated from enum leadkey.v1.Distance

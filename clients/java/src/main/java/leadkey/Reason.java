@@ -19,6 +19,7 @@ public final class Reason {
   public static final String OVER_BUDGET = "OVER_BUDGET";
   public static final String THROTTLED = "THROTTLED";
   public static final String BACKEND_UNAVAILABLE = "BACKEND_UNAVAILABLE";
+  public static final String SCHEMA_PENDING = "SCHEMA_PENDING";
   public static final String OVERLOADED = "OVERLOADED";
   public static final String OUTCOME_UNKNOWN = "OUTCOME_UNKNOWN";
   public static final String BAD_STORED_ITEM = "BAD_STORED_ITEM";

@@ -11,7 +11,13 @@ import java.util.concurrent.TimeUnit;
 /** Whether to try one logical call again, and what it ends with. */
 final class Retries {
   private static final Set<String> NOT_APPLIED =
-      Set.of(Reason.CONFLICT, Reason.OVER_BUDGET, Reason.THROTTLED, Reason.BACKEND_UNAVAILABLE, Reason.OVERLOADED);
+      Set.of(
+          Reason.CONFLICT,
+          Reason.OVER_BUDGET,
+          Reason.THROTTLED,
+          Reason.BACKEND_UNAVAILABLE,
+          Reason.SCHEMA_PENDING,
+          Reason.OVERLOADED);
   private static final Set<Code> BROKEN_TRANSPORT = Set.of(Code.UNAVAILABLE, Code.INTERNAL, Code.UNKNOWN);
   private static final Set<Code> GAVE_UP = Set.of(Code.DEADLINE_EXCEEDED, Code.CANCELLED);
   private static final long FIRST_PAUSE_MILLIS = 50;
