@@ -26,6 +26,12 @@ config:
     kind: dynamodb
   auth:
     issuers: []
+  # The table of schemas and leases, which `leadkey table apply` creates beside the others.
+  # tables:
+  #   leadkey_control: prod-leadkey-control
+  # Required where tables have replicas, and the same in every Region's release.
+  # control:
+  #   region: us-east-1
 
 # Required: a Secret of yours, mounted at /etc/leadkey/secrets. Its key `secret` seals page and session tokens.
 secretName: ""
@@ -55,7 +61,8 @@ containers: []
 # Laid over the pod's spec. `volumes` and `initContainers` follow the chart's own.
 pod:
   automountServiceAccountToken: false
-  # For the application's stop and then Leadkey's drain, which takes up to config.shutdown.timeout.
+  # For the application's stop and then Leadkey's drain, which takes up to config.shutdown.timeout. A sidecar
+  # that is killed before then keeps its lease, which holds up schema changes.
   terminationGracePeriodSeconds: 60
 podLabels: {}
 podAnnotations: {}

@@ -18,6 +18,7 @@ tests:
       - { series: 'up{job="other"}', values: 0x60 }
       - { series: 'leadkey_reload_failing{job="leadkey"}', values: 0x60 }
       - { series: 'leadkey_fleet_link_up{job="leadkey"}', values: 1x60 }
+      - { series: 'leadkey_control_failing{job="leadkey"}', values: 0x60 }
       - { series: 'leadkey_engine_writable{job="leadkey"}', values: 1x60 }
       - { series: 'leadkey_feed_readers{job="leadkey", table="shop"}', values: 1x60 }
       - { series: 'leadkey_feed_behind_seconds{job="leadkey", table="shop"}', values: 30x60 }
@@ -33,6 +34,7 @@ tests:
       - { series: 'leadkey_jwks_failures_total{job="leadkey"}', values: 1x4 9x55 }
       - { series: 'leadkey_reload_failing{job="leadkey"}', values: 0x10 1x2 0x40 }
       - { series: 'up{job="leadkey"}', values: 1x10 0x2 1x40 }
+      - { series: 'leadkey_control_failing{job="leadkey"}', values: 0x5 1x8 0x40 }
       - { series: 'leadkey_feed_failures_total{job="leadkey", table="shop"}', values: 1x4 1+60x3 181x50 }
       - { series: 'leadkey_feed_readers{job="leadkey", table="shop"}', values: 1x60 }
       - { series: 'leadkey_feed_behind_seconds{job="leadkey", table="shop"}', values: 0x10 300x2 0x40 }
@@ -130,6 +132,25 @@ tests:
       - { series: 'leadkey_jwks_failures_total{job="leadkey"}', values: 1+6x60 }
     promql_expr_test:
       - { expr: *firing, eval_time: 25m, exp_samples: [{ labels: '{alertname="LeadkeyKeysNotFetched"}', value: 1 }] }
+
+  - name: a rollout that finishes, and one that waits while its pods are replaced
+    interval: 1m
+    input_series:
+      - { series: 'leadkey_schema_pending{job="leadkey", instance="a", table="notes"}', values: 2x50 0x50 }
+      - { series: 'leadkey_schema_pending{job="leadkey", instance="a", table="shop"}', values: 1x30 stale }
+      - { series: 'leadkey_schema_pending{job="leadkey", instance="b", table="shop"}', values: _x29 1x70 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 55m, exp_samples: [] }
+      - { expr: *firing, eval_time: 65m, exp_samples: [{ labels: '{alertname="LeadkeySchemaPending"}', value: 1 }] }
+
+  - name: a control table that cannot be reached
+    interval: 1m
+    input_series:
+      - { series: 'leadkey_control_failing{job="leadkey"}', values: 1x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 11m
+        exp_samples: [{ labels: '{alertname="LeadkeyControlTableFailing"}', value: 1 }]
 
   - name: a lost link
     interval: 1m

@@ -70,7 +70,8 @@ def test_mutual_tls_needs_a_certificate_and_a_renewed_one_is_served(launch, loca
 
 def test_an_upgrade_of_the_schema_reaches_the_running_pod(launch, local):
     before = render("embedded", local())
-    after = render("embedded", local({"notes/v1/notes.proto": NOTES.replace('name: "notes"', 'name: "newer"')}))
+    indexed = NOTES.replace('name: "notes"', 'name: "notes" index: { name: "newer" partition_key: "NewerPK" }')
+    after = render("embedded", local({"notes/v1/notes.proto": indexed}))
     assert before["Deployment"] == after["Deployment"]
     pod = launch(before)
     pod.update(after)

@@ -10,6 +10,7 @@ from programs import CHART, DEPLOY, Failed, helm, render, render_job, run
 EMBEDDED = {"config": {"backend": {"kind": "embedded", "region": None}}, "aws": {"roleArn": ""}}
 POD_ROLE = {"serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": "arn:aws:iam::123456789012:role/app"}}}
 CAP = {"budget": {"tiers": {"free": {"monthly": {"dollars": 5}}}}}
+REGIONS = {"regions": ["us-east-1", "eu-west-1"]}
 
 REFUSED = [
     ("embedded", {"replicas": 2}, "runs in one process"),
@@ -20,6 +21,9 @@ REFUSED = [
     ("shared", {"tls": {"secretName": ""}}, "needs tls.secretName"),
     ("shared", {"config": {"listen": {"admin": "0.0.0.0:7071"}}}, "config.listen.admin is set by the chart"),
     ("shared", {"config": CAP}, "needs config.fleet"),
+    ("shared", {"config": {"provision": REGIONS}}, "need config.control.region"),
+    ("shared", {"config": {"provision": {"tables": {"notes": REGIONS}}}}, "need config.control.region"),
+    ("shared", {"config": {"tables": {"leadkey_control": "control-{tenant}"}}}, "share the control table"),
     ("shared", {"config": {"auth": {"issuers": []}}}, "issuers is empty"),
     ("shared", {"config": {"schema": {"files": ["other.proto"]}}}, "not in files"),
     ("shared", {"files": {"../secrets/secret": ""}}, "must be a relative path"),
@@ -85,6 +89,12 @@ def test_pods_are_replaced_only_for_settings_that_do_not_reload():
     source = (DEPLOY.parent / "server/cli/src/config/mod.rs").read_text()
     reloaded = re.findall(r'"\w+"', re.search("const RELOADED.*", source)[0])
     assert f"fromJson) {' '.join(reloaded)} }}}}" in (CHART / "templates/_config.tpl").read_text()
+
+
+def test_the_control_table_is_named_and_placed_in_config():
+    config = {"provision": REGIONS, "tables": {"leadkey_control": "prod-control"}, "control": {"region": "us-east-1"}}
+    settings = tomllib.loads(render("shared", {"config": config})["ConfigMap"]["data"]["leadkey.toml"])
+    assert {section: settings[section] for section in config} == config
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,23 @@ groups:
           summary: "{{ $labels.instance }} serves an old configuration, and may not start again"
           description: The log entry `reload failed` has the cause. A new table or index needs `leadkey table apply`.
 
+      # Over all pods, since a rollout replaces them while the change goes on waiting.
+      - alert: LeadkeySchemaPending
+        expr: max by (namespace, job, table) (leadkey_schema_pending) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "A schema change to {{ $labels.table }} has been pending for over an hour"
+          description: "`leadkey status` says what it waits for, such as an old sidecar or a backfill, and what to run."
+
+      - alert: LeadkeyControlTableFailing
+        expr: leadkey_control_failing == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the control table"
+          description: It serves on, but schema changes wait for it, and its lease lapses after an hour. Check the role's permissions and the network.
+
       - alert: LeadkeyKeysNotFetched
         expr: increase(leadkey_jwks_failures_total[10m]) > 0
         for: 20m

@@ -35,6 +35,10 @@
   {{- end }}
 {{- end }}
 
+{{- if contains "{tenant}" (dig "tables" "leadkey_control" "" $settings | toString) }}
+  {{- fail "config.tables.leadkey_control cannot hold {tenant}: all tenants share the control table" }}
+{{- end }}
+
 {{- if ne (values $v.ports | toStrings | uniq | len) (len $v.ports) }}
   {{- fail "ports must differ from each other" }}
 {{- end }}
@@ -80,6 +84,13 @@
   {{- if $v.aws.roleArn }}{{ fail "aws.roleArn is for DynamoDB: the embedded engine needs no role" }}{{ end }}
 {{- else }}
   {{- if or $v.storage.existingClaim $v.storage.className }}{{ fail "storage is for the embedded engine" }}{{ end }}
+  {{- $provision := $settings.provision | default dict }}
+  {{- $hasRegion := or (dig "control" "region" "" $settings) (hasKey $v.env "LEADKEY_CONTROL__REGION") }}
+  {{- range append (values ($provision.tables | default dict)) $provision }}
+    {{- if and (gt (len (.regions | default list)) 1) (not $hasRegion) }}
+      {{- fail "tables with replicas need config.control.region: every Region's sidecars share one control table" }}
+    {{- end }}
+  {{- end }}
   {{- $capped := regexMatch "\"(daily|monthly)\":\\{\"(dollars|read_units|write_units)\"" (toJson $settings.budget) }}
   {{- if and $capped (not $v.config.fleet) (not (hasKey $v.env "LEADKEY_FLEET__URL")) }}
     {{- fail "a daily or monthly cap needs config.fleet: without it, each new pod starts with nothing spent" }}
