@@ -229,7 +229,7 @@ async fn printed(provision: &str, regions: &[&Value]) -> Result<String, String> 
     let script = planned(regions[0]).into_iter().chain(regions[1..].iter().flat_map(|replica| seen(replica)));
     let endpoint = Scripted::answering(script);
     let blueprint = Blueprint::of_deployed(&endpoint.store, &notes(provision)).await.map_err(|error| error.to_string());
-    Ok(leadkey_ops::terraform(&[blueprint?.unwrap()]).unwrap())
+    Ok(leadkey_ops::terraform(&[blueprint?.unwrap()]))
 }
 
 #[tokio::test]

@@ -144,9 +144,6 @@ async fn what_would_weaken_or_replace_a_deployed_table_is_not_printed() {
 
     club.write("schema.proto", include_str!("club.proto").replace(r#"sort_key: "SK""#, r#"sort_key: "RANGE""#));
     refused(&both, &["table `club`: its key is"]);
-    club.write("schema.proto", with_vectors());
-    club.reconfigure("provision.capacity = 'on_demand'");
-    refused(&["terraform"], &["table `club`", "another kind of resource"]);
     club.write("schema.proto", include_str!("club.proto"));
     club.reconfigure("provision = { capacity = 'provisioned', read_units = 10, write_units = 20 }");
     refused(&both, &["--allow-weakening", "set the capacity to 10 read"]);

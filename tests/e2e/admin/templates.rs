@@ -94,9 +94,33 @@ fn each_replica_in_a_template_has_its_own_key_and_protections() {
 fn a_name_that_cloudformation_would_replace_with_a_secret_is_refused() {
     let index = r#"index: { name: "odd" partition_key: "{{resolve:secretsmanager:key}}" } ttl_attribute:"#;
     let deployment = Setup::new(Backend::Dynoxide).schema(&with_vectors().replace("ttl_attribute:", index)).write();
-    for format in ["cloudformation", "terraform"] {
-        deployment.run(&["table", format]).failed(&["table `club`", "`{{resolve:`"]);
-    }
+    deployment.run(&["table", "cloudformation"]).failed(&["table `club`", "`{{resolve:`"]);
+}
+
+#[test]
+fn a_table_stays_the_same_resource_as_it_gains_a_vector_index_and_the_schema_drops_it() {
+    let club = club(Backend::Dynoxide).deploy();
+    let printed = || {
+        let terraform = club.run(&["table", "terraform", "--table", "club"]).ok();
+        let resource = Vec::from_iter(terraform.lines().filter(|line| !line.starts_with('#'))).join("\n");
+        let template = club.run(&["table", "cloudformation", "--table", "club"]).ok();
+        let resources = serde_json::from_str::<Value>(&template).unwrap()["Resources"].take();
+        let (name, table) = resources.as_object().unwrap().iter().next().unwrap();
+        ((resource, name.clone(), table["Type"].clone()), table["Properties"]["VectorIndexes"][0]["IndexName"].clone())
+    };
+    let (resources, vector_index) = printed();
+    assert!(resources.0.contains(r#"resource "aws_dynamodb_table" "club""#) && vector_index.is_null());
+    let with_index = (resources, json!("by-taste"));
+
+    club.write("schema.proto", with_vectors());
+    let pending = club.run(&["table", "terraform"]);
+    assert!(pending.stderr.contains("After deploying this, run `leadkey table apply`"), "{pending:?}");
+    assert_eq!(printed(), with_index);
+    club.run(&["table", "apply"]).ok();
+    assert_eq!(printed(), with_index);
+    assert!(club.run(&["table", "terraform", "--new"]).ok().contains(r#"resource "aws_dynamodb_table" "club""#));
+    club.write("schema.proto", include_str!("club.proto"));
+    assert_eq!(printed(), with_index);
 }
 
 #[test]

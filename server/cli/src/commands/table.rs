@@ -113,9 +113,9 @@ pub async fn run(command: Command) -> Result<()> {
             }
             if json { print_json(&plan) } else { finish(&plan, "Done.") }
         }
-        Command::Terraform(printing) => print(leadkey_ops::terraform(&printing.blueprints().await?)?.trim_end()),
+        Command::Terraform(printing) => print(leadkey_ops::terraform(&printing.blueprints(false).await?).trim_end()),
         Command::Cloudformation(printing) => {
-            print(format_args!("{:#}", leadkey_ops::cloudformation(&printing.blueprints().await?)?))
+            print(format_args!("{:#}", leadkey_ops::cloudformation(&printing.blueprints(true).await?)?))
         }
         Command::Iam { file, holder, account } => {
             print_policy(&Project::read(&file, &mut Default::default())?, holder, account)
@@ -178,7 +178,8 @@ impl Tables {
 }
 
 impl Printing {
-    async fn blueprints(&self) -> Result<Vec<Blueprint>> {
+    /// `has_vector_indexes` says whether the tool can make those.
+    async fn blueprints(&self, has_vector_indexes: bool) -> Result<Vec<Blueprint>> {
         let (Project { config, .. }, wanted) = self.tables.read()?;
         if wanted.is_empty() {
             let why = if self.tables.own { "the schema has no writes" } else { "name a tenant with --tenant" };
@@ -202,7 +203,13 @@ impl Printing {
             let deployed = Blueprint::of_deployed(&*backend.admin, table).await?;
             blueprints.push(deployed.unwrap_or_else(|| Blueprint::of_new(table, config.region())));
         }
-        plan.steps.iter().for_each(|step| note(format_args!("Deploying this would {step}")));
+        for step in &plan.steps {
+            if step.adds_vector_index() && !has_vector_indexes {
+                note(format_args!("After deploying this, run `leadkey table apply` to {step}"));
+            } else {
+                note(format_args!("Deploying this would {step}"));
+            }
+        }
         plan.kept.iter().for_each(note);
         Ok(blueprints)
     }

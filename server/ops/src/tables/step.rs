@@ -52,6 +52,13 @@ fn by_name<S: serde::Serializer>(index: &IndexDefinition, out: S) -> Result<S::O
 }
 
 impl Step {
+    pub fn adds_vector_index(&self) -> bool {
+        match &self.action {
+            Action::AddIndex { index, .. } => index.vector.is_some(),
+            _ => false,
+        }
+    }
+
     pub(super) fn adds_stream(&self) -> bool {
         matches!(self.action, Action::Change { change: SettingChange::Stream })
     }

@@ -9,6 +9,7 @@ use crate::tables::changes::{Changes, drop_needless_warmth};
 use crate::tables::{Provision, Wanted};
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub struct Blueprint {
     pub(super) definition: TableDefinition,
     pub(super) settings: TableSettings,
@@ -20,11 +21,10 @@ pub struct Blueprint {
 }
 
 /// What a printed resource must allow for where its table is deployed.
+#[derive(Clone)]
 pub(super) struct Existing {
     /// Its provisioned units are not in the configuration, so auto scaling may be changing them.
     pub has_unmanaged_units: bool,
-    /// Whether it has a vector index is not what the schema says.
-    pub differs_in_vectors: bool,
 }
 
 impl Blueprint {
@@ -59,10 +59,8 @@ impl Blueprint {
         }
         check_replicas(provision, &settings, &replicas).map_err(|problem| Error::would_harm(name, problem))?;
 
-        let existing = Existing {
-            has_unmanaged_units: settings.throughput.provisioned.is_some() && provision.capacity.is_none(),
-            differs_in_vectors: has_vector_index(&deployed) != has_vector_index(declared),
-        };
+        let existing =
+            Existing { has_unmanaged_units: settings.throughput.provisioned.is_some() && provision.capacity.is_none() };
         Ok(Some(Self {
             definition: merged(declared, deployed),
             settings,
@@ -70,6 +68,12 @@ impl Blueprint {
             replication: provision.replication(home),
             existing: Some(existing),
         }))
+    }
+
+    pub(super) fn without_vector_indexes(&self) -> Self {
+        let mut table = self.clone();
+        table.definition.indexes.retain(|index| index.vector.is_none());
+        table
     }
 
     pub(super) fn is_replicated(&self) -> bool {
@@ -96,10 +100,6 @@ impl Blueprint {
         let words = String::from_iter(words.map(|(first, rest)| first.to_ascii_uppercase() + rest));
         format!("Table{words:.100}{:.8}", format!("{:X}", md5::compute(name.as_bytes())))
     }
-}
-
-pub(super) fn has_vector_index(table: &TableDefinition) -> bool {
-    table.indexes.iter().any(|index| index.vector.is_some())
 }
 
 /// The declared indexes and then the others. A deployed index may project more than the schema says, and stays so.

@@ -59,6 +59,6 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// Text in which nothing is interpolated.
-pub fn literal(text: &str) -> String {
+fn literal(text: &str) -> String {
     text.replace("${", "$${").replace("%{", "%%{")
 }

@@ -3,44 +3,32 @@
 use leadkey_store::IndexDefinition;
 use leadkey_store::settings::{Throughput, Units};
 
-use super::blueprint::{Existing, has_vector_index};
-use super::hcl::{Block, literal, quoted};
-use super::{Blueprint, cloudformation, key_roles, projection_parts};
-use crate::{Error, Result};
+use super::blueprint::Existing;
+use super::hcl::{Block, quoted};
+use super::{Blueprint, key_roles, projection_parts};
 
 const HEADING: &str =
     "# The tables of a Leadkey schema, from `leadkey table terraform`. For the AWS provider 6.46 or later.\n";
-const WHY_A_STACK: &str = "# `aws_dynamodb_table` has no vector indexes, so CloudFormation holds this table.\n";
-const VECTORS_DIFFER: &str = "only one of it and the schema has a vector index, and Terraform holds a table that has one \
-                              as another kind of resource; leave it out with --table or --own";
 
-pub fn terraform(tables: &[Blueprint]) -> Result<String> {
+/// A table is the same resource whatever it has, since Terraform destroys one that is no longer printed.
+pub fn terraform(tables: &[Blueprint]) -> String {
     let mut text = HEADING.to_owned();
     for table in tables {
-        // The other kind of resource would destroy the one that Terraform holds now.
-        if table.existing.as_ref().is_some_and(|existing| existing.differs_in_vectors) {
-            return Err(Error::would_harm(&table.definition.name, VECTORS_DIFFER));
+        text += "\n";
+        for index in table.definition.indexes.iter().filter(|index| index.vector.is_some()) {
+            text += &format!("# The provider has no vector indexes: `leadkey table apply` adds `{}`.\n", index.name);
         }
-        text += &match has_vector_index(&table.definition) {
-            true => format!("\n{WHY_A_STACK}{}", stack(table)?),
-            false => format!("\n{}", dynamodb_table(table)),
-        };
+        text += &dynamodb_table(&table.without_vector_indexes()).to_string();
     }
-    Ok(text)
+    text
 }
 
-fn resource(kind: &str, table: &Blueprint, name: &str) -> Block {
+fn resource(table: &Blueprint) -> Block {
     let deployed = table.definition.name.as_str();
     let is_label = !deployed.contains('.') && deployed.starts_with(|first: char| first.is_ascii_alphabetic());
     let label = if is_label { deployed.into() } else { table.identifier() };
-    let block = Block::new(format!("resource \"{kind}\" \"{label}\"")).text("name", name);
+    let block = Block::new(format!("resource \"aws_dynamodb_table\" \"{label}\"")).text("name", deployed);
     block.text("region", if table.is_replicated() { table.home.as_deref() } else { None })
-}
-
-fn stack(table: &Blueprint) -> Result<Block> {
-    let resource = resource("aws_cloudformation_stack", table, &table.identifier());
-    let template = literal(&format!("{:#}", cloudformation(std::slice::from_ref(table))?)).replace('\n', "\n    ");
-    Ok(resource.set("template_body", Some(format!("<<-TEMPLATE\n    {template}\n  TEMPLATE"))))
 }
 
 fn dynamodb_table(table: &Blueprint) -> Block {
@@ -57,7 +45,7 @@ fn dynamodb_table(table: &Blueprint) -> Block {
             .set("deletion_protection_enabled", Some(settings.deletion_protection))
             .set("point_in_time_recovery", Some(days.is_some()))
     });
-    let block = resource("aws_dynamodb_table", table, &definition.name)
+    let block = resource(table)
         .text("hash_key", definition.partition_attribute())
         .text("range_key", definition.key.sort.first().map(|key| key.name.as_str()))
         .text("billing_mode", table.billing_mode())
