@@ -50,6 +50,8 @@ pub enum Fault {
     Throttle,
     /// Not applied: it met another transaction.
     Conflict,
+    /// Not applied: the role may not do it.
+    Denied,
     /// Not applied: HTTP 500.
     ServerError,
     /// An eventually consistent read is answered by a replica that lags by up to this long. The replica never goes

@@ -163,6 +163,7 @@ impl State {
             Some(Fault::HoldReply(gate)) => Some(gate.pass(std::future::ready(self.apply(request).await)).await),
             Some(Fault::Throttle) => Some(throttled(&request)),
             Some(Fault::Conflict) => Some(refused(&request, "TransactionConflictException", "TransactionConflict")),
+            Some(Fault::Denied) => Some((400, error("AccessDeniedException"))),
             Some(Fault::ServerError) => Some((500, error("InternalServerError"))),
             Some(Fault::Stale(lag)) if request.is_eventually_consistent() => {
                 self.replicate(lag, &self.http).await;

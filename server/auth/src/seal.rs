@@ -39,6 +39,14 @@ impl Sealer {
 
     /// A URL-safe token that opens only with the same `context`, which it does not carry.
     pub fn seal(&self, context: &[u8], plain: &[u8]) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(self.seal_bytes(context, plain))
+    }
+
+    pub fn open(&self, context: &[u8], token: &str) -> Option<Vec<u8>> {
+        self.open_bytes(context, &BASE64_URL_SAFE_NO_PAD.decode(token).ok()?)
+    }
+
+    pub fn seal_bytes(&self, context: &[u8], plain: &[u8]) -> Vec<u8> {
         let nonce = next_nonce();
         let mut sealed = Vec::with_capacity(plain.len() + TAG_BYTES + NONCE_LEN);
         sealed.extend_from_slice(plain);
@@ -46,11 +54,10 @@ impl Sealer {
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), bound_to(context), &mut sealed)
             .expect("the cipher takes up to 64 GB");
         sealed.extend_from_slice(&nonce);
-        BASE64_URL_SAFE_NO_PAD.encode(sealed)
+        sealed
     }
 
-    pub fn open(&self, context: &[u8], token: &str) -> Option<Vec<u8>> {
-        let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
+    pub fn open_bytes(&self, context: &[u8], bytes: &[u8]) -> Option<Vec<u8>> {
         let (sealed, nonce) = bytes.split_last_chunk::<NONCE_LEN>()?;
         std::iter::once(&self.current).chain(&self.others).find_map(|key| {
             let mut plain = sealed.to_vec();

@@ -1,10 +1,10 @@
 //! Where erased items can live on: in the caches of running sidecars, and in history and backups.
 
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
-use humantime::{format_duration, format_rfc3339_seconds};
+use humantime::format_duration;
 use leadkey_cache::INDEX_LAG;
 use leadkey_schema::{Method, Operation};
 use serde::Serialize;
@@ -61,13 +61,10 @@ pub async fn clear_caches(project: &Project, backend: &Backend) -> Result<Caches
 
 pub fn remaining_copies(config: &Config) -> Result<String> {
     Ok(match config.backend()? {
-        config::Backend::Embedded(_, settings) => {
-            let until = SystemTime::now().checked_add(settings.history.min(Duration::from_hours(24 * 365 * 1000)));
-            let until = format_rfc3339_seconds(until.context("backend.history is too long")?);
-            format!(
-                "The engine's change log holds the erased items until {until}, and its files until they are \
-                 compacted, which has no set time. Backups taken before {until} hold them until you delete those."
-            )
+        config::Backend::Embedded(..) => {
+            "The engine's files hold the erased items until they are compacted, which has no set time, and earlier \
+             backups and exports until you delete them."
+                .into()
         }
         config::Backend::DynamoDb(_) | config::Backend::Emulator(_) => {
             "Streams hold the erased items for 24 hours, point-in-time recovery for up to 35 days, and backups and \

@@ -6,13 +6,13 @@
 use std::error::Error;
 
 use leadkey_catalog::TableNames;
-use leadkey_planner::receipt::{Kept, Receipt, Receipts};
+use leadkey_planner::receipt::{Receipt, Receipts};
 use leadkey_planner::{
     Commit, Generator, Instance, Invocation, Items, Next, Reads, Returned, Transaction, Unpacked, digest, respond,
 };
 use leadkey_schema::expr::{Expr, Predicate};
 use leadkey_schema::types::IdFormat;
-use leadkey_schema::types::{ScopeSet, Type};
+use leadkey_schema::types::ScopeSet;
 use leadkey_schema::{Method, Operation, Schema, Step, Verb};
 use leadkey_store::{Error as StoreError, Item, Kind, Segment, TableDefinition, Text, Value, clock};
 
@@ -88,11 +88,11 @@ impl<'a> Rehearsal<'a> {
             now: clock::now(),
         };
         let (instances, mut stage) = (Instance::all(&call, &mut Counter(0))?, self.stage(method, elements, is_new));
-        let receipts = has_key.then(|| Receipts::new(&call, digest::of(&"call"), digest::of(&"request")));
+        let receipts = has_key.then(|| Receipts::new(&call, digest::of(&"call"), "key", digest::of(&"request")));
         let receipt = |part| receipts.as_ref().map(|receipts| receipts.receipt(&call, part)).transpose();
         if matches!(&method.operation, Operation::Write(writes) if writes.independent) {
             if let Some(receipt) = receipt(None)? {
-                stage.commit(vec![receipt.put(&call, &[], &[], &[], Kept::Plain)])?;
+                stage.commit(vec![receipt.put(&call, &[], &[], &[], |_| Vec::new())])?;
             }
             for part in 0..instances.len() {
                 write(&mut stage, &call, &instances[part..=part], receipt(Some(part))?)?;
@@ -160,7 +160,7 @@ fn write(
             Next::Commit(Commit { mut actions, items }) => {
                 if let Some(receipt) = &receipt {
                     let response = response(call, instances, items.iter().map(|(_, returned)| returned))?;
-                    actions.push(receipt.put(call, instances, &items, &response, |response| kept(call, response)));
+                    actions.push(receipt.put(call, instances, &items, &response, sealed));
                 }
                 let addresses = Vec::from_iter(actions.iter().map(|action| action.address.clone()));
                 match stage.commit(actions) {
@@ -188,14 +188,9 @@ fn response<'a>(
     Ok(encoded)
 }
 
-/// A response that can have guarded fields is sealed, which only its size tells here.
-fn kept<'r>(call: &Invocation<'_>, response: &'r [u8]) -> Kept<'r> {
-    let returned = call.method.response.outputs.iter().map(|output| Type::Message(call.schema[output.entity].message));
-    let mut fields = returned.flat_map(|message| call.schema.messages.fields_inside(&message));
-    if fields.all(|field| field.read_scopes == ScopeSet::NONE) {
-        return Kept::Plain(response);
-    }
-    Kept::Sealed("x".repeat(((response.len() + SEAL_BYTES) * 4).div_ceil(3)).into())
+/// Only its size matters here.
+fn sealed(response: &[u8]) -> Vec<u8> {
+    vec![0; response.len() + SEAL_BYTES]
 }
 
 /// A value of the right type for each claim that the method reads.

@@ -1,7 +1,9 @@
 //! Creating tables, and building indexes and TTL on tables that already have items.
 
 use async_trait::async_trait;
-use leadkey_store::{Error, IndexDefinition, Result, TableAdmin, TableDefinition, Text, validate_definition};
+use leadkey_store::{
+    ChangeLog, Error, IndexDefinition, Result, TableAdmin, TableDefinition, Text, validate_definition,
+};
 
 use crate::Engine;
 use crate::engine::Core;
@@ -13,6 +15,10 @@ const STEP_BYTES: usize = 256 * 1024;
 
 #[async_trait]
 impl TableAdmin for Engine {
+    fn change_log(&self) -> Option<&dyn ChangeLog> {
+        Some(self)
+    }
+
     async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>> {
         let view = self.core.view()?;
         view.catalog

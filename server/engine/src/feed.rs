@@ -67,10 +67,10 @@ impl FeedReader for Reader {
 
 impl View {
     /// The table's changes from a number on, and the last change of any table that was passed.
-    fn feed_page(&self, table: &str, from: u64) -> Result<(Vec<ItemChange>, Option<Mark>)> {
+    pub(crate) fn feed_page(&self, table: &str, from: u64) -> Result<(Vec<ItemChange>, Option<Mark>)> {
         let space = self.catalog.table(table)?.record.space;
         let (mut changes, mut last, mut bytes, mut passed) = (Vec::new(), None, 0, 0);
-        for (count, row) in (from + 1..).zip(self.changes(from..self.head.next_change)) {
+        for (count, row) in (from + 1..).zip(self.unerased_changes(from..self.head.next_change)) {
             let (_, row) = row?;
             let record = LogRecord::decode(&row)?;
             let mark = *last.insert(mark(count, record.time));

@@ -55,7 +55,14 @@ impl Core {
             );
         }
         let (earlier, trees) = (view.head.first_change, view.trees().clone());
-        let first = blocking(move || view.first_change_from(from)).await?;
+        let (first, marks) = blocking(move || Ok((view.first_change_from(from)?, view.outdated_marks()?))).await?;
+        if !marks.is_empty() {
+            let remove = move |commit: &mut Commit<'_>| {
+                marks.into_iter().for_each(|mark| commit.set(mark, None));
+                Ok(())
+            };
+            self.commit(Turn::Reclaiming, remove).await?;
+        }
         let forget = move |commit: &mut Commit<'_>| {
             if first > earlier {
                 (commit.head.first_change, commit.head.history_from) = (first, from);

@@ -9,6 +9,7 @@ mod catalog;
 mod control;
 mod disk;
 mod engine;
+mod erasure;
 mod error;
 mod expiry;
 mod feed;

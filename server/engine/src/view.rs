@@ -40,7 +40,9 @@ impl View {
                 partitions.resize(Sizes::decode(&row)?);
             }
         }
-        Ok(Self { head, catalog: Arc::new(catalog), ..view })
+        let mut view = Self { head, catalog: Arc::new(catalog), ..view };
+        view.head.erased_before = view.find_erased_before()?;
+        Ok(view)
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
@@ -57,7 +59,7 @@ impl View {
         self.range(&self.trees.data, keys)
     }
 
-    /// Encoded records of the change log.
+    /// Encoded records of the change log, as they were written.
     pub fn changes(&self, numbers: Range<u64>) -> impl Rows + use<> {
         self.range(&self.trees.log, numbers.start.to_be_bytes().into()..numbers.end.to_be_bytes().into())
     }

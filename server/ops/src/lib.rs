@@ -29,4 +29,4 @@ pub use sample::sample;
 pub use tables::{
     Blueprint, CheckedIndexes, EmulatorTables, Plan, Provision, Step, Wanted, apply, check, cloudformation, terraform,
 };
-pub use tenant::{Census, Erased, TableCensus, Tenant};
+pub use tenant::{Census, Erased, ErasedHistory, TableCensus, Tenant};

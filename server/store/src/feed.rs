@@ -19,6 +19,32 @@ pub trait ChangeFeed: Send + Sync + 'static {
     }
 }
 
+/// Past changes that backups hold and restores undo, on a backend that lets items be erased from them.
+#[async_trait]
+pub trait ChangeLog: Send + Sync {
+    /// Some of the table's changes, from a number on, or from the oldest that is kept.
+    async fn read_log(&self, table: &str, from: u64) -> Result<LogPage>;
+
+    /// From now on feeds, backups and restores take each of these images to be no item.
+    async fn erase_images(&self, images: &[ImageId]) -> Result<()>;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogPage {
+    pub images: Vec<(ImageId, Item)>,
+    /// The number to go on from.
+    pub next: u64,
+    /// The number that the next change will get.
+    pub end: u64,
+}
+
+/// The old or the new item of one change.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct ImageId {
+    pub change: u64,
+    pub is_new: bool,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum FeedStart {
     /// The oldest change that is kept.

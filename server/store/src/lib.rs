@@ -25,7 +25,7 @@ mod vector;
 pub use capacity::{Capacity, Charge, Metered};
 pub use condition::{Comparison, Condition, Operand};
 pub use error::{Error, Result};
-pub use feed::{ChangeFeed, FeedPage, FeedReader, FeedStart, ItemChange};
+pub use feed::{ChangeFeed, ChangeLog, FeedPage, FeedReader, FeedStart, ImageId, ItemChange, LogPage};
 pub use grant::Grant;
 pub use item::{Item, ItemBuilder, Path, Segment};
 pub use number::{Number, NumberError};

@@ -50,6 +50,11 @@ pub trait TableAdmin: Send + Sync + 'static {
         None
     }
 
+    /// Where items can be erased from the past too.
+    fn change_log(&self) -> Option<&dyn crate::ChangeLog> {
+        None
+    }
+
     async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>>;
 
     /// As [`Self::describe_table`], but may leave out the TTL attribute, which DynamoDB tells only at a low rate.

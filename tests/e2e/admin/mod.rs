@@ -5,6 +5,7 @@ mod backfill;
 mod control_plane;
 mod docs;
 mod emulator;
+mod erasure;
 mod foreign;
 mod iam;
 mod jobs;
@@ -12,6 +13,7 @@ mod proof;
 mod settings;
 mod templates;
 mod tenants;
+mod unchecked;
 
 use std::process::Stdio;
 

@@ -2,11 +2,11 @@ use leadkey_tests::{Fault, Gate, Redis, Sidecar, eventually, on_each_backend};
 
 use super::*;
 
-const ERASE: [&str; 5] = ["tenant", "erase", "acme", "--confirm", "acme"];
+pub const ERASE: [&str; 5] = ["tenant", "erase", "acme", "--confirm", "acme"];
 const TABLES: [&str; 3] = ["club", "club_uniques", "leadkey_receipts"];
 
 /// Five items, a marker and a receipt.
-async fn populate(club: &Sidecar, tenant: &str) {
+pub async fn populate(club: &Sidecar, tenant: &str) {
     let caller = club.user(tenant, "ann");
     caller.with_idempotency_key("1").call("CreateMember", json!({"id": "live", "email": "a"})).await.ok();
     caller.call("CreateMember", json!({"id": "deleted"})).await.ok();
@@ -17,7 +17,7 @@ async fn populate(club: &Sidecar, tenant: &str) {
     put(club, item(&format!("{tenant}-19"), "VISIT#1", json!({}))).await;
 }
 
-async fn everything(club: &Deployment) -> Vec<Value> {
+pub async fn everything(club: &Deployment) -> Vec<Value> {
     let mut all = Vec::new();
     for table in TABLES {
         all.extend(items(club, table).await);
@@ -92,7 +92,7 @@ async fn an_item_that_names_the_tenant_and_fits_no_entity_is_left_and_fails_the_
     let club = club(Backend::Engine).seed("club", json!([kept[0], kept[1], legacy_member("a")])).deploy();
     let output = club.run(&ERASE);
     assert!(output.stdout.contains("T#acme#INVOICE#1") && !output.stdout.contains("acmeco"), "{}", output.stdout);
-    assert!(output.stdout.contains("change log holds the erased items until 2"), "{}", output.stdout);
+    assert!(output.stdout.contains("1 that only look like the tenant's stay there"), "{}", output.stdout);
     output.failed(&["1 items that may be the tenant's were left out"]);
     assert_eq!(items(&club, "club").await, sorted(kept));
 }

@@ -14,7 +14,7 @@ pub const TABLE: &str = "things";
 
 pub struct Fixture {
     pub engine: Engine,
-    settings: Settings,
+    pub settings: Settings,
     folder: TempDir,
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use leadkey_engine::Settings;
-use leadkey_store::{ChangeFeed, FeedPosition, FeedStart, TableAdmin, TableDefinition, Value};
+use leadkey_store::{ChangeFeed, ChangeLog, FeedPosition, FeedStart, TableAdmin, TableDefinition, Value};
 
 use super::fixture::*;
 
@@ -120,4 +120,29 @@ async fn turning_ttl_on_expires_items_that_were_already_there() {
     fixture.put_all([item("due", 0, [("ttl", in_seconds(-5))]), item("kept", 0, [])]).await;
     fixture.enable_ttl(TABLE, "ttl").await.unwrap();
     eventually("the due item goes", async || fixture.items().await == [item("kept", 0, [])]).await;
+}
+
+#[tokio::test]
+async fn an_erased_image_is_no_item_to_the_feed_through_a_restart_and_a_trim() {
+    let mut fixture = Fixture::new().await;
+    let [secret, public] = ["secret", "public"].map(|text| item("a", 0, [("text", text.into())]));
+    for item in [&secret, &public] {
+        fixture.put(item.clone()).await;
+    }
+    let page = fixture.read_log(TABLE, 0).await.unwrap();
+    let images = Vec::from_iter(page.images.iter().filter(|(_, item)| *item == secret).map(|(image, _)| *image));
+    fixture.erase_images(&images).await.unwrap();
+    for _ in 0..2 {
+        let changes = all_changes(&fixture.engine).await.into_iter().map(|change| (change.old, change.new));
+        assert_eq!(Vec::from_iter(changes), [(None, Some(public.clone()))]);
+        fixture.reopen();
+    }
+
+    fixture.settings.history = Duration::from_secs(1);
+    fixture.reopen();
+    eventually("the log is trimmed", async || all_changes(&fixture.engine).await.is_empty()).await;
+    fixture.settings.history = Duration::from_hours(1);
+    fixture.reopen();
+    fixture.put(secret.clone()).await;
+    assert_eq!(all_changes(&fixture.engine).await[0].new, Some(secret));
 }

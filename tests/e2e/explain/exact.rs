@@ -76,15 +76,13 @@ fn without_generated(json: &Value) -> Value {
     let is_epoch = |part: &str| part.parse::<f64>().is_ok_and(|seconds| (1.7e9..4e9).contains(&seconds));
     let fixed = |part| if is_ulid(part) || is_time(part) || is_epoch(part) { "GENERATED" } else { part };
     match json {
-        // A receipt's reference to an item ends with a fingerprint of it.
-        Value::Array(parts) if parts.len() == 4 && parts[1]["M"].is_object() => without_generated(&json!(parts[..3])),
         Value::String(text) => Vec::from_iter(text.split('#').map(fixed)).join("#").into(),
         Value::Array(members) => members.iter().map(without_generated).collect(),
         // A receipt holds the encoded response, etags and times included.
         Value::Object(members) => members
             .iter()
             .map(|(name, it)| {
-                (name.clone(), if name == "response" { json!("GENERATED") } else { without_generated(it) })
+                (name.clone(), if name == "contents" { json!("GENERATED") } else { without_generated(it) })
             })
             .collect(),
         other => other.clone(),

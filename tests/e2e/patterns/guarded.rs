@@ -109,7 +109,7 @@ on_each_backend! {
     }
 
     async fn a_repeat_shows_the_first_response_or_the_unchanged_item_and_never_a_later_state(backend) {
-        let (mut sidecar, admin, _) = with_person(backend, json!({"id": "a", "owner": "ann", "credit": 5})).await;
+        let (sidecar, admin, _) = with_person(backend, json!({"id": "a", "owner": "ann", "credit": 5})).await;
         let [full, bare] = [admin.clone(), sidecar.user_with_scopes("acme", "ann", &[])];
         let write = async |ann: &Caller| {
             ann.with("idempotency-key", "k").call("Write", json!({"id": "a", "to": "plain words"})).await.ok()
@@ -120,8 +120,6 @@ on_each_backend! {
 
         admin.call("Put", json!({"id": "a", "owner": "bob", "text": "private"})).await.ok();
         assert_eq!([write(&full).await, write(&bare).await], [first, json!({"id": "a"})]);
-        let [receipt] = &sidecar.items("leadkey_receipts").await[..] else { panic!("there is one receipt") };
-        assert_has(receipt, json!({"response": null}));
     }
 }
 

@@ -117,6 +117,20 @@ impl Run<'_> {
         if erased.verified {
             write!(text, "\nPass {} read every table, and found nothing of the tenant's.", erased.passes)?;
         }
+        if let Some(history) = &erased.history {
+            write!(
+                text,
+                "\nErased {} copies of items from the change log, and so from later backups and restores.",
+                history.erased
+            )?;
+            if history.doubtful > 0 {
+                write!(
+                    text,
+                    " {} that only look like the tenant's stay there until `history` has passed.",
+                    history.doubtful
+                )?;
+            }
+        }
         let mut outcome = json!(erased);
         if let Ok(caches) = &caches {
             write!(text, "\n{caches}")?;

@@ -10,7 +10,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use leadkey_store::{IndexDefinition, Item, ItemKey, Query, Scan, Search, TableDefinition, Text, Write};
+use leadkey_store::{ImageId, IndexDefinition, Item, ItemKey, Query, Scan, Search, TableDefinition, Text, Write};
 pub use remote::Remote;
 use serde::{Deserialize, Serialize};
 pub use server::Listener;
@@ -33,6 +33,8 @@ enum Request {
     CreateTable(TableDefinition),
     AddIndex(Text, IndexDefinition),
     EnableTtl(Text, Text),
+    ReadLog(Text, u64),
+    EraseImages(Vec<ImageId>),
     Partitions,
     ClearCaches,
     Backup,

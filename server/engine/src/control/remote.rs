@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use leadkey_store::{Batch, Error, Hits, IndexDefinition, Item, ItemKey, Metered, Page, Query, Result, Scan, Search};
-use leadkey_store::{Store, TableAdmin, TableDefinition, Write};
+use leadkey_store::{ChangeLog, ImageId, LogPage, Store, TableAdmin, TableDefinition, Write};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -110,6 +110,10 @@ impl Store for Remote {
 
 #[async_trait]
 impl TableAdmin for Remote {
+    fn change_log(&self) -> Option<&dyn ChangeLog> {
+        Some(self)
+    }
+
     async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>> {
         self.call(Request::DescribeTable(table.into())).await
     }
@@ -124,5 +128,16 @@ impl TableAdmin for Remote {
 
     async fn enable_ttl(&self, table: &str, attribute: &str) -> Result<()> {
         self.call(Request::EnableTtl(table.into(), attribute.into())).await
+    }
+}
+
+#[async_trait]
+impl ChangeLog for Remote {
+    async fn read_log(&self, table: &str, from: u64) -> Result<LogPage> {
+        self.call(Request::ReadLog(table.into(), from)).await
+    }
+
+    async fn erase_images(&self, images: &[ImageId]) -> Result<()> {
+        self.call(Request::EraseImages(images.into())).await
     }
 }

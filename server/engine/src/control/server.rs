@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use leadkey_store::{Error, Result, Store, TableAdmin};
+use leadkey_store::{ChangeLog, Error, Result, Store, TableAdmin};
 use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -77,6 +77,8 @@ async fn answer(engine: Engine, directory: PathBuf, mut connection: UnixStream) 
         Ok(Request::CreateTable(definition)) => json(engine.create_table(&definition).await),
         Ok(Request::AddIndex(table, index)) => json(engine.add_index(&table, &index).await),
         Ok(Request::EnableTtl(table, attribute)) => json(engine.enable_ttl(&table, &attribute).await),
+        Ok(Request::ReadLog(table, from)) => json(engine.read_log(&table, from).await),
+        Ok(Request::EraseImages(images)) => json(engine.erase_images(&images).await),
         Ok(Request::Partitions) => json(engine.partitions()),
         Ok(Request::ClearCaches) => {
             engine.core.clear_caches.get().into_iter().for_each(|clear| clear());

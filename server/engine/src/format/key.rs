@@ -8,6 +8,7 @@ use super::SpaceId;
 pub type Key = Vec<u8>;
 
 /// Space 0 holds the engine's own rows, each kind under one letter.
+const ERASED: &[u8] = b"\0\0\0\0e";
 pub const HEAD: &[u8] = b"\0\0\0\0h";
 pub const TOKENS: &[u8] = b"\0\0\0\0k";
 pub const SIZES: &[u8] = b"\0\0\0\0s";
@@ -22,6 +23,15 @@ pub fn system(kind: &[u8], id: SpaceId) -> Key {
 
 pub fn token(token: &str) -> Key {
     [TOKENS, token.as_bytes()].concat()
+}
+
+/// The mark of an image that was erased from the change log.
+pub fn erased(change: u64, is_new: bool) -> Key {
+    [ERASED, &change.to_be_bytes(), &[is_new.into()]].concat()
+}
+
+pub fn erased_change(mark: &[u8]) -> Option<u64> {
+    mark.strip_prefix(ERASED)?.first_chunk().copied().map(u64::from_be_bytes)
 }
 
 /// The space, the hash of the partition key, and the partition key: the prefix of one item collection.

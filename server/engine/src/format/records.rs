@@ -40,11 +40,13 @@ pub struct Head {
     pub last_space: SpaceId,
     /// Random, and drawn anew by a restore, so that no feed cursor outlives the history that it points into.
     pub lineage: u64,
+    /// No change from this number on has an erased image. It is not stored, but found on opening.
+    pub erased_before: u64,
 }
 
 impl Head {
     pub fn encode(&self) -> Vec<u8> {
-        let Self { commit, time, first_change, next_change, history_from, last_space, lineage } = *self;
+        let Self { commit, time, first_change, next_change, history_from, last_space, lineage, .. } = *self;
         numbers([commit, time, first_change, next_change, history_from, last_space.into(), lineage])
     }
 
@@ -53,7 +55,7 @@ impl Head {
             let [commit, time, first_change, next_change, history_from, last_space, lineage] =
                 read_numbers(&mut Reader(row))?;
             let last_space = last_space.try_into().ok()?;
-            Some(Self { commit, time, first_change, next_change, history_from, last_space, lineage })
+            Some(Self { commit, time, first_change, next_change, history_from, last_space, lineage, erased_before: 0 })
         };
         read().filter(Self::is_possible).ok_or_else(|| undecodable("the head row"))
     }
@@ -147,6 +149,26 @@ pub struct LogRecord<'a> {
 }
 
 impl<'a> LogRecord<'a> {
+    const NO_TABLE: SpaceId = 0;
+
+    /// With no image left it is of no table, and only keeps its place in the log.
+    pub fn without(mut self, old: bool, new: bool) -> Self {
+        if old {
+            self.old = None;
+        }
+        if new {
+            self.new = None;
+        }
+        if self.old.is_none() && self.new.is_none() {
+            self.table = Self::NO_TABLE;
+        }
+        self
+    }
+
+    pub fn is_erased(&self) -> bool {
+        self.table == Self::NO_TABLE
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let images = [self.old.unwrap_or_default(), self.new.unwrap_or_default()];
         let mut out = Vec::with_capacity(32 + images[0].len() + images[1].len());

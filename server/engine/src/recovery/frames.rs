@@ -4,13 +4,14 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
+use fjall::KvPair;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::objects::ObjectFrames;
 use super::{RecoveryError, Result, Window};
 use crate::format::bytes::{Reader, put_bytes, put_number};
 use crate::format::{Head, VERSION, is_a_time, key, micros, time_of};
-use crate::view::{Rows, View};
+use crate::view::View;
 
 const FIRST_LINE_PREFIX: &str = "leadkey-backup ";
 /// A frame of rows ends at the first row that takes it past this.
@@ -29,11 +30,13 @@ pub mod kind {
     pub const FAILURE: u8 = b'F';
 }
 
+type Rows = Box<dyn Iterator<Item = leadkey_store::Result<KvPair>> + Send>;
+
 /// The bytes of a backup of one view, a frame at a time. It keeps the view's files, but not the view.
 pub struct Frames {
     head: Option<Vec<u8>>,
     /// The last is next.
-    sections: Vec<(u8, Box<dyn Rows>)>,
+    sections: Vec<(u8, Rows)>,
     objects: ObjectFrames,
     /// `None` after the last frame.
     checksum: Option<u64>,
@@ -45,9 +48,10 @@ impl Frames {
         put_number(&mut head, micros(SystemTime::now()).max(view.head.time));
         head.extend(view.head.encode());
         // Tokens are left out: one that was restored could vouch for a transaction that was undone.
+        // So are the marks of erased images, along with those images.
         let data = view.rows(key::SIZES.into()..key::place(view.head.last_space, 1 << 32));
-        let log = view.changes(view.head.first_change..view.head.next_change);
-        let sections = vec![(kind::LOG, Box::new(log) as Box<dyn Rows>), (kind::DATA, Box::new(data))];
+        let log = view.unerased_changes(view.head.first_change..view.head.next_change);
+        let sections = vec![(kind::LOG, Box::new(log) as Rows), (kind::DATA, Box::new(data))];
         Ok(Self { head: Some(head), sections, objects: ObjectFrames::of(directory)?, checksum: Some(0) })
     }
 

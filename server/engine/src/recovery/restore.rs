@@ -103,6 +103,9 @@ fn undo_after(time: SystemTime, view: View, disk: &mut Disk, settings: &Settings
             && let Some((_, row)) = changes.next().transpose()?
         {
             let change = LogRecord::decode(&row)?;
+            if change.is_erased() {
+                continue;
+            }
             let (table, image) = (tables.get(&change.table).zip(change.old.or(change.new)))
                 .ok_or_else(|| crate::error::damage("a change names no item"))?;
             let image = item::decode(image)?;

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use leadkey_budget::MethodBudget;
 use leadkey_error::{Error, Reason, Result};
 use leadkey_planner::Instance;
-use leadkey_planner::receipt::{Kept, Receipts, is_in_force};
+use leadkey_planner::receipt::{Receipts, is_in_force};
 use leadkey_schema::codec::wire::write_bytes;
 use leadkey_store::Error as StoreError;
 
@@ -107,7 +107,7 @@ fn keep_place(context: &Context, step: usize, response: &mut Vec<u8>) {
 async fn is_repeat(handle: &Handle<'_>, receipts: &Receipts) -> Result<bool> {
     let call = handle.context.invocation();
     let receipt = receipts.receipt(&call, None)?;
-    match handle.write(receipt.put(&call, &[], &[], &[], Kept::Plain)).await {
+    match handle.write(receipt.put(&call, &[], &[], &[], |_| Vec::new())).await {
         Ok(_) => Ok(false),
         Err(StoreError::ConditionFailed(failures)) => {
             let mut stored = failures.iter().flat_map(|(_, stored)| stored);

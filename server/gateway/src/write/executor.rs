@@ -196,8 +196,8 @@ impl<'a> Executor<'a> {
 
     pub fn receipt_action(&self, items: &[(Address, Returned)], response: &[u8]) -> Option<Action> {
         let (context, receipt) = (self.context, self.receipt.as_ref()?);
-        let keep = |response| receipt::keep(context, receipt, response);
-        Some(receipt.put(&context.invocation(), self.instances, items, response, keep))
+        let seal = |response: &[u8]| receipt::seal(context, receipt, response);
+        Some(receipt.put(&context.invocation(), self.instances, items, response, seal))
     }
 
     /// The response, as far as it is known before the commit.

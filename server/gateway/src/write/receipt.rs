@@ -2,7 +2,7 @@
 
 use leadkey_error::{Error, Result};
 use leadkey_planner::digest::{self, canonical};
-use leadkey_planner::receipt::{Kept, Receipt, Receipts, is_in_force, kept_response, references};
+use leadkey_planner::receipt::{Kept, Receipt, Receipts, is_in_force};
 use leadkey_schema::Writes;
 use leadkey_store::{Item, Text};
 
@@ -36,15 +36,11 @@ pub(super) fn request_digest(context: &Context) -> Text {
 pub(super) fn receipts(context: &Context, key: &str, request: Text) -> Receipts {
     let caller = &context.permit.caller;
     let call = digest::of(&(&caller.issuer, &caller.subject, &context.method().name, key));
-    Receipts::new(&context.invocation(), call, request)
+    Receipts::new(&context.invocation(), call, key, request)
 }
 
-/// A response that can have guarded fields is sealed, since more people can read the receipts' table.
-pub(super) fn keep<'r>(context: &Context, receipt: &Receipt<'_>, response: &'r [u8]) -> Kept<'r> {
-    if context.route().guarded.is_empty() {
-        return Kept::Plain(response);
-    }
-    Kept::Sealed(context.services.parts.sealer.seal(&associated_data(context, receipt), response).into())
+pub(super) fn seal(context: &Context, receipt: &Receipt<'_>, response: &[u8]) -> Vec<u8> {
+    context.services.parts.sealer.seal_bytes(&associated_data(context, receipt), response)
 }
 
 /// The stored receipt, if it is in force.
@@ -60,18 +56,20 @@ pub(super) async fn replay(
     stored: &Item,
     opener: &mut Opener,
 ) -> Result<Vec<u8>> {
-    receipt.check_request(stored)?;
+    let mut contents = receipt.open(stored)?;
     let (context, call) = (handle.context, handle.context.invocation());
-    let first = match kept_response(stored) {
-        Some(Kept::Plain(response)) if hidden(context).next().is_none() => Some(response.to_vec()),
-        Some(Kept::Sealed(sealed)) => context.services.parts.sealer.open(&associated_data(context, receipt), &sealed),
+    let first = match contents.response.take() {
+        Some(Kept::Plain(response)) if hidden(context).next().is_none() => Some(response),
+        Some(Kept::Sealed(sealed)) => {
+            context.services.parts.sealer.open_bytes(&associated_data(context, receipt), &sealed)
+        }
         _ => None,
     };
     if let Some(first) = first {
         return Ok(first);
     }
     let mut response = Response::default();
-    for reference in references(&call, stored)? {
+    for reference in contents.references(&call)? {
         let record = reference.record(&call, handle.get(&reference.address, true).await?)?;
         response.push_step(context, reference.step, &record)?;
     }

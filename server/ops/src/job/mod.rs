@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::backoff::retry;
+pub(crate) use self::backoff::retry;
 pub use self::checkpoint::Checkpoint;
 use self::pace::Meter;
 pub use self::pace::{Limits, Rate, TableLimits};

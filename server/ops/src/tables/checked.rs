@@ -1,5 +1,6 @@
 //! For tables that could not be checked at the start. An index that projects less than the schema says gives items
-//! that lack fields, and no error, so each is compared with the schema before its first page is used.
+//! that lack fields, and no error, so each is compared with the schema before its first page is used, and is
+//! not read until it has been.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -61,10 +62,8 @@ impl Checker {
                 Some(existing) => shape::index_difference(wanted, existing, &deployed),
                 None => Some("it is missing; run `leadkey table apply`".into()),
             },
-            // As at the start, a role without `DescribeTable` is served.
-            Err(error @ Error::Failed(_)) => {
-                tracing::warn!(table, index, %error, "an index was not checked");
-                None
+            Err(Error::Failed(cause)) => {
+                Some(format!("it cannot be compared with the schema, which needs `dynamodb:DescribeTable`: {cause}"))
             }
             Err(error) => return Err(error),
         };

@@ -65,7 +65,7 @@ impl Census {
                         .push(ItemKey { table: table.definition.name.clone(), key: table.definition.key.of(item) });
                 }
             }
-            Ownership::Others => {}
+            Ownership::ShownInReceipt | Ownership::Others => {}
         }
         None
     }

@@ -1,9 +1,11 @@
 //! Deleting a tenant's items until a whole pass finds none.
 
+use leadkey_planner::receipt::withhold_response;
 use leadkey_store::{Change, Condition, Error as StoreError, ItemKey, Write, capacity};
 use serde::{Deserialize, Serialize};
 
-use super::{Census, Tenant};
+use super::tables::Holds;
+use super::{Census, ErasedHistory, Ownership, Tenant};
 use crate::job::{Round, Sweep, each_at_once};
 use crate::{Error, Job, Result};
 
@@ -18,6 +20,8 @@ pub struct Erased {
     pub passes: u32,
     /// Whether the last pass read every table from its start, and found nothing of the tenant's.
     pub verified: bool,
+    /// Of a verified erasure, on a backend with a change log of its own.
+    pub history: Option<ErasedHistory>,
 }
 
 impl Tenant<'_> {
@@ -25,13 +29,15 @@ impl Tenant<'_> {
         let resumed: Option<(Sweep, Erased)> = job.resume()?;
         // What a resumed pass saw before the interruption may be long out of date.
         let mut is_clean = resumed.is_none();
-        let (mut sweep, mut erased) =
-            resumed.unwrap_or_else(|| (self.sweep(), Erased { census: Census::new(self), passes: 0, verified: false }));
+        let (mut sweep, mut erased) = resumed.unwrap_or_else(|| {
+            (self.sweep(), Erased { census: Census::new(self), passes: 0, verified: false, history: None })
+        });
         for _ in 0..PASSES {
             while let Some(round) =
                 sweep.next(job, if erased.passes == 0 { "erasing from" } else { "verifying" }).await?
             {
                 is_clean &= !self.delete(job, &round, &mut erased.census).await?;
+                is_clean &= !self.withhold_responses(job, &round).await?;
                 job.save_if_due(&(&sweep, &erased))?;
             }
             (erased.passes, erased.verified) = (erased.passes + 1, is_clean);
@@ -40,6 +46,9 @@ impl Tenant<'_> {
             }
             (sweep, is_clean) = (self.sweep(), true);
             (erased.census.doubtful, erased.census.doubtful_keys) = (0, Vec::new());
+        }
+        if erased.verified {
+            erased.history = self.erase_history(job).await?;
         }
         // Any item that is left may refer to them.
         if erased.verified && erased.census.doubtful == 0 {
@@ -70,5 +79,25 @@ impl Tenant<'_> {
             each_at_once(deletes).await.map_err(Error::store(format_args!("delete from table `{}`", table.name)))?;
         deleted.into_iter().flatten().for_each(|stored| census.add(round.table, stored.as_ref()));
         Ok(!theirs.is_empty())
+    }
+
+    /// Gives whether other tenants' receipts held any of this one's items. The receipts themselves stay, or a repeat
+    /// would write the items again.
+    async fn withhold_responses(&self, job: &Job<'_>, round: &Round) -> Result<bool> {
+        let table = &self.tables[round.table];
+        if !matches!(table.holds, Holds::Housekeeping) {
+            return Ok(false);
+        }
+        let receipts = round.items().filter(|item| matches!(self.ownership(table, item), Ownership::ShownInReceipt));
+        let (table, name) = (&table.definition, &table.definition.name);
+        let writes = receipts.map(async |receipt| {
+            let write = withhold_response(ItemKey { table: name.clone(), key: table.key.of(receipt) });
+            match job.write(write, capacity::write_units(receipt.size())).await {
+                Err(StoreError::ConditionFailed(_)) => Ok(()),
+                outcome => outcome,
+            }
+        });
+        let written = each_at_once(writes).await.map_err(Error::store(format_args!("write to table `{name}`")))?;
+        Ok(!written.is_empty())
     }
 }

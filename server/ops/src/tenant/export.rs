@@ -32,7 +32,7 @@ impl Tenant<'_> {
     }
 
     /// The files must match their checksums, and hold as many items as were found, each of them the tenant's.
-    fn verify(&self, job: &Job<'_>, table: &Table, export: &Exported) -> Result<()> {
+    fn verify(&self, job: &Job<'_>, table: &Table<'_>, export: &Exported) -> Result<()> {
         job.advance(|progress| progress.doing = format!("verifying the export of `{}`", table.name));
         let mut read = 0;
         for path in manifest::data_files(&export.folder)? {

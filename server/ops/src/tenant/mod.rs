@@ -6,27 +6,29 @@
 mod census;
 mod erase;
 mod export;
+mod history;
 mod tables;
 
 use std::num::NonZeroU32;
 
 use leadkey_catalog::TableNames;
 use leadkey_planner::guard::housekeeping_owner;
-use leadkey_planner::receipt::receipt_table;
+use leadkey_planner::receipt::{receipt_table, shows_items_of};
 use leadkey_planner::stored::Stored;
 use leadkey_schema::Schema;
-use leadkey_store::{Item, TableAdmin, Text, Value};
+use leadkey_store::{ChangeLog, Item, TableAdmin, Text, Value};
 
 pub use self::census::{Census, TableCensus};
 pub use self::erase::Erased;
+pub use self::history::ErasedHistory;
 use self::tables::{Holds, Table};
 use crate::job::Sweep;
 use crate::{Job, Result};
 
 pub struct Tenant<'a> {
-    schema: &'a Schema,
     name: &'a str,
-    tables: Vec<Table>,
+    tables: Vec<Table<'a>>,
+    change_log: Option<&'a dyn ChangeLog>,
     segments: NonZeroU32,
 }
 
@@ -36,17 +38,30 @@ enum Ownership<'a> {
     Theirs(Option<Stored<'a, 'a>>),
     /// The schema does not make it the tenant's, though it looks so.
     Doubtful,
+    /// The receipt of another tenant's call, whose response has an item of this one's.
+    ShownInReceipt,
     Others,
 }
 
 impl<'a> Tenant<'a> {
     pub async fn find(
-        admin: &dyn TableAdmin,
+        admin: &'a dyn TableAdmin,
         (schema, names): (&'a Schema, &TableNames),
         name: &'a str,
         segments: NonZeroU32,
     ) -> Result<Self> {
-        Ok(Self { schema, name, tables: tables::find(admin, schema, names, name).await?, segments })
+        let tables = tables::find(admin, schema, names, name).await?;
+        Ok(Self { name, tables, change_log: admin.change_log(), segments })
+    }
+
+    /// Has the items of a deployed table judged by another schema too: an earlier version, or another team's.
+    /// `declared` is the table's position among that schema's.
+    pub fn add_schema(&mut self, deployed: &str, schema: &'a Schema, declared: usize) {
+        for table in self.tables.iter_mut().filter(|table| table.definition.name == deployed) {
+            if let Holds::Entities(schemas) = &mut table.holds {
+                schemas.push((schema, declared));
+            }
+        }
     }
 
     /// The deployed names of the tables that can hold the tenant's items.
@@ -76,14 +91,18 @@ impl<'a> Tenant<'a> {
         Sweep::new(self.tables(), self.segments)
     }
 
-    fn ownership<'i>(&'i self, table: &Table, item: &'i Item) -> Ownership<'i> {
-        let is_theirs = match table.holds {
-            Holds::Entities(declared) => return self.ownership_among(declared, table, item),
+    fn ownership<'i>(&'i self, table: &Table<'i>, item: &'i Item) -> Ownership<'i> {
+        let is_theirs = match &table.holds {
+            Holds::Entities(schemas) => return self.ownership_among(schemas, table.is_own, item),
             Holds::Housekeeping => {
                 // Another deployment's tenant of this name may be somebody else.
                 let is_here =
                     receipt_table(item).is_none_or(|its| self.tables.iter().any(|it| it.definition.name == its));
-                is_here && (table.is_own || housekeeping_owner(item) == Some(self.name))
+                let is_theirs = table.is_own || housekeeping_owner(item) == Some(self.name);
+                if is_here && !is_theirs && shows_items_of(item, self.name) {
+                    return Ownership::ShownInReceipt;
+                }
+                is_here && is_theirs
             }
             // Only its name says that the table is Leadkey's, so the item must look like a marker: an id and a key.
             Holds::FormerMarkers => {
@@ -95,21 +114,30 @@ impl<'a> Tenant<'a> {
         if is_theirs { Ownership::Theirs(None) } else { Ownership::Others }
     }
 
-    fn ownership_among<'i>(&'i self, declared: usize, table: &Table, item: &'i Item) -> Ownership<'i> {
-        match Stored::resembled(self.schema, declared, item) {
-            Some(stored) if stored.belongs_to(self.name) => Ownership::Theirs(Some(stored)),
-            Some(stored) if table.is_own && stored.owner().is_some() => Ownership::Doubtful,
-            stored if table.is_own => Ownership::Theirs(stored),
-            None if self.is_named_in(declared, item) => Ownership::Doubtful,
-            _ => Ownership::Others,
+    fn ownership_among<'i>(&self, schemas: &[(&'i Schema, usize)], is_own: bool, item: &'i Item) -> Ownership<'i> {
+        let readings = schemas.iter().filter_map(|(schema, table)| Stored::resembled(schema, *table, item));
+        let (theirs, others): (Vec<_>, Vec<_>) = readings.partition(|stored| stored.belongs_to(self.name));
+        let has_other_owner = others.iter().any(|stored| stored.owner().is_some());
+        match theirs.into_iter().next() {
+            Some(stored) => {
+                // Versions of one entity differ in this where it has gained its tenant since.
+                let is_shared = !is_own && others.iter().any(|other| other.entity.name != stored.entity.name);
+                if has_other_owner || is_shared { Ownership::Doubtful } else { Ownership::Theirs(Some(stored)) }
+            }
+            None if is_own && has_other_owner => Ownership::Doubtful,
+            None if is_own => Ownership::Theirs(others.into_iter().next()),
+            None if others.is_empty() && schemas.iter().any(|(it, table)| self.is_named_in(it, *table, item)) => {
+                Ownership::Doubtful
+            }
+            None => Ownership::Others,
         }
     }
 
     /// Whether the tenant's id stands as a word in the item's key, or in an attribute that holds tenants.
-    fn is_named_in(&self, table: usize, item: &Item) -> bool {
-        let entities = self.schema.entities.iter().filter(|entity| entity.table == table);
+    fn is_named_in(&self, schema: &Schema, table: usize, item: &Item) -> bool {
+        let entities = schema.entities.iter().filter(|entity| entity.table == table);
         let of_tenants = entities.filter_map(|entity| Some(&entity.tenant()?.attribute));
-        let attributes = self.schema.tables[table].definition.key.names().chain(of_tenants);
+        let attributes = schema.tables[table].definition.key.names().chain(of_tenants);
         attributes.filter_map(|attribute| item.get(attribute).and_then(Value::as_text)).any(|text| {
             text.match_indices(self.name).any(|(at, name)| {
                 !text[..at].ends_with(char::is_alphanumeric)

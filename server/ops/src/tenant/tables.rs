@@ -7,20 +7,19 @@ use leadkey_store::{Error as StoreError, TableAdmin, TableDefinition, Text};
 use crate::tables::check_key;
 use crate::{Error, Result};
 
-pub struct Table {
+pub struct Table<'a> {
     /// Its name in the schema.
     pub name: Text,
     /// As deployed.
     pub definition: TableDefinition,
-    pub holds: Holds,
+    pub holds: Holds<'a>,
     /// Whether the tenant has it to itself.
     pub is_own: bool,
 }
 
-#[derive(Clone, Copy)]
-pub enum Holds {
-    /// Those of this one among the schema's tables.
-    Entities(usize),
+pub enum Holds<'a> {
+    /// Those of each of these schemas, with the table's position among that schema's.
+    Entities(Vec<(&'a Schema, usize)>),
     /// Receipts, or unique markers.
     Housekeeping,
     /// The markers of fields that are no longer unique. Each has the key of its item.
@@ -28,7 +27,12 @@ pub enum Holds {
 }
 
 /// A table of the tenant's own that was never created is left out.
-pub async fn find(admin: &dyn TableAdmin, schema: &Schema, names: &TableNames, tenant: &str) -> Result<Vec<Table>> {
+pub async fn find<'a>(
+    admin: &dyn TableAdmin,
+    schema: &'a Schema,
+    names: &TableNames,
+    tenant: &str,
+) -> Result<Vec<Table<'a>>> {
     let failed = |table: &str| Error::store(format!("describe table `{table}`"));
     let mut tables = Vec::new();
     for table in schema.table_definitions() {
@@ -46,7 +50,7 @@ pub async fn find(admin: &dyn TableAdmin, schema: &Schema, names: &TableNames, t
         tables.push(Table {
             name: table.name,
             definition,
-            holds: declared.map_or(Holds::Housekeeping, Holds::Entities),
+            holds: declared.map_or(Holds::Housekeeping, |at| Holds::Entities(vec![(schema, at)])),
             is_own,
         });
     }
