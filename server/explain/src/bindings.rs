@@ -36,7 +36,7 @@ pub fn bindings(schema: &Schema, method: &Method) -> Vec<StepBindings> {
         StepBindings {
             step: format!("{name}{verb} {}{each}", entity.name),
             key: list(&step.key),
-            values: list(&step.values),
+            values: [list(&step.values), list(&step.kept_times)].concat(),
             mask: mask(step, entity),
             etag: list(&step.expected),
             may_go_blind: step.may_go_blind || step.verb == leadkey_schema::Verb::Create,

@@ -47,6 +47,8 @@ pub(crate) struct Input<'a> {
     pub unread: Vec<Address>,
     pub apply: Cow<'a, [Clause]>,
     pub selection: Selection<'a>,
+    /// Each time outside the key that the caller gave to be kept: its field, and its stored form.
+    pub kept_times: Vec<(usize, Value)>,
     /// Each etag or version that the caller gave: its field, and its stored form.
     pub expected: Vec<(usize, Value)>,
     /// The numbers of the fields that the caller's copy of the item lacked, as its etag says.
@@ -94,13 +96,21 @@ impl<'a> Instance<'a> {
         let entity = self.entity;
         let mut record = bind::record(entity, &self.step.key, bindings)?;
         bind::check_repeated_key(self.step, entity, &record, bindings)?;
+        for binding in self.step.kept_times.iter().filter(|it| entity.key.fields.contains(&it.field)) {
+            let field = &entity.fields[binding.field];
+            if let Some(time) = binding.given(field, bindings)? {
+                record.insert(field.attribute.clone(), time.into_owned());
+            }
+        }
         let mut is_fresh = false;
         for (at, field) in entity.key.fields.iter().map(|at| (*at, &entity.fields[*at])) {
             let filled = match field.role {
                 Role::GeneratedId if self.step.verb.may_create() && entity.key_value(at, &record).is_none() => {
                     self.id(field)
                 }
-                Role::CreateTime if self.step.verb == Verb::Create => field.ty.store(Value::N(call.now))?,
+                Role::CreateTime if self.step.verb == Verb::Create && record.get(&field.attribute).is_none() => {
+                    field.ty.store(Value::N(call.now))?
+                }
                 _ => None,
             };
             if let Some(value) = filled {
@@ -135,7 +145,14 @@ impl<'a> Input<'a> {
         let bindings = Bindings { each: &instance.each, steps, ..call.bindings() };
         let (candidates, key_record) = instance.locate(call, &bindings)?;
         let (address, unread) = candidates.choose(call, entity, items, step.verb == Verb::Create);
-        let apply = Clause::resolve_all(&step.apply, &bindings)?;
+        let (mut apply, mut kept_times) = (Clause::resolve_all(&step.apply, &bindings)?, Vec::new());
+        for binding in step.kept_times.iter().filter(|it| !entity.key.fields.contains(&it.field)) {
+            if let Some(time) = binding.given(&entity.fields[binding.field], &bindings)? {
+                kept_times.push((binding.field, time.into_owned()));
+                // The clause that would set it to the present.
+                apply.to_mut().retain(|clause| clause.target.field != binding.field);
+            }
+        }
         let selection = Selection::of(step, entity, &bindings)?;
         let (mut expected, mut omitted) = (Vec::new(), Vec::new());
         for binding in &step.expected {
@@ -156,7 +173,19 @@ impl<'a> Input<'a> {
         };
         let condition = condition.with_no_version_as_zero(entity);
         Ok((
-            Self { call, instance, bindings, address, unread, apply, selection, expected, omitted, condition },
+            Self {
+                call,
+                instance,
+                bindings,
+                address,
+                unread,
+                apply,
+                selection,
+                kept_times,
+                expected,
+                omitted,
+                condition,
+            },
             key_record,
         ))
     }

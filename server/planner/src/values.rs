@@ -38,6 +38,9 @@ impl<'a> Editor<'_, 'a> {
         if self.draft.is_new() {
             self.fill_new()?;
         }
+        for (at, time) in &input.kept_times {
+            self.keep_time(*at, time)?;
+        }
         match &input.selection {
             Selection::Paths(paths) => {
                 for (binding, path) in paths {
@@ -104,6 +107,16 @@ impl<'a> Editor<'_, 'a> {
             };
             self.draft.assign(at, value);
         }
+        Ok(())
+    }
+
+    /// Like the present that it stands in for, a kept time needs no read, unless the stored one may not change.
+    fn keep_time(&mut self, at: usize, time: &Value) -> Planning<()> {
+        if self.draft.entity.fields[at].immutable {
+            return self.take(at, Some(Cow::Borrowed(time)), Taken::IfPopulated);
+        }
+        self.set(at, Some(time.clone()), true, ScopeSet::ALL)?;
+        self.draft.note_replaced(at);
         Ok(())
     }
 

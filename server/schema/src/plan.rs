@@ -247,6 +247,8 @@ pub struct Step {
     /// Whether it holds them as a value of the entity's own type, rather than as loose fields.
     pub takes_whole_entity: bool,
     pub mask: Mask,
+    /// Where the request holds a create or update time that is stored in place of the present, whatever the mask.
+    pub kept_times: Vec<Binding>,
     /// The etag and version that the caller may supply.
     pub expected: Vec<Binding>,
     /// Fields that stand both in the element and in the request.
@@ -312,9 +314,9 @@ impl Step {
         !matches!(self.mask, Mask::Populated { .. })
     }
 
-    /// Calls `visit` on every leaf of the step's key, `apply` and condition.
+    /// Calls `visit` on every leaf of the step's key, kept times, `apply` and condition.
     pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
-        self.key.iter().for_each(|binding| binding.value.leaves(visit));
+        self.key.iter().chain(&self.kept_times).for_each(|binding| binding.value.leaves(visit));
         self.apply.iter().for_each(|clause| clause.leaves(visit));
         self.allow_missing.iter().for_each(|flag| flag.leaves(visit));
         self.condition.leaves(visit);

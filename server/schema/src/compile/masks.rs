@@ -95,7 +95,7 @@ impl MethodCompiler<'_> {
             let Some(place) = source.place().filter(|place| !place.presence) else { continue };
             let mut is_tested = false;
             step.condition.leaves(&mut |leaf| is_tested |= leaf == source);
-            let is_the_only_change = step.values.len() == 1 && step.apply.is_empty();
+            let is_the_only_change = step.values.len() == 1 && step.apply.is_empty() && step.kept_times.is_empty();
             if is_the_only_change || (is_tested && zero_is_a_value(place)) {
                 always.push(*field);
             } else if zero_is_a_value(place) {

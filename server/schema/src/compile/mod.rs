@@ -29,6 +29,7 @@ mod subscripts;
 mod tables;
 mod targets;
 mod templates;
+mod times;
 mod values;
 mod vectors;
 mod versions;

@@ -145,6 +145,7 @@ impl<'a> MethodCompiler<'a> {
             values: Vec::new(),
             takes_whole_entity: inputs.holds_entity() || (inputs.holder.is_none() && entity.message == self.request),
             mask: if verb == Verb::Put { Mask::All } else { Mask::Populated { always: Vec::new() } },
+            kept_times: if write.keep_times { self.kept_times(verb, &write, &inputs) } else { Vec::new() },
             expected: Vec::new(),
             hoisted: Vec::new(),
             repeated_key: Vec::new(),

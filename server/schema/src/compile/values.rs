@@ -94,7 +94,8 @@ impl<'a> MethodCompiler<'a> {
         }
         let Verb::Update { upsert } = step.verb else { return Ok(()) };
         step.mask = self.mask(step, subject)?;
-        let changes = marks_writes(entity) || !step.values.is_empty() || !step.apply.is_empty();
+        let takes_values = !step.values.is_empty() || !step.kept_times.is_empty();
+        let changes = marks_writes(entity) || takes_values || !step.apply.is_empty();
         let name = &entity.name;
         ensure!(upsert || changes || self.issues.len() > earlier, "the update of `{name}` changes nothing", "add `apply`, or request fields named like the entity's", near "update");
         Ok(())

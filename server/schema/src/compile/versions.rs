@@ -59,7 +59,7 @@ fn can_mislead(entity: &Entity, steps: &[&Step]) -> bool {
             .fields
             .iter()
             .filter(|field| is_generated(field))
-            .any(|field| step.key.iter().all(|it| it.field != *field))
+            .any(|field| step.key.iter().chain(&step.kept_times).all(|it| it.field != *field))
     };
     let is_removed = entity.expire_time.is_some() || steps.iter().any(|step| step.removes_item);
     let is_created_again = steps.iter().any(|step| step.verb.may_create() && !makes_a_new_key(step));

@@ -136,6 +136,12 @@ impl<'a> Filler<'a> {
         if let Some(values) = &step.values {
             self.values(step, values, seen);
         }
+        for (_, path) in step.kept_times(self.schema) {
+            if chance(self.rng, 60) {
+                let time = Value::Time(*NOW - self.rng.i64(100..104) * DAY);
+                self.set(&path, time);
+            }
+        }
         let is_live = self.is_live(key);
         for path in &step.etags {
             let role = self.method.field_at(path).map_or("etag", |field| field.like);

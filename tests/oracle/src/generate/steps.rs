@@ -67,6 +67,10 @@ impl Draft<'_> {
         if matches!(shape, Shape::Holder(_)) && step.operation == Operation::Update && self.spells(12) {
             self.ignore_values(step);
         }
+        step.keeps_times = step.values.is_some() && self.spells(40);
+        if !step.kept_times(self.schema).is_empty() {
+            self.note("keep_times");
+        }
         if shape == Shape::Loose && stores {
             let count = pick(self.rng, &[0, 1, 1, 2, 3, 4]);
             let chosen = self.rng.choose_multiple(self.usable(step.entity), count);

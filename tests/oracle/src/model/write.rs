@@ -229,6 +229,12 @@ fn run(scope: Scope, position: usize) -> Result<Effect, Unspecified> {
         effect.change = Some((key, None));
     } else {
         fill(scope, &key, before.is_none(), position, &mut after.fields);
+        for (name, path) in step.kept_times(schema) {
+            if let Some(time) = scope.given(&path) {
+                after.fields.insert(name, time.clone());
+                editor.touches.push((Place::Field(name), forms::Touch::Assigned));
+            }
+        }
         after.forms = forms::after_write(schema, step.entity, before, &after.fields, &editor.touches)?;
         if forms::overfills_a_set(&after.forms, &after.fields) {
             effect.refusals.push((Rank::Step(position, Stage::Values), "BAD_REQUEST"));

@@ -16,7 +16,7 @@ use super::table::Table;
 use crate::case::{Caller, Case};
 use crate::finding::{Check, Finding};
 use crate::schema::print::{TABLE, TABLE_NAME, print};
-use crate::schema::{Load, SCOPE};
+use crate::schema::{IMPORT_SCOPE, Load, SCOPE};
 use crate::site::TENANTS;
 
 const CONFIG: &str = r#"
@@ -51,7 +51,8 @@ impl Server {
         let deployment = setup.write();
         let tokens = TENANTS.map(|run| {
             run.map(|tenant| {
-                ["", SCOPE].map(|scope| deployment.issuer.sign(json!({"tenant_id": tenant, "scope": scope})))
+                [IMPORT_SCOPE.into(), format!("{IMPORT_SCOPE} {SCOPE}")]
+                    .map(|scope| deployment.issuer.sign(json!({"tenant_id": tenant, "scope": scope})))
             })
         });
         Self { deployment, sidecars: Vec::new(), clients: Vec::new(), tokens, data }

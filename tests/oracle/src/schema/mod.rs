@@ -14,6 +14,9 @@ use crate::value::Name;
 /// The scope that every guarded field asks for.
 pub const SCOPE: &str = "staff";
 
+/// The scope of a method that keeps times. Every caller has it.
+pub const IMPORT_SCOPE: &str = "import";
+
 /// Every schema has these three entities. Their other fields vary.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Entity {
@@ -191,6 +194,7 @@ pub struct Step {
     pub error: Option<Name>,
     pub apply: Vec<Action>,
     pub allow_missing: AllowMissing,
+    pub keeps_times: bool,
     pub query: Query,
     pub spelled: Spelled,
 }
@@ -210,9 +214,19 @@ impl Step {
             error: None,
             apply: Vec::new(),
             allow_missing: AllowMissing::Never,
+            keeps_times: false,
             query: Query::default(),
             spelled: Spelled::default(),
         }
+    }
+
+    /// The times that it stores as the request gives them, each with its place there.
+    pub fn kept_times(&self, schema: &Schema) -> Vec<(Name, Path)> {
+        let Some(values) = self.values.as_ref().filter(|values| self.keeps_times && values.is_entity) else {
+            return Vec::new();
+        };
+        let times = ["create_time", "update_time"].into_iter().filter(|name| schema.entity(self.entity).has(name));
+        times.map(|name| (name, values.path.join(name))).collect()
     }
 
     /// The operands of its conditions and of `apply`.

@@ -2,7 +2,7 @@
 
 use super::expression::{Action, Operand, Place, Verb, apply_text};
 use super::message::{Empty, Field, Guard, Label, Message, Storage, Type};
-use super::{AllowMissing, Entity, Form, Mask, Method, Operation, SCOPE, Schema, Step};
+use super::{AllowMissing, Entity, Form, IMPORT_SCOPE, Mask, Method, Operation, SCOPE, Schema, Step};
 use crate::value::join;
 
 pub const TABLE_NAME: &str = "library";
@@ -203,6 +203,9 @@ impl Printer<'_> {
             Form::Transact => format!("transact: {{{} }}", join(steps, "")),
             Form::Batch => format!("batch_write: {{{} }}", join(steps, "")),
         };
+        if method.steps.iter().any(|step| !step.kept_times(self.schema).is_empty()) {
+            pattern += &format!(" access: {{ scopes: \"{IMPORT_SCOPE}\" }}");
+        }
         if method.omits {
             pattern += " omit: \"body\"";
         }
@@ -269,6 +272,9 @@ impl Printer<'_> {
         }
         if step.allow_missing == AllowMissing::Always {
             options.push("allow_missing: true".into());
+        }
+        if !step.kept_times(self.schema).is_empty() {
+            options.push("keep_times: true".into());
         }
         let mut operation = format!("{:?}", step.operation).to_lowercase();
         if step.operation == Operation::Upsert {
