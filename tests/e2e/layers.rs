@@ -9,7 +9,7 @@ use leadkey_tests::repository;
 /// Each crate may depend only on those before it.
 const CRATES: &[&str] = &[
     "store", "schema", "error", "planner", "engine", "dynamodb", "blobs", "auth", "budget", "cache", "feed", "catalog",
-    "fleet", "gateway", "grpc", "ops", "lint", "cost", "import", "explain", "console", "cli",
+    "fleet", "gateway", "grpc", "ops", "lint", "control", "cost", "import", "explain", "console", "cli",
 ];
 
 fn entries(folder: &Path) -> Vec<PathBuf> {

@@ -16,13 +16,24 @@ pub struct Request {
 }
 
 impl Request {
-    /// Whether it is this operation, or in the class `"read"`, `"write"` (of items) or `"any"` (of those two).
+    /// Whether it is this operation, or in the class `"read"`, `"write"` (of items) or `"any"` (of those two). A request
+    /// that keeps the control table's records is only of the class `"control"`.
     pub fn is(&self, kind: &str) -> bool {
+        if self.is_control() { kind == "control" } else { self.is_like(kind) }
+    }
+
+    fn is_control(&self) -> bool {
+        let first_part = self.body["TransactItems"][0].as_object().and_then(|part| part.values().next());
+        let table = first_part.unwrap_or(&self.body)["TableName"].as_str().unwrap_or_default();
+        self.is_like("any") && (table.ends_with("control") || self.body["Select"] == "COUNT")
+    }
+
+    pub(crate) fn is_like(&self, kind: &str) -> bool {
         let among = |names: &[&str]| names.contains(&self.operation.as_str());
         match kind {
             "read" => among(&["GetItem", "BatchGetItem", "TransactGetItems", "Query", "Scan", "SearchVectors"]),
             "write" => among(&["PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem", "TransactWriteItems"]),
-            "any" => self.is("read") || self.is("write"),
+            "any" => self.is_like("read") || self.is_like("write"),
             operation => self.operation == operation,
         }
     }

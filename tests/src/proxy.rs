@@ -32,6 +32,8 @@ struct State {
     /// Writes that the replica has yet to see. Held while one is applied, so that they are replayed in order.
     backlog: tokio::sync::Mutex<VecDeque<(Instant, Request)>>,
     rules: Mutex<Vec<Rule>>,
+    /// For the control table's requests, which come at any time, and so never meet the other rules.
+    control_rules: Mutex<Vec<Rule>>,
     seen: Mutex<Vec<Request>>,
 }
 
@@ -78,8 +80,14 @@ impl Proxy {
         self.state.rules.lock().unwrap().push(Box::new(rule));
     }
 
+    /// As [`Self::decide`], for the requests of the class `"control"`.
+    pub fn decide_control(&self, rule: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
+        self.state.control_rules.lock().unwrap().push(Box::new(rule));
+    }
+
     /// Removes every rule.
     pub fn heal(&self) {
+        self.state.control_rules.lock().unwrap().clear();
         self.state.rules.lock().unwrap().clear();
     }
 
@@ -93,9 +101,9 @@ impl Proxy {
         self.state.seen.lock().unwrap().iter().filter(|request| request.is(kind)).cloned().collect()
     }
 
-    /// Those on tables and streams too.
+    /// Those on tables and streams too, but not those of the class `"control"`.
     pub fn all_requests(&self) -> Vec<Request> {
-        self.state.seen.lock().unwrap().clone()
+        self.state.seen.lock().unwrap().iter().filter(|request| !request.is("control")).cloned().collect()
     }
 
     pub fn count(&self, kind: &str) -> usize {
@@ -109,8 +117,8 @@ impl Proxy {
 
 impl State {
     fn new(primary: Endpoint, replica: Option<Endpoint>) -> Arc<Self> {
-        let (backlog, rules, seen) = Default::default();
-        Arc::new(Self { primary, replica, http: http_client(), backlog, rules, seen })
+        let (backlog, rules, control_rules, seen) = Default::default();
+        Arc::new(Self { primary, replica, http: http_client(), backlog, rules, control_rules, seen })
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
@@ -140,7 +148,8 @@ impl State {
         let mut fault = None;
         if !head.uri.path().starts_with("/direct") {
             self.seen.lock().unwrap().extend(self.replica.is_some().then(|| request.clone()));
-            fault = self.rules.lock().unwrap().iter_mut().find_map(|rule| rule(&request));
+            let rules = if request.is("control") { &self.control_rules } else { &self.rules };
+            fault = rules.lock().unwrap().iter_mut().find_map(|rule| rule(&request));
         }
         // On a task of its own, since DynamoDB carries on when its client hangs up.
         let (status, body) = tokio::spawn(self.answer(request, fault)).await.ok().flatten().ok_or("cut on purpose")?;
@@ -175,7 +184,7 @@ impl State {
     }
 
     async fn apply(&self, request: Request) -> Answer {
-        if self.replica.is_none() || request.is("read") || request.operation.starts_with("Describe") {
+        if self.replica.is_none() || request.is("read") || request.is("control") || request.operation.starts_with("Describe") {
             return self.primary.ask(&self.http, &request).await;
         }
         let mut backlog = self.backlog.lock().await;
@@ -228,7 +237,7 @@ fn refused(request: &Request, name: &str, code: &str) -> Answer {
 
 fn throttled(request: &Request) -> Answer {
     let (status, mut body) = refused(request, "ProvisionedThroughputExceededException", "ThrottlingError");
-    let reason = format!("Table{}KeyRangeThroughputExceeded", if request.is("write") { "Write" } else { "Read" });
+    let reason = format!("Table{}KeyRangeThroughputExceeded", if request.is_like("write") { "Write" } else { "Read" });
     body["ThrottlingReasons"] = json!([{"reason": reason, "resource": "arn:aws:dynamodb:us-east-1:0:table/any"}]);
     (status, body)
 }

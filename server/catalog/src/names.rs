@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use compact_str::format_compact;
 use leadkey_error::{Error, Reason, Result};
-use leadkey_schema::{Redaction, Schema, Tenancy};
+use leadkey_schema::{CONTROL_TABLE, Redaction, Schema, Tenancy};
 use leadkey_store::{Item, Text};
 
 const TENANT: &str = "{tenant}";
@@ -26,7 +26,8 @@ struct Name {
 impl TableNames {
     /// `configured` is the `[tables]` section. A table's unique markers follow its deployed name unless mapped too.
     pub fn new(schema: &Schema, configured: &BTreeMap<String, String>) -> std::result::Result<Self, String> {
-        let logical: Vec<Text> = schema.table_definitions().into_iter().map(|table| table.name).collect();
+        let logical = schema.table_definitions().into_iter().map(|table| table.name);
+        let logical = Vec::from_iter(logical.chain([CONTROL_TABLE.into()]));
         let is_known =
             |name: &String| name == leadkey_schema::RECEIPTS_TABLE || logical.iter().any(|known| known == name);
         if let Some(unknown) = configured.keys().find(|name| !is_known(name)) {
@@ -59,6 +60,9 @@ impl TableNames {
         // Fixed names first, then the patterns with most literal text, which is how `logical` picks.
         names.sort_by_key(|name| name.end.as_ref().map(|end| std::cmp::Reverse(name.start.len() + end.len())));
         let names = Self(names);
+        if names.is_per_tenant(CONTROL_TABLE) {
+            return Err(format!("all tenants share `{CONTROL_TABLE}`, so its name under [tables] cannot hold {TENANT}"));
+        }
         for entity in schema.entities.iter().filter(|it| it.tenancy == Tenancy::Shared && !it.unique.is_empty()) {
             let table = &schema.tables[entity.table];
             let (name, markers) = (&table.definition.name, table.uniques.as_deref().unwrap_or_default());

@@ -93,6 +93,8 @@ async fn accept(listener: TcpListener, routes: Router) {
 async fn ready(extract::State(state): extract::State<State>) -> (StatusCode, &'static str) {
     if state.server.is_draining() {
         (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+    } else if !state.server.gateway().parts().tenure.is_held() {
+        (StatusCode::SERVICE_UNAVAILABLE, "the sidecar has no lease\n")
     } else if !state.wiring.identity.load().is_ready() {
         (StatusCode::SERVICE_UNAVAILABLE, "no issuer's keys have been fetched\n")
     } else {

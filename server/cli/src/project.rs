@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use leadkey_catalog::TableNames;
+use leadkey_control::Layout;
 use leadkey_ops::{Job, Provision, Wanted};
-use leadkey_schema::Schema;
-use leadkey_schema::check_tenant;
+use leadkey_schema::{CONTROL_TABLE, Schema, check_tenant, control_table};
 use leadkey_store::{TableDefinition, Text};
 
 use crate::backend::Backend;
@@ -71,6 +71,18 @@ impl Project {
         Ok(deployed)
     }
 
+    /// `None` where it is in another Region, whose own configuration makes it.
+    pub fn wanted_control(&self) -> Option<Wanted> {
+        let (region, home) = (self.config.control.region.as_deref(), self.config.region());
+        let definition = TableDefinition { name: self.names.pattern(CONTROL_TABLE), ..control_table() };
+        let wanted = Wanted { definition, provision: self.config.provision.of_table(CONTROL_TABLE), is_own: true };
+        region.zip(home).is_none_or(|(region, home)| region == home).then_some(wanted)
+    }
+
+    pub fn layout(&self) -> Arc<Layout> {
+        Layout::new(self.schema.clone(), self.names.clone(), self.config.tables.clone())
+    }
+
     /// The definitions of [`Self::wanted`].
     pub fn tables(&self, tenants: &[String]) -> Result<Vec<TableDefinition>> {
         Ok(self.wanted(tenants)?.into_iter().map(|wanted| wanted.definition).collect())
@@ -128,6 +140,7 @@ fn check_engine(config: &Config, schema: &Schema, names: &TableNames) -> Result<
         config.provision == Provision::default(),
         "[provision] is for DynamoDB: the embedded engine has no such settings"
     );
+    ensure!(config.control.region.is_none(), "control.region is for DynamoDB: the embedded engine has no Regions");
     // The tables that tenants have for themselves cannot be listed.
     let deployed = schema.table_definitions().into_iter().map(|table| names.deployed(&table.name, None).ok());
     let Some(deployed) = deployed.collect::<Option<Vec<_>>>() else { return Ok(()) };

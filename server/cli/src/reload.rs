@@ -5,8 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use leadkey_gateway::{Gateway, Parts};
+use leadkey_lint::changes::Version;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::control::Deployed;
+use crate::dev_data;
 use crate::project::Project;
 use crate::sidecar::Sidecar;
 use crate::telemetry::logs::LIFECYCLE;
@@ -88,13 +92,28 @@ impl Reloader {
         let (project, stamps) = tokio::task::spawn_blocking(move || (load(&mut stamps), stamps)).await?;
         self.loaded = stamps;
         let project = project?;
-        let (running, newer) = (&sidecar.config, &project.config);
+        let (running, newer) = (&sidecar.project.config, &project.config);
         ensure!(running.listen.tls.is_some() == newer.listen.tls.is_some(), "turning TLS on or off needs a restart");
-        let (gateway, tls) = sidecar.wiring.build(&project).await?;
-        let old = sidecar.server.gateway();
-        sidecar.server.replace(gateway, tls);
-        if sidecar.wiring.is_dev()
-            && let Err(error) = crate::dev_data::follow(&old, &project, &sidecar.wiring).await
+        let (wiring, server) = (&sidecar.wiring, &sidecar.server);
+        let prepared = wiring.prepare(&project).await?;
+        let Parts { schema, tables, .. } = server.gateway().parts().clone();
+        if let Some(rollout) = &sidecar.rollout {
+            let admitted = rollout.admit(&project.layout().id, Deployed::open(&project, &wiring.backend)).await?;
+            match wiring.commit(&project, prepared) {
+                Ok((parts, tls)) => {
+                    server.replace_tls(tls);
+                    rollout.install(parts, admitted).await;
+                }
+                Err(error) => {
+                    rollout.withdraw(admitted).await;
+                    return Err(error);
+                }
+            }
+        } else {
+            server.replace_gateway(Gateway::new(wiring.commit(&project, prepared)?.0));
+        }
+        if wiring.is_dev()
+            && let Err(error) = dev_data::follow(Version { schema: &schema, names: &tables }, &project, sidecar).await
         {
             tracing::warn!(target: LIFECYCLE, "the backfill failed: {error:#}");
         }

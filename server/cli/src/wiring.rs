@@ -15,7 +15,8 @@ use leadkey_console::Notices;
 use leadkey_feed::{FeedLink, FeedSource};
 use leadkey_fleet::{Fleet, SharedFeed};
 use leadkey_gateway::memory::{MemoryLimiter, ResponseMemory};
-use leadkey_gateway::{Gateway, LargeValues, Parts};
+use leadkey_gateway::tenure::Tenure;
+use leadkey_gateway::{LargeValues, Parts};
 use leadkey_grpc::Tls;
 use leadkey_ops::{CheckedIndexes, EmulatorTables};
 use tokio_util::task::TaskTracker;
@@ -43,6 +44,13 @@ pub struct Wiring {
     /// Set under `leadkey dev`, which has no `[auth]` and creates its own tables.
     pub dev_sealer: Option<Arc<Sealer>>,
     emulator_tables: EmulatorTables,
+}
+
+/// A load of the project that is ready to serve.
+pub struct Prepared {
+    parts: Parts,
+    tls: Option<Tls>,
+    collector: Option<Collector>,
 }
 
 impl Wiring {
@@ -83,8 +91,8 @@ impl Wiring {
         self.dev_sealer.is_some()
     }
 
-    /// Everything that can fail comes before anything that serving calls can see.
-    pub async fn build(&self, project: &Project) -> Result<(Arc<Gateway>, Option<Tls>)> {
+    /// Does nothing that serving calls can see.
+    pub async fn prepare(&self, project: &Project) -> Result<Prepared> {
         let Project { config, schema, names } = project;
         let tls = config.listen.tls.as_ref().map(Tls::load).transpose()?;
         let mut is_checked = schema.tables.iter().all(|table| !names.is_per_tenant(&table.definition.name));
@@ -117,16 +125,10 @@ impl Wiring {
             ));
         }
         let collector = self.place.open_to_serve(project, &self.backend).await?;
-        self.budgets.reload(&config.budget).map_err(Error::msg)?;
         let large = LargeValues {
             limiter: self.large_memory.clone(),
             objects: collector.as_ref().map(|it| it.objects.clone()),
         };
-        self.collector.store(collector.map(Arc::new));
-        self.identity.store(identity.clone());
-        if let Some(engine) = &self.backend.engine {
-            engine.key_mask().set(names.key_mask(schema));
-        }
         let parts = Parts {
             schema: schema.clone(),
             tables: names.clone(),
@@ -143,8 +145,21 @@ impl Wiring {
                 settings: config.feed.clone(),
             }),
             writes: self.writes.clone(),
+            tenure: Tenure::default(),
         };
-        Ok((Gateway::new(parts), tls))
+        Ok(Prepared { parts, tls, collector })
+    }
+
+    /// Changes nothing where it fails.
+    pub fn commit(&self, project: &Project, prepared: Prepared) -> Result<(Parts, Option<Tls>)> {
+        let Prepared { parts, tls, collector } = prepared;
+        self.budgets.reload(&project.config.budget).map_err(Error::msg)?;
+        self.collector.store(collector.map(Arc::new));
+        self.identity.store(parts.identity.clone());
+        if let Some(engine) = &self.backend.engine {
+            engine.key_mask().set(project.names.key_mask(&project.schema));
+        }
+        Ok((parts, tls))
     }
 
     /// For `dev` and `explain`. The engine's tables are their own, and an emulator's may be other code's.

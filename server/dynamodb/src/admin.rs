@@ -29,6 +29,19 @@ impl TableAdmin for DynamoDb {
         Some(self)
     }
 
+    async fn list_tables(&self) -> Result<Vec<Text>> {
+        let (mut tables, mut after) = (Vec::new(), None);
+        loop {
+            let request = self.client().list_tables().set_exclusive_start_table_name(after);
+            let page = unthrottled(|| request.clone().send()).await.map_err(|error| classify(error, ""))?;
+            tables.extend(page.table_names().iter().map(Text::from));
+            after = page.last_evaluated_table_name;
+            if after.is_none() {
+                return Ok(tables);
+            }
+        }
+    }
+
     async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>> {
         let Some(description) = self.description_if_any(table).await? else { return Ok(None) };
         // DynamoDB refuses to describe the TTL of a table that it is creating.

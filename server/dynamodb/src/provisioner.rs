@@ -82,7 +82,8 @@ impl Provisioner for DynamoDb {
 }
 
 impl DynamoDb {
-    fn in_region(&self, region: Option<&str>) -> Self {
+    /// `None` is the configured Region.
+    pub fn in_region(&self, region: Option<&str>) -> Self {
         let Some(region) = region else { return self.clone() };
         let config = self.client().config().to_builder().region(Region::new(region.to_owned()));
         Self { client: Client::from_conf(config.build()), ..self.clone() }

@@ -104,6 +104,14 @@ impl Store for DynamoDb {
         page(output.items, output.last_evaluated_key, output.consumed_capacity, billed, scan.consistent)
     }
 
+    async fn is_empty(&self, table: &str) -> Result<bool> {
+        let _place = self.places.take().await?;
+        let request = self.client().scan().table_name(table).consistent_read(true).limit(1);
+        let counted = request.select(aws_sdk_dynamodb::types::Select::Count).send().await;
+        let counted = counted.map_err(|error| classify(error, table))?;
+        Ok(counted.count == 0 && counted.last_evaluated_key.is_none())
+    }
+
     async fn search(&self, search: &Search) -> Result<Metered<Hits>> {
         let _place = self.places.take().await?;
         crate::vector::search(self.searches.as_ref().unwrap_or(self.client()), search).await

@@ -19,6 +19,10 @@ impl TableAdmin for Engine {
         Some(self)
     }
 
+    async fn list_tables(&self) -> Result<Vec<Text>> {
+        Ok(self.core.view()?.catalog.tables().map(|table| table.definition.name.clone()).collect())
+    }
+
     async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>> {
         let view = self.core.view()?;
         view.catalog

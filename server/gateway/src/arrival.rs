@@ -37,6 +37,8 @@ impl<'a> Arrival<'a> {
     pub fn authorize(&self, call: &Call<'_>) -> Result<Context> {
         let (schema, route) = (&self.services.parts.schema, &self.services.routes[self.id.0]);
         let permit = Permit::authorize(schema, self.id, route.needs_tenant, self.caller.clone()?, &call.body)?;
+        self.services.parts.tenure.check(self.began)?;
+        schema.methods[self.id.0].pending.as_ref().map_or(Ok(()), |why| Err(Error::schema_pending(why)))?;
         Context::new(self.services, permit, call, self.began)
     }
 

@@ -1,7 +1,7 @@
 //! The way in: one call, from its token to its reply.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use leadkey_auth::Caller;
 use leadkey_budget::Allowances;
@@ -24,6 +24,15 @@ pub struct Gateway {
     by_path: HashMap<String, MethodId, foldhash::fast::RandomState>,
 }
 
+/// The calls of a gateway that has been replaced.
+pub struct Calls(Weak<Services>);
+
+impl Calls {
+    pub fn have_ended(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
 impl Gateway {
     pub fn new(parts: Parts) -> Arc<Self> {
         let methods = parts.schema.methods.iter().enumerate();
@@ -40,6 +49,10 @@ impl Gateway {
 
     pub fn parts(&self) -> &Parts {
         &self.services.parts
+    }
+
+    pub fn calls(&self) -> Calls {
+        Calls(Arc::downgrade(&self.services))
     }
 
     /// Differs after each reload.

@@ -19,11 +19,12 @@ mod route;
 mod services;
 mod session;
 mod status;
+pub mod tenure;
 mod watch;
 mod write;
 
 pub use call::{CacheStatus, Call, Freshness, MethodId, Reply};
-pub use gateway::Gateway;
+pub use gateway::{Calls, Gateway};
 pub use services::{LargeValues, Parts};
 pub use status::encode_status;
 pub use watch::Stream;

@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 use crate::item_locks::ItemLocks;
 use crate::memory::{DecodedValues, MemoryLimiter, ResponseMemory};
 use crate::route::Route;
+use crate::tenure::Tenure;
 
 /// What a gateway is made of. All but the schema and table names can outlive it, across reloads.
 #[derive(Clone)]
@@ -33,6 +34,7 @@ pub struct Parts {
     pub feed: Option<FeedSource>,
     /// Writes run here, so that they finish when their caller has gone, and can be awaited at shutdown.
     pub writes: TaskTracker,
+    pub tenure: Tenure,
 }
 
 /// What a gateway needs for large fields. The default has nowhere to keep objects.

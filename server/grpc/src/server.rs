@@ -49,10 +49,16 @@ impl Server {
         self.gateway.load_full()
     }
 
-    /// Calls in flight finish on the gateway they began on, and open connections keep their certificate.
-    /// Streams are told to resume, and so are authorized afresh.
-    pub fn replace(&self, gateway: Arc<Gateway>, tls: Option<Tls>) {
-        self.gateway.swap(gateway).end_streams("reload");
+    /// Calls in flight finish on the gateway they began on, which this gives. Streams are told to resume, and so are
+    /// authorized afresh.
+    pub fn replace_gateway(&self, gateway: Arc<Gateway>) -> Arc<Gateway> {
+        let replaced = self.gateway.swap(gateway);
+        replaced.end_streams("reload");
+        replaced
+    }
+
+    /// Open connections keep their certificate.
+    pub fn replace_tls(&self, tls: Option<Tls>) {
         self.tls.store(tls.map(Arc::new));
     }
 

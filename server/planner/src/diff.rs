@@ -56,13 +56,16 @@ pub(crate) fn diff(
     for (attribute, value) in spelt {
         draft.put(attribute, value);
     }
+    let stored = if let Base::Stored(item) = draft.base { Some(item) } else { None };
     let change = match draft.base {
         _ if is_absent || !step.verb.writes() => Change::Check,
         _ if step.removes_item => Change::Delete,
         Base::Vacant(_) => Change::Put(draft.into_item(&address.key().key)),
         Base::Stored(_) | Base::Unread => draft.into_update(delegated.updates),
     };
-    Ok(PlannedStep { action: Action { address, change, conditions, unchanged }, returned, exported, unique })
+    let action = Action { address, change, conditions, unchanged };
+    crate::held_back::check_write(entity, &action, stored)?;
+    Ok(PlannedStep { action, returned, exported, unique })
 }
 
 /// Opening a large value can fail, so it comes before the write, and cannot wait for the item that the store returns.

@@ -7,7 +7,7 @@ use leadkey_schema::template::Template;
 
 use crate::bind;
 use crate::draft::{Base, Draft, Planning};
-use crate::input::{Input, random_shard};
+use crate::input::Input;
 use crate::mask::Selection;
 
 impl<'a> Draft<'a> {
@@ -40,7 +40,7 @@ impl<'a> Draft<'a> {
             // reads a shard that the schema no longer lists.
             (None, Some(shards)) => {
                 let kept = self.peek()?.and_then(|item| key.stored_shard(item));
-                kept.filter(|shard| shards.all().contains(shard)).or_else(|| random_shard(key, random))
+                kept.filter(|shard| shards.all().contains(shard)).or_else(|| self.entity.random_shard(key, random))
             }
             (hashed, _) => hashed,
         };

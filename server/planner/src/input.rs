@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use leadkey_error::Result;
 use leadkey_schema::expr::{Bindings, Clause, Expr, Predicate, Unset};
 use leadkey_schema::types::{Field, IdFormat, Role};
-use leadkey_schema::{Entity, Key, Step, Verb, etag};
+use leadkey_schema::{Entity, Step, Verb, etag};
 use leadkey_store::{Item, Text, Value};
 
 use crate::guard::Address;
@@ -119,7 +119,7 @@ impl<'a> Instance<'a> {
             }
         }
         let shard = match (entity.key.shard(entity, &record), self.step.verb) {
-            (None, Verb::Create) => random_shard(&entity.key, self.random),
+            (None, Verb::Create) => entity.random_shard(&entity.key, self.random),
             (shard, _) => shard,
         };
         if let Some((field, shard)) = entity.shard.zip(shard) {
@@ -157,10 +157,15 @@ impl<'a> Input<'a> {
         let (mut expected, mut omitted) = (Vec::new(), Vec::new());
         for binding in &step.expected {
             let Some(given) = binding.given(&entity.fields[binding.field], &bindings)? else { continue };
+            if given.is_empty() {
+                continue;
+            }
+            crate::held_back::check_guard(entity, binding.field)?;
             match given.as_text() {
-                Some("") => {}
                 Some(text) if entity.etag == Some(binding.field) => {
                     let (etag, numbers) = etag::split(text);
+                    // No item has the etag that stands in for one of another era.
+                    let etag = etag.strip_suffix(entity.held_back.etag_era.as_str()).unwrap_or("~");
                     expected.push((binding.field, etag.into()));
                     omitted.extend(numbers.take(entity.fields.len()));
                 }
@@ -189,8 +194,4 @@ impl<'a> Input<'a> {
             key_record,
         ))
     }
-}
-
-pub(crate) fn random_shard(key: &Key, random: u32) -> Option<u32> {
-    key.shards.as_ref().map(|shards| shards.first + random % shards.count)
 }

@@ -18,6 +18,7 @@ pub mod digest;
 mod draft;
 mod evaluate;
 pub mod guard;
+mod held_back;
 mod indexes;
 mod input;
 mod invocation;

@@ -25,6 +25,8 @@ pub struct Method {
     pub response: Response,
     /// The claims that the operation reads, and so that its answer depends on.
     pub claims: Vec<Expr>,
+    /// Why every call is refused for now, during a change of schema.
+    pub pending: Option<Text>,
 }
 
 #[derive(Debug, Clone)]

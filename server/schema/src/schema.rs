@@ -10,6 +10,11 @@ use crate::source::Sources;
 use crate::types::Messages;
 use crate::{Entity, Method, Operation, Problems, compile};
 
+/// What sidecars and commands share about each table.
+pub const CONTROL_TABLE: &str = "leadkey_control";
+/// Its partition key and sort key.
+pub const CONTROL_KEY: [&str; 2] = ["scope", "id"];
+pub const CONTROL_TTL: &str = "expires";
 pub const RECEIPTS_TABLE: &str = "leadkey_receipts";
 pub const RECEIPTS_TTL: &str = "expires";
 /// The only key attribute of the tables that hold receipts and unique markers.
@@ -46,6 +51,18 @@ impl Schema {
     /// Compiles files given as their import name and text.
     pub fn from_sources(files: &[(&str, &str)]) -> Result<Self, Problems> {
         compile::schema(Sources::given(files))
+    }
+
+    /// The import name and text of each file, with those that were listed and not only imported.
+    pub fn texts(&self) -> (Vec<(&str, &str)>, &[String]) {
+        (self.sources.texts().collect(), &self.sources.listed)
+    }
+
+    /// Compiles what [`Self::texts`] gave.
+    pub fn from_texts(files: &[(&str, &str)], listed: Vec<String>) -> Result<Self, Problems> {
+        let mut sources = Sources::given(files);
+        sources.listed = listed;
+        compile::schema(sources)
     }
 
     /// The path as it was given, and the text, of the file with this import name. A bundled file has no text.
@@ -97,6 +114,17 @@ impl Schema {
 
     pub fn table_of(&self, entity: &Entity) -> &TableDefinition {
         &self.tables[entity.table].definition
+    }
+}
+
+/// It is not among [`Schema::table_definitions`], since no call touches it.
+pub fn control_table() -> TableDefinition {
+    let [partition, sort] = CONTROL_KEY.map(|name| vec![KeyAttribute { name: name.into(), kind: Kind::S }]);
+    TableDefinition {
+        name: CONTROL_TABLE.into(),
+        key: KeySchema { partition, sort },
+        indexes: Vec::new(),
+        ttl_attribute: Some(CONTROL_TTL.into()),
     }
 }
 

@@ -139,6 +139,10 @@ impl Sources {
         Ok(io::read_to_string(&bytes[..])?.trim_start_matches('\u{feff}').to_owned())
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.iter().map(|(name, source)| (name.as_str(), source.text.as_str()))
+    }
+
     pub fn paths(&self) -> Vec<PathBuf> {
         self.files.values().filter_map(|source| source.path.clone()).collect()
     }

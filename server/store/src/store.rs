@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Batch, Hits, Item, ItemKey, Metered, Page, Query, Result, Scan, Search, TableDefinition, Write};
+use crate::{Batch, Hits, Item, ItemKey, Metered, Page, Query, Result, Scan, Search, TableDefinition, Text, Write};
 
 /// Reads and writes with DynamoDB's rules, limits and capacity units.
 ///
@@ -27,6 +27,13 @@ pub trait Store: Send + Sync + 'static {
     async fn query(&self, query: &Query) -> Result<Metered<Page>>;
 
     async fn scan(&self, scan: &Scan) -> Result<Metered<Page>>;
+
+    /// Whether the table holds no item. A backend that can tell without reading one needs a narrower permission.
+    async fn is_empty(&self, table: &str) -> Result<bool> {
+        let scan =
+            Scan { table: table.into(), index: None, segment: 0, segments: 1, consistent: true, limit: 1, after: None };
+        self.scan(&scan).await.map(|page| page.value == Page::default())
+    }
 
     /// The items of one partition of a vector index that are closest to a vector. It may be approximate, and lag.
     async fn search(&self, search: &Search) -> Result<Metered<Hits>>;
@@ -54,6 +61,8 @@ pub trait TableAdmin: Send + Sync + 'static {
     fn change_log(&self) -> Option<&dyn crate::ChangeLog> {
         None
     }
+
+    async fn list_tables(&self) -> Result<Vec<Text>>;
 
     async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>>;
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use leadkey_catalog::TableNames;
-use leadkey_lint::changes::{self, Version};
+use leadkey_lint::changes::{self, Relation, Version};
 use leadkey_lint::warnings;
 use leadkey_schema::{Operation, Schema, fuzzing};
 
@@ -102,8 +102,8 @@ fn review(old: &Schema, new: &Schema) {
     warnings::find(new);
     let [Ok(old_names), Ok(names)] = [old, new].map(|schema| TableNames::new(schema, &BTreeMap::new())) else { return };
     let new = || Version { schema: new, names: &names };
-    changes::compare(Version { schema: old, names: &old_names }, new());
-    assert!(changes::compare(new(), new()).is_empty());
+    changes::compare(Version { schema: old, names: &old_names }, new(), Relation::Versions);
+    assert!(changes::compare(new(), new(), Relation::Versions).findings.is_empty());
 }
 
 fn serve(schema: Arc<Schema>, text: &str) {

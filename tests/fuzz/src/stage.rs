@@ -94,6 +94,7 @@ impl Stage {
         let settings = feed::Settings { bookmark_interval: Duration::from_nanos(1), ..Default::default() };
         let _entered = self.runtime.enter();
         Gateway::new(Parts {
+            tenure: Default::default(),
             tables: TableNames::new(&schema, &tables).unwrap(),
             schema,
             store: self.engine.clone(),

@@ -15,12 +15,15 @@ pub struct Arguments {
     schema: SchemaSource,
     #[command(flatten)]
     old: OldSchema,
+    /// Pass the error of this name, such as orphans-items:Product; repeat it for more
+    #[arg(long, value_name = "NAME", requires = "against")]
+    accept: Vec<String>,
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(Arguments { schema: source, old, json }: Arguments) -> Result<()> {
+pub fn run(Arguments { schema: source, old, accept, json }: Arguments) -> Result<()> {
     let (project, mut findings) = match review(&source, &old) {
         Ok(reviewed) => reviewed,
         Err(error) if json => {
@@ -32,6 +35,14 @@ pub fn run(Arguments { schema: source, old, json }: Arguments) -> Result<()> {
         }
         Err(error) => return Err(error),
     };
+    for name in &accept {
+        let is_named = |finding: &&mut Finding| finding.level == Level::Error && finding.full_name() == *name;
+        let named = findings.iter_mut().filter(is_named).map(Finding::accept).count();
+        // Not an error, as CI still has the option once the change is deployed.
+        if named == 0 {
+            crate::progress::note(format_args!("nothing named `{name}` was found to accept"));
+        }
+    }
     findings.sort_by_key(|finding| finding.level);
     let count = |level| findings.iter().filter(|finding| finding.level == level).count();
     let (errors, schema) = (count(Level::Error), &project.schema);
@@ -71,7 +82,7 @@ fn review(source: &SchemaSource, old: &OldSchema) -> Result<(Project, Vec<Findin
     if old.is_given() {
         let deployed = old.read(&project)?;
         let [old, new] = [&deployed, &project].map(|it| changes::Version { schema: &it.schema, names: &it.names });
-        findings.extend(changes::compare(old, new));
+        findings.extend(changes::compare(old, new, changes::Relation::Versions).findings);
         findings.extend(shared_files(&deployed, &project).map(|file| Finding::not_compared(file)));
     }
     Ok((project, findings))

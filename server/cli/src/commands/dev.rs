@@ -83,13 +83,12 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         for (table, file) in &arguments.loads {
             project.load_items(&wiring.backend, table, None, file).await?;
         }
-        // An unchanged schema is no reason to skip it: `load`, `restore` or `serve` may have written the data since.
-        if arguments.endpoint.is_none() && (arguments.data.is_some() || !arguments.loads.is_empty()) {
-            crate::dev_data::backfill(project, wiring).await?;
-        }
         Ok(())
     };
+    // An unchanged schema is no reason to skip it: `load`, `restore` or `serve` may have written the data since.
+    let has_items = arguments.data.is_some() || !arguments.loads.is_empty();
     let sidecar = Sidecar::start(project, Some(DevIssuer::random()), prepare).await?;
+    crate::dev_data::complete(&sidecar.project, &sidecar, has_items).await?;
     let calls = if arguments.files.is_empty() { Tour::bundled()?.begin(&sidecar).await? } else { tour::hint(&sidecar) };
     let data = match arguments.emulator() {
         Some(emulator) => format!("the emulator at {}, in {}", emulator.endpoint, emulator.region),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use anyhow::{Error, Result, bail, ensure};
 use leadkey_auth::{DevIssuer, Sealer};
 use leadkey_explain::{Explanation, Request};
+use leadkey_gateway::Gateway;
 use leadkey_grpc::client;
 use leadkey_store::limits::ITEM_BYTES;
 
@@ -51,7 +52,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let method = arguments.call.method(project.schema.methods.iter().map(|it| it.descriptor.clone()).collect())?;
     let mut wiring = Wiring::new(&project, Some(&issuer)).await?;
     wiring.dev_sealer = Some(Arc::new(sealer));
-    let (gateway, _) = wiring.build(&project).await?;
+    let gateway = Gateway::new(wiring.commit(&project, wiring.prepare(&project).await?)?.0);
 
     let mut metadata = arguments.call.headers.clone();
     let acts_for = metadata.iter().find(|(name, _)| name == "leadkey-tenant").map(|(_, tenant)| tenant.clone());

@@ -1,15 +1,21 @@
 //! `audit` and `backfill`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{BufWriter, ErrorKind, Write};
 
 use anyhow::{Result, bail, ensure};
+use leadkey_control::Clearance;
+use leadkey_lint::listed;
 use leadkey_ops::{Finding, Job, Limits, Maintenance, Problem, Repaired, Report, Severity, Tally};
 use leadkey_schema::{EntityId, Schema};
 use leadkey_store::Text;
 use serde_json::json;
 
+use crate::backend::Backend;
+use crate::control::{Deployed, Wait, is_whole};
 use crate::job::{JobArguments, Reads, Writes};
+use crate::progress::note;
 use crate::project::Project;
 
 #[derive(clap::Args)]
@@ -20,7 +26,7 @@ pub struct Arguments {
     /// Only this entity's items; repeat it for more [default: every item]
     #[arg(long = "entity", value_name = "NAME")]
     entities: Vec<String>,
-    /// Whose tables, where [tables] gives each tenant its own
+    /// Whose tables, where [tables] gives each tenant its own [default for a backfill: every tenant's]
     #[arg(long)]
     tenant: Option<String>,
     /// Print a line for each finding of each item, and not only three items of each kind
@@ -50,10 +56,16 @@ pub struct BackfillArguments {
     arguments: Arguments,
     #[command(flatten)]
     writes: Writes,
+    #[command(flatten)]
+    wait: Wait,
 }
 
 pub async fn audit(AuditArguments { arguments, strict }: AuditArguments) -> Result<()> {
-    let tally = arguments.run(None).await?;
+    let (project, backend) = arguments.job.open().await?;
+    let entities = arguments.entities(&project.schema)?;
+    let tenant = arguments.tenant.as_deref();
+    let tables = arguments.tables(&project, &entities, tenant)?;
+    let tally = arguments.run((&project, &backend), Pass { tenant, tables, entities: &entities }, None).await?;
     let least = if strict { Severity::Warning } else { Severity::Error };
     let failing = || tally.kinds.iter().filter(|kind| kind.severity <= least);
     let all: u64 = failing().map(|kind| kind.count).sum();
@@ -69,19 +81,81 @@ pub async fn audit(AuditArguments { arguments, strict }: AuditArguments) -> Resu
     Ok(())
 }
 
-pub async fn backfill(BackfillArguments { arguments, writes }: BackfillArguments) -> Result<()> {
-    let left: u64 = arguments.run(Some(writes)).await?.findings.values().sum();
-    ensure!(left == 0, "findings beyond a backfill: {left}. Mend those items, then run it again");
+pub async fn backfill(BackfillArguments { arguments, writes, wait }: BackfillArguments) -> Result<()> {
+    let (project, backend) = arguments.job.open().await?;
+    let entities = arguments.entities(&project.schema)?;
+    let (chosen, passes) = arguments.passes(&project, &backend, &entities).await?;
+    let Deployed { control, layout, tables } = Deployed::open(&project, &backend).await?;
+    let is_wanted = |entity| entities.is_empty() || entities.contains(&entity);
+    let mut clearances = Vec::new();
+    for table in chosen.iter().map(|at| &tables[*at]) {
+        clearances.push(wait.on(async |patience| control.clear_backfill(&layout, table, is_wanted, patience).await).await?);
+    }
+    let tokens = Vec::from_iter(clearances.iter().flat_map(Clearance::tokens));
+    let mut tallies = Vec::new();
+    for (tenant, tables) in passes {
+        let pass = Pass { tenant: tenant.as_deref(), tables, entities: &entities };
+        tallies.push(arguments.run((&project, &backend), pass, Some((&writes, &tokens))).await?);
+    }
+    let mut unbuilt = Vec::new();
+    // One tenant's table says nothing of the others'.
+    for clearance in clearances.iter().filter(|_| arguments.tenant.is_none()) {
+        let is_done = |structure| tallies.iter().all(|tally| is_whole(&project.schema, tally, structure));
+        for (name, is_built) in control.finish_backfill(clearance, is_done).await? {
+            if is_built { note(format_args!("`{name}` is ready")) } else { unbuilt.push(name) }
+        }
+    }
+    let left: u64 = tallies.iter().flat_map(|tally| tally.findings.values()).sum();
+    let waiting = if unbuilt.is_empty() { String::new() } else { format!(" Not ready: {}.", listed(&unbuilt)) };
+    ensure!(left == 0, "findings beyond a backfill: {left}. Mend those items, then run it again.{waiting}");
+    ensure!(unbuilt.is_empty(), "an older schema was started meanwhile, so run the backfill again.{waiting}");
     Ok(())
 }
 
+/// One sweep, over the shared tables or one tenant's.
+struct Pass<'a> {
+    tenant: Option<&'a str>,
+    tables: Vec<(usize, Text)>,
+    entities: &'a [EntityId],
+}
+
+type Passes = BTreeMap<Option<String>, Vec<(usize, Text)>>;
+
 impl Arguments {
-    /// With `writes` it is a backfill.
-    async fn run(&self, writes: Option<Writes>) -> Result<Tally> {
-        let (project, backend) = self.job.open().await?;
-        let (entities, tenant) = (self.entities(&project.schema)?, self.tenant.as_deref());
-        let tables = self.tables(&project, &entities)?;
-        let command = json!([if writes.is_some() { "backfill" } else { "audit" }, tables, self.entities]);
+    /// The places of the chosen tables in the schema, and the deployed tables of each tenant.
+    async fn passes(&self, project: &Project, backend: &Backend, entities: &[EntityId]) -> Result<(Vec<usize>, Passes)> {
+        let declared = Vec::from_iter(project.schema.tables.iter().map(|table| &table.definition.name));
+        let named = self.table.as_deref().map(|table| project.names.logical(table));
+        let is_chosen = |at: &usize| {
+            named.is_none_or(|named| named == declared[*at])
+                && (entities.is_empty() || entities.iter().any(|entity| project.schema[*entity].table == *at))
+        };
+        let chosen = Vec::from_iter((0..declared.len()).filter(is_chosen));
+        let names_a_tenant = self.tenant.is_some() || self.table.as_ref().and_then(|it| project.names.tenant_of(it)).is_some();
+        if names_a_tenant || chosen.iter().all(|at| !project.names.is_per_tenant(declared[*at])) {
+            let tables = self.tables(project, entities, self.tenant.as_deref())?;
+            return Ok((tables.iter().map(|(at, _)| *at).collect(), [(self.tenant.clone(), tables)].into()));
+        }
+        let mut passes = Passes::new();
+        for deployed in backend.admin.list_tables().await? {
+            let tenant = project.names.tenant_of(&deployed).map(String::from);
+            let is_it = |at: &&usize| project.deployed(declared[**at], tenant.as_deref()).is_ok_and(|it| it == deployed);
+            if let Some(at) = chosen.iter().find(is_it) {
+                passes.entry(tenant).or_default().push((*at, deployed));
+            }
+        }
+        Ok((chosen, passes))
+    }
+
+    /// A backfill has its limit on writes, and the tokens of what it builds.
+    async fn run(
+        &self,
+        (project, backend): (&Project, &Backend),
+        Pass { tenant, tables, entities }: Pass<'_>,
+        backfill: Option<(&Writes, &[&String])>,
+    ) -> Result<Tally> {
+        let ((writes, tokens), entities) = (backfill.unzip(), entities.to_vec());
+        let command = json!([if writes.is_some() { "backfill" } else { "audit" }, tables, self.entities, tokens]);
         let maintenance = Maintenance {
             schema: &project.schema,
             names: &project.names,
@@ -91,7 +165,7 @@ impl Arguments {
             segments: self.reads.segments,
             replaces_foreign_keys: self.replace_foreign_keys,
         };
-        let limits = Limits { read: self.reads.read, write: writes.as_ref().and_then(|writes| writes.write) };
+        let limits = Limits { read: self.reads.read, write: writes.and_then(|writes| writes.write) };
         let report: Report<'_> = &mut |findings| match self.print(findings) {
             // Once its reader has gone, as `head` does, an audit is of no use; a backfill still is.
             Err(error) if error.kind() == ErrorKind::BrokenPipe && writes.is_some() => Ok(()),
@@ -101,7 +175,7 @@ impl Arguments {
             Some(_) => maintenance.backfill(job, report).await,
             None => maintenance.audit(job, report).await,
         };
-        let (tally, usage) = self.job.run((&project, &backend), command, limits, work).await?;
+        let (tally, usage) = self.job.run((project, backend), command, limits, work).await?;
         self.job.print(&tally, &usage, self.summary(&tally)?).map(|()| tally)
     }
 
@@ -111,14 +185,13 @@ impl Arguments {
             let before = found.len();
             let named = schema.entities.iter().filter(|it| it.name == name || it.descriptor.full_name() == name);
             found.extend(named.map(|entity| entity.id));
-            let known = || leadkey_lint::listed(schema.entities.iter().map(|entity| &entity.name));
+            let known = || listed(schema.entities.iter().map(|entity| &entity.name));
             ensure!(found.len() > before, "the schema has no entity `{name}`; it has {}", known());
         }
         Ok(found)
     }
 
-    fn tables(&self, project: &Project, entities: &[EntityId]) -> Result<Vec<(usize, Text)>> {
-        let tenant = self.tenant.as_deref();
+    fn tables(&self, project: &Project, entities: &[EntityId], tenant: Option<&str>) -> Result<Vec<(usize, Text)>> {
         let named = self.table.as_ref().map(|table| project.deployed_table(table, tenant)).transpose()?;
         let mut tables = Vec::new();
         for (at, table) in project.schema.tables.iter().map(|table| &table.definition.name).enumerate() {

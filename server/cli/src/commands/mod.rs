@@ -17,6 +17,7 @@ mod proto;
 mod request;
 mod restore;
 mod serve;
+mod status;
 mod table;
 mod tenant;
 mod token;
@@ -36,6 +37,8 @@ pub enum Command {
     Health(health::Arguments),
     /// Report the problems in a schema, and what a change to it would break
     Check(check::Arguments),
+    /// Show the live sidecars and their schemas, what is pending and why, and what to do next
+    Status(status::Arguments),
     /// Show a call's keys, DynamoDB requests, policy and units, without making it
     Explain(explain::Arguments),
     /// Price a month of traffic, method by method
@@ -51,7 +54,7 @@ pub enum Command {
     Export(export::Arguments),
     /// Report the items that do not fit the schema, and how a create would store the rest otherwise
     Audit(maintenance::AuditArguments),
-    /// Write the index keys and unique markers that items lack, safely beside live traffic
+    /// Complete new indexes, unique fields and moves, safely beside live traffic
     Backfill(maintenance::BackfillArguments),
     /// Export or erase everything that one tenant has
     #[command(subcommand)]
@@ -86,6 +89,7 @@ impl Command {
             Self::Serve(arguments) => serve::run(arguments).await,
             Self::Health(arguments) => health::run(arguments).await,
             Self::Check(arguments) => check::run(arguments),
+            Self::Status(arguments) => status::run(arguments).await,
             Self::Explain(arguments) => explain::run(arguments).await,
             Self::Cost(arguments) => cost::run(arguments).await,
             Self::Import(arguments) => import::run(arguments).await,

@@ -1,6 +1,7 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use leadkey_blobs::Bucket;
 use leadkey_ops::{Blueprint, Iam, Plan, Role, Step, Wanted};
+use leadkey_schema::CONTROL_TABLE;
 use serde_json::json;
 
 use super::print;
@@ -71,7 +72,7 @@ pub struct Tables {
     /// A tenant whose tables to include, where [tables] gives each its own; repeat it for more
     #[arg(long = "tenant", value_name = "TENANT")]
     tenants: Vec<String>,
-    /// Only Leadkey's own tables, of receipts and unique markers, and any that --table names
+    /// Only Leadkey's own tables, of control, receipts and unique markers, and any that --table names
     #[arg(long)]
     own: bool,
     /// Only this table, by its name in the schema or its deployed name; repeat it for more
@@ -143,13 +144,15 @@ fn print_policy(Project { config, schema, names }: &Project, holder: Holder, acc
         region: config.region(),
         account: account.as_deref(),
         tenant_role,
+        control_region: config.control.region.as_deref(),
         objects: config.large.bucket.as_deref().zip(Some(Bucket::prefix(&config.large)?)),
     };
     print(format_args!("{:#}", iam.policy(role)))
 }
 
 impl Tables {
-    fn read(&self) -> Result<(Project, Vec<Wanted>)> {
+    /// `is_for_aws` takes the tables as DynamoDB needs them, whatever the backend is.
+    fn read(&self, is_for_aws: bool) -> Result<(Project, Vec<Wanted>)> {
         let project = Project::read(&self.file, &mut Default::default())?;
         let per_tenant =
             project.schema.table_definitions().into_iter().find(|it| project.names.is_per_tenant(&it.name));
@@ -160,8 +163,16 @@ impl Tables {
             (None, false) => bail!("no name in [tables] holds {{tenant}}: leave out --tenant"),
             _ => {}
         }
-        let chosen = self.chosen.iter().map(|table| project.logical_table(table, None)).collect::<Result<Vec<_>>>()?;
+        let logical = |table: &String| match project.names.logical(table) {
+            CONTROL_TABLE => Ok(CONTROL_TABLE.into()),
+            _ => project.logical_table(table, None),
+        };
+        let chosen = self.chosen.iter().map(logical).collect::<Result<Vec<_>>>()?;
         let mut wanted = project.wanted(&self.tenants)?;
+        // On the engine it appears by itself.
+        if is_for_aws || matches!(project.config.store, Some(config::Backend::DynamoDb(_))) {
+            wanted.extend(project.wanted_control());
+        }
         if self.own || !chosen.is_empty() {
             let is_chosen = |deployed: &str| chosen.iter().any(|name| name == project.names.logical(deployed));
             wanted.retain(|table| self.own && table.is_own || is_chosen(&table.definition.name));
@@ -170,7 +181,7 @@ impl Tables {
     }
 
     async fn plan(&self) -> Result<(Backend, Plan)> {
-        let (project, wanted) = self.read()?;
+        let (project, wanted) = self.read(false)?;
         let backend = Backend::attach(&project.config).await?;
         let plan = plan(&backend, &wanted).await?;
         Ok((backend, plan))
@@ -180,7 +191,7 @@ impl Tables {
 impl Printing {
     /// `has_vector_indexes` says whether the tool can make those.
     async fn blueprints(&self, has_vector_indexes: bool) -> Result<Vec<Blueprint>> {
-        let (Project { config, .. }, wanted) = self.tables.read()?;
+        let (Project { config, .. }, wanted) = self.tables.read(true)?;
         if wanted.is_empty() {
             let why = if self.tables.own { "the schema has no writes" } else { "name a tenant with --tenant" };
             bail!("there is no table to print: {why}");

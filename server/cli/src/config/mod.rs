@@ -44,6 +44,7 @@ pub struct Config {
     pub cache: cache::Settings,
     pub feed: feed::Settings,
     pub large: leadkey_blobs::Settings,
+    pub control: leadkey_control::Settings,
     pub fleet: Option<leadkey_fleet::Settings>,
     pub log: logs::Settings,
     pub tracing: Option<traces::Settings>,

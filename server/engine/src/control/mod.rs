@@ -29,6 +29,7 @@ enum Request {
     Write(Write),
     Transact(Vec<Write>, Text),
     BatchPut(Text, Vec<Item>),
+    ListTables,
     DescribeTable(Text),
     CreateTable(TableDefinition),
     AddIndex(Text, IndexDefinition),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use leadkey_store::{Batch, Error, Hits, IndexDefinition, Item, ItemKey, Metered, Page, Query, Result, Scan, Search};
-use leadkey_store::{ChangeLog, ImageId, LogPage, Store, TableAdmin, TableDefinition, Write};
+use leadkey_store::{ChangeLog, ImageId, LogPage, Store, TableAdmin, TableDefinition, Text, Write};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -112,6 +112,10 @@ impl Store for Remote {
 impl TableAdmin for Remote {
     fn change_log(&self) -> Option<&dyn ChangeLog> {
         Some(self)
+    }
+
+    async fn list_tables(&self) -> Result<Vec<Text>> {
+        self.call(Request::ListTables).await
     }
 
     async fn describe_table(&self, table: &str) -> Result<Option<TableDefinition>> {

@@ -73,6 +73,7 @@ async fn answer(engine: Engine, directory: PathBuf, mut connection: UnixStream) 
         Ok(Request::Write(write)) => json(engine.write(write.into()).await),
         Ok(Request::Transact(writes, token)) => json(engine.transact(writes.into(), &token).await),
         Ok(Request::BatchPut(table, items)) => json(engine.batch_put(&table, &items).await),
+        Ok(Request::ListTables) => json(engine.list_tables().await),
         Ok(Request::DescribeTable(table)) => json(engine.describe_table(&table).await),
         Ok(Request::CreateTable(definition)) => json(engine.create_table(&definition).await),
         Ok(Request::AddIndex(table, index)) => json(engine.add_index(&table, &index).await),

@@ -108,6 +108,10 @@ impl View {
         if before.is_none() && after.is_none() {
             return Ok(None);
         }
+        let owner = entry.images.iter().flatten().find_map(Image::owner);
+        if context.services.parts.tenure.erased_at(watch.table, owner).is_some_and(|end| entry.mark.time <= end) {
+            return before.filter(|_| after.is_none()).map(|it| erased(context, watch, it, entry.mark.time)).transpose();
+        }
         let audience = Audience {
             method: context.permit.method_id().0,
             scopes: context.permit.scopes,
@@ -153,6 +157,16 @@ impl View {
         };
         Ok(holds.then(|| Seen { entity, record, conceals: selected.conceals, lapsed: !entity.is_live(record, time) }))
     }
+}
+
+/// All that a stream learns of an erased tenant's past: that an item has gone, so that a copy of it can go too.
+fn erased(context: &Context, watch: &Watch, seen: Seen<'_>, time: u64) -> Result<(Bytes, usize)> {
+    let (fields, key) = (&seen.entity.fields, seen.entity.key.fields.iter().chain(&seen.entity.shard));
+    let record = seen.record.select(key.map(|at| &fields[*at]).chain(seen.entity.tenant()).map(|it| &it.attribute));
+    let change = Change { images: [Some(Seen { record: &record, ..seen }), None], time, expired: false };
+    let response = change.render(context, watch)?.encoded;
+    let charged = response.len();
+    Ok((response.into(), charged))
 }
 
 fn condition(context: &Context, selection: &Selection, bindings: &Bindings<'_>) -> Result<Predicate> {

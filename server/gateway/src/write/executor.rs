@@ -110,6 +110,7 @@ impl<'a> Executor<'a> {
         let touched = Touched::at(context, changed.map(|action| &action.address));
         let addresses: Vec<Address> = actions.iter().map(|action| action.address.clone()).collect();
         let has_sum = actions.iter().any(|action| adds_in_place(&action.change));
+        check_tenure(context, &actions)?;
         effects.begin(context, &touched)?;
         let sent = if Action::need_transaction(&actions) {
             self.handle.transact(actions, &Random.unique_id(IdFormat::Ulid)).await.map(|()| None)
@@ -229,6 +230,16 @@ impl<'a> Executor<'a> {
         response.push_step(self.context, instance.at, &item).map_err(applied)?;
         response.finish(self.context, &mut self.packings.opener).await.map_err(applied)
     }
+}
+
+/// Just before the commit, since the sidecar may have been stalled since the call began.
+fn check_tenure(context: &Context, actions: &[Action]) -> Result<()> {
+    let tenure = &context.services.parts.tenure;
+    tenure.check(tokio::time::Instant::now())?;
+    actions.iter().try_for_each(|Action { address, .. }| match address.entity() {
+        Some(entity) => tenure.check_write(context.schema()[entity].table, address.owner()),
+        None => Ok(()),
+    })
 }
 
 fn adds_in_place(change: &Change) -> bool {

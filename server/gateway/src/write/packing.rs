@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use leadkey_blobs::{Home, Objects, Packing, holds_same, plain_bytes, stays_plain};
-use leadkey_error::Result;
+use leadkey_error::{Error, Result};
 use leadkey_planner::{Action, LargeValue};
 use leadkey_schema::types::Large;
 use leadkey_store::{Action as Update, Change, ItemKey, Term, Value, limits};
@@ -148,7 +148,13 @@ impl leadkey_planner::Packer for Packer<'_> {
             None => None,
         };
         let size = copied.as_ref().map_or(plain.len(), |copied| copied.packed.size);
-        if stays_plain(large, size).map_err(|error| refusal(self.context, id, error))? && copied.is_none() {
+        let is_plain = stays_plain(large, size).map_err(|error| refusal(self.context, id, error))?;
+        if let Some((_, most)) = entity.held_back.sizes.iter().find(|(at, most)| *at == field && size > *most) {
+            let name = entity.fields[field].name.as_str();
+            let why = format!("a sidecar of another schema is live, and reads only {most} bytes of `{name}`");
+            return Err(Error::schema_pending(why).with_field(name));
+        }
+        if is_plain && copied.is_none() {
             return Ok(Some(value.clone()));
         }
         let made_from = (plain.len() <= limits::ITEM_BYTES).then_some(value);

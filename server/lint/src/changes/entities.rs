@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
-use leadkey_schema::{Entity, EntityId, Tenancy};
+use leadkey_schema::{Entity, EntityId, Restraint, Tenancy};
 
-use super::{At, BACKFILL, BEHAVIOUR, Comparison, EXPOSES, ORPHANS, backfill, successor};
+use super::{
+    Applies, At, BACKFILL, BEHAVIOUR, Comparison, EXPOSES, ORPHANS, Relation, Structure, Upkeep, backfill, successor,
+};
 use crate::site::Site;
 
 impl Comparison<'_> {
@@ -13,14 +15,9 @@ impl Comparison<'_> {
         let existed = HashSet::<EntityId>::from_iter(self.successors.iter().flatten().copied());
         for was in &old.schema.entities {
             let name = &was.name;
+            self.subject = old.about(was);
             let Some(is) = self.successors[was.id.0].map(|id| &new.schema[id]) else {
-                let message = format!("entity `{name}` is gone, so nothing reads, audits or erases its items");
-                self.report(
-                    ORPHANS,
-                    At::Old(Site::message(&was.descriptor)),
-                    message,
-                    "keep the message until its items are deleted",
-                );
+                self.gone(was);
                 continue;
             };
             let at = |word: &str| At::New(Site::message(&is.descriptor).near(word));
@@ -52,6 +49,38 @@ impl Comparison<'_> {
             self.index_keys(was, is);
             self.entity_fields(was, is);
             self.unique(was, is);
+            self.guards_of_writes(was, is);
+        }
+    }
+
+    fn gone(&mut self, was: &Entity) {
+        self.claims(was);
+        if self.relation == Relation::Versions {
+            let message = format!("entity `{}` is gone, so nothing reads, audits or erases its items", was.name);
+            let at = At::Old(Site::message(&was.descriptor));
+            let found = self.report(ORPHANS, at, message, "keep the message until its items are deleted");
+            found.applies = Applies::UnlessRollback;
+        }
+    }
+
+    /// What a structure that the old schema lacks has to fear from it.
+    pub(super) fn neglect(&self, was: &Entity) -> Upkeep {
+        if self.old_writes(was) { Upkeep::Undone } else { Upkeep::Absent }
+    }
+
+    /// An etag or version proves nothing while some sidecar writes the item and leaves it as it is.
+    fn guards_of_writes(&mut self, was: &Entity, is: &Entity) {
+        let new_writes = self.new_methods[is.id.0].iter().flat_map(|method| method.operation.steps());
+        let is_written = new_writes.into_iter().any(|step| step.entity == is.id && step.verb.writes());
+        for (before, now) in [(was.etag, is.etag), (was.version, is.version)] {
+            let is_kept = before.zip(now).is_some_and(|(a, b)| was.fields[a].attribute == is.fields[b].attribute);
+            if let Some(now) = now {
+                let kept = before.filter(|_| is_kept).map(|before| Upkeep::Same(Structure::Guard(was.id, before)));
+                self.upkeep.push((Structure::Guard(is.id, now), kept.unwrap_or(self.neglect(was))));
+            }
+            if let Some(before) = before.filter(|_| is_written && !is_kept) {
+                self.restrained_by(Restraint::Role(before), |_| {});
+            }
         }
     }
 
@@ -83,12 +112,16 @@ impl Comparison<'_> {
         for field in is.unique.iter().copied() {
             let (name, before) = (&is.fields[field].name, was.unique.iter().find(|old| became(old) == Some(field)));
             let is_stored = (0..was.fields.len()).any(|old| became(&old) == Some(field));
-            let cause = match before.map(|old| &was.fields[*old]) {
-                Some(old) if old.attribute == is.fields[field].attribute && was.name == is.name => continue,
-                Some(_) => "were taken under the old name",
-                None if is_stored => "do not exist yet",
-                None => continue,
+            let (upkeep, cause) = match before.map(|old| (*old, &was.fields[*old])) {
+                Some((at, old)) if old.attribute == is.fields[field].attribute && was.name == is.name => {
+                    (Upkeep::Same(Structure::Unique(was.id, at)), None)
+                }
+                Some(_) => (self.neglect(was), Some("were taken under the old name")),
+                None if is_stored => (self.neglect(was), Some("do not exist yet")),
+                None => (Upkeep::Implicit, None),
             };
+            self.upkeep.push((Structure::Unique(is.id, field), upkeep));
+            let Some(cause) = cause else { continue };
             let message = format!(
                 "the unique markers for `{name}` of `{}` {cause}, so a stored value can be taken again",
                 is.name

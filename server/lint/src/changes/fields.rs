@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use leadkey_schema::types::{Field, Json, MessageId, Role, ScopeSet, Type};
-use leadkey_schema::{Entity, Method, Verb};
+use leadkey_schema::{Entity, Method, Part, Restraint, Verb};
 use leadkey_store::limits;
 use prost_reflect::MessageDescriptor;
 
+use super::forms::{Match, is_same_form, of_field};
 use super::{At, BEHAVIOUR, BREAKS, Comparison, EXPOSES, ORPHANS, keys, stored, successor};
 use crate::listed;
 use crate::site::Site;
@@ -43,7 +44,7 @@ impl<'a> Comparison<'a> {
     pub(super) fn entity_fields(&mut self, was: &Entity, is: &Entity) {
         for (at, old) in was.fields.iter().enumerate() {
             let Some(now) = successor(&was.fields, &is.fields, at) else {
-                self.removed(old, was, is);
+                self.removed(at, was, is);
                 continue;
             };
             let pair = Pair { was: old, is: &is.fields[now], message: &is.descriptor };
@@ -54,9 +55,21 @@ impl<'a> Comparison<'a> {
                 keeps(&is.key) || pair.is.role == Role::Shard || (pair.is.key_only && keys::still_holds(was, is, at));
             // Gaining or losing tenants is reported for the entity.
             if was.tenant().is_some() == is.tenant().is_some() || ![old.role, pair.is.role].contains(&Role::Tenant) {
-                self.role(&pair);
+                self.role(at, &pair);
             }
-            self.field(&pair, is_in_a_key, &self.use_of(was, at), &mut HashSet::new());
+            let (used, matched) = (self.use_of(was, at), Match::new(of_field(old), of_field(pair.is), is_same_form));
+            self.moves((was, Part::Field(at)), (is, Part::Field(now)), &matched);
+            let reader = |form: Option<usize>| form.and_then(|form| of_field(pair.is).nth(form)).unwrap_or(pair.is);
+            let compare = |this: &mut Self, was: &Field, is: &Field| {
+                this.field(&Pair { was, is, ..pair }, is_in_a_key, &used, &mut HashSet::new());
+            };
+            match &old.formerly {
+                Some(former) if matched.is_behind() => {
+                    self.restrained_by(Restraint::Former(Part::Field(at)), |this| compare(this, old, pair.is));
+                    compare(self, &former.form, reader(matched.former.flatten()));
+                }
+                _ => compare(self, old, reader(matched.present)),
+            }
         }
         self.adopted(&was.fields, &is.fields, &is.descriptor);
     }
@@ -82,15 +95,18 @@ impl<'a> Comparison<'a> {
     }
 
     /// Callers' loss of a field is found on the wire. Its values stay in the items, and can be read again.
-    fn removed(&mut self, field: &Field, was: &Entity, is: &Entity) {
+    fn removed(&mut self, at: usize, was: &Entity, is: &Entity) {
+        let field = &was.fields[at];
         let is_kept = is.fields.iter().any(|other| (other.role, &other.attribute) == (field.role, &field.attribute));
         if !is_kept && let Some(what) = hidden_by(field.role) {
             let message = format!("without `{}`, the {what} items of `{}` come back", field.name, was.name);
-            self.report(EXPOSES, At::New(Site::message(&is.descriptor)), message, "keep the field and its role");
+            self.restrained_by(Restraint::Role(at), |this| {
+                this.report(EXPOSES, At::New(Site::message(&is.descriptor)), message, "keep the field and its role");
+            });
         }
     }
 
-    fn role(&mut self, pair: &Pair<'_>) {
+    fn role(&mut self, at: usize, pair: &Pair<'_>) {
         let (name, was, is) = (pair.name(), pair.was.role, pair.is.role);
         // What methods take, check and require follows from the roles, and is compared with the methods.
         let (kind, effect) = match (hidden_by(was), hidden_by(is)) {
@@ -104,12 +120,11 @@ impl<'a> Comparison<'a> {
             _ if is == Role::GeneratedId => return,
             _ => (BREAKS, "Leadkey overwrites what callers set".into()),
         };
-        self.report(
-            kind,
-            pair.at(),
-            format!("{name} has changed its role, so {effect}"),
-            "keep the role, and add a field for the new one",
-        );
+        let report = |this: &mut Self| {
+            let message = format!("{name} has changed its role, so {effect}");
+            this.report(kind, pair.at(), message, "keep the role, and add a field for the new one");
+        };
+        if kind == EXPOSES { self.restrained_by(Restraint::Role(at), report) } else { report(self) }
     }
 
     fn field(
@@ -133,7 +148,7 @@ impl<'a> Comparison<'a> {
             let hint = if was.key_only {
                 "keep it `key_only`".into()
             } else {
-                format!("give it `attribute: \"{}\"`", was.attribute)
+                format!("give it `attribute: \"{0}\"`, or `formerly: {{ attribute: \"{0}\" }}`", was.attribute)
             };
             self.report(
                 ORPHANS,
@@ -182,19 +197,15 @@ impl<'a> Comparison<'a> {
             (was, Some(is)) if is.max_bytes < was.map_or(limits::ITEM_BYTES, |was| was.max_bytes) => {
                 let message =
                     format!("{} has a lower `max_size`, so larger values can be neither read nor written", pair.name());
-                self.report(ORPHANS, pair.at(), message, "keep the size");
+                let at = self.subject.entity.and_then(|id| self.old.schema[id].fields.iter().position(|it| it.name == pair.was.name));
+                self.restrained_by(Restraint::Size(at.unwrap_or_default(), is.max_bytes), |this| {
+                    this.report(ORPHANS, pair.at(), message, "keep the size");
+                });
             }
             (Some(was), Some(is)) if was.offload_above.is_some() && is.offload_above.is_none() => {
                 let message =
                     format!("{} is no longer offloaded, so a value that does not fit an item is refused", pair.name());
                 self.report(BREAKS, pair.at(), message, "keep `offload_above`");
-            }
-            (None, Some(is)) if is.compress || is.offload_above.is_some() => {
-                let message =
-                    format!("{} is now packed, which older sidecars cannot read during the rollout", pair.name());
-                let hint =
-                    "first roll out `large` with its `max_size` alone, and then add `compress` or `offload_above`";
-                self.report(BREAKS, pair.at(), message, hint);
             }
             (Some(was), Some(is)) if is.offload_above.is_some() && was.offload_above.is_none() => {
                 let message = format!("{} is now offloaded, which direct readers cannot follow", pair.name());
@@ -236,8 +247,16 @@ impl<'a> Comparison<'a> {
             self.report(ORPHANS, pair.at(), message, "add a field with another attribute");
         }
         if let Some(change) = stored::change(&was.ty, &is.ty).filter(|_| !is_respelt) {
-            let hint = "keep the stored form, with `encoding`, `time_format` or `stored_as`; or add a field with another attribute";
-            self.report(ORPHANS, pair.at(), format!("{} {change}", pair.name()), hint);
+            let report = |this: &mut Self| {
+                let hint = "keep the stored form, with `encoding`, `time_format` or `stored_as`; or give it as `formerly`";
+                this.report(ORPHANS, pair.at(), format!("{} {change}", pair.name()), hint);
+            };
+            // In the same form, only the values beyond the narrower type cannot be read.
+            let reader = self.subject.entity.and_then(|entity| self.successors[entity.0]);
+            match reader.filter(|_| is_same_form(was, is)) {
+                Some(reader) => self.restrained_by(Restraint::Values(reader), report),
+                None => report(self),
+            }
         }
     }
 
@@ -284,17 +303,16 @@ impl<'a> Comparison<'a> {
 
     fn unguarded(&mut self, pair: &Pair<'_>) {
         let (old, new) = (self.old, self.new);
-        for (verb, before, now) in
-            [("read", pair.was.read_scopes, pair.is.read_scopes), ("set", pair.was.write_scopes, pair.is.write_scopes)]
+        let (was, is) = (pair.was, pair.is);
+        for (kind, verb, before, now) in
+            [(EXPOSES, "read", was.read_scopes, is.read_scopes), (BEHAVIOUR, "set", was.write_scopes, is.write_scopes)]
         {
             let dropped = listed(old.scopes(before).filter(|scope| new.scopes(now).all(|kept| kept != *scope)));
             if !dropped.is_empty() {
-                self.report(
-                    BEHAVIOUR,
-                    pair.at(),
-                    format!("callers no longer need {dropped} to {verb} {}", pair.name()),
-                    "make sure that this is meant",
-                );
+                let message = format!("callers no longer need {dropped} to {verb} {}", pair.name());
+                // The other way round it is a new scope, which holds from the end of the rollout.
+                let is_passing = self.relation == super::Relation::Versions;
+                self.report(kind, pair.at(), message, "make sure that this is meant").is_bearable = is_passing;
             }
         }
     }

@@ -2,10 +2,13 @@
 
 use leadkey_schema::template::{Form, Slot, Template};
 use leadkey_schema::types::{Proto, Storage};
-use leadkey_schema::{Entity, Key, Shards};
+use leadkey_schema::{Entity, Key, Part, Restraint, Shards};
 
+use super::forms::{Match, of_key};
 use super::terms::Reader;
-use super::{At, BACKFILL, BEHAVIOUR, Comparison, ORPHANS, STALE_INDEX, backfill, stored, successor};
+use super::{
+    At, BACKFILL, BEHAVIOUR, Comparison, ORPHANS, STALE_INDEX, Structure, Upkeep, backfill, stored, successor,
+};
 use crate::listed;
 use crate::site::Site;
 
@@ -32,12 +35,18 @@ pub fn still_holds(was: &Entity, is: &Entity, field: usize) -> bool {
 
 impl<'a> Comparison<'a> {
     pub(super) fn table_key(&mut self, was: &Entity, is: &Entity) {
-        let finds_by_hash = is.key.shards.as_ref().is_some_and(|shards| shards.by.is_some());
-        if let Some(change) = difference((was, &was.key), (is, &is.key), finds_by_hash) {
+        let change = |old: &Key, new: &Key| difference((was, old), (is, new), is_hashed(new));
+        let matched = Match::new(of_key(&was.key), of_key(&is.key), |old, new| change(old, new).is_none());
+        self.moves((was, Part::Key(None)), (is, Part::Key(None)), &matched);
+        let Some(change) = change(&was.key, &is.key).filter(|_| matched.present.is_none()) else { return };
+        let report = |this: &mut Self| {
             let message = format!("the stored items of `{}` can no longer be found: {change}", is.name);
-            let hint =
-                "an item's table key never changes: keep it, or add an entity with the new key and copy the items";
-            self.report(ORPHANS, At::New(Site::key(self.new.schema, is, &is.key)), message, hint);
+            let hint = "keep the key, or give the old one as `formerly`";
+            this.report(ORPHANS, At::New(Site::key(this.new.schema, is, &is.key)), message, hint);
+        };
+        match restraint_for((was, &was.key), (is, &is.key), &matched) {
+            Some(restraint) => self.restrained_by(restraint, report),
+            None => report(self),
         }
     }
 
@@ -58,17 +67,34 @@ impl<'a> Comparison<'a> {
                 Vec::from_iter(self.new_methods[is.id.0].iter().copied().filter(|method| {
                     self.kept.contains(method.name.as_str()) && method.operation.index() == Some(index)
                 }));
-            let change = |finds_by_hash| match old_index.and_then(|index| was.key_in(Some(index))) {
+            let before = old_index.and_then(|index| was.key_in(Some(index)));
+            let reads = |old: &Key, new: &Key| self.index_change((was, old), (is, new), is_hashed(new)).is_none();
+            let matched = Match::new(before.into_iter().flat_map(of_key), of_key(key), reads);
+            let change = |finds_by_hash| match before {
+                Some(_) if matched.present.is_some() => None,
                 Some(before) => self.index_change((was, before), (is, key), finds_by_hash),
                 None if key.templates().all(|template| is_stored_already(template, was, is)) => None,
                 None => Some("they have no keys for it".into()),
             };
             // A query that reads every shard does not care which one an item is on.
             let by = key.shards.as_ref().and_then(|shards| shards.by);
-            let mut selections = readers.iter().flat_map(|method| method.operation.selections());
-            let is_noticed =
-                change(selections.any(|it| it.entity == is.id && by.is_some_and(|by| it.fixes(by)))).is_some();
-            let Some(change) = change(by.is_some()) else { continue };
+            let mut selections = self.new_methods[is.id.0].iter().filter(|it| it.operation.index() == Some(index));
+            let finds_by_hash = selections.any(|method| {
+                method.operation.selections().iter().any(|it| it.entity == is.id && by.is_some_and(|by| it.fixes(by)))
+            });
+            let (is_noticed, change) = (change(finds_by_hash).is_some(), change(by.is_some()));
+            let restraint = before.and_then(|before| restraint_for((was, before), (is, key), &matched));
+            let upkeep = match old_index.filter(|_| before.is_some()) {
+                Some(index) if change.is_none() => Upkeep::Same(Structure::Index(was.id, index)),
+                Some(index) if !is_noticed && !readers.is_empty() => Upkeep::Same(Structure::Index(was.id, index)),
+                None if change.is_none() => Upkeep::Implicit,
+                _ if restraint.is_some() => Upkeep::Absent,
+                _ => self.neglect(was),
+            };
+            self.upkeep.push((Structure::Index(is.id, index), upkeep));
+            self.moves((was, Part::Key(old_index)), (is, Part::Key(Some(index))), &matched);
+            let Some(change) = change else { continue };
+            restraint.into_iter().for_each(|restraint| self.restrained_by(restraint, |_| {}));
             let at = At::New(Site::key(new, is, key));
             let message =
                 format!("the stored items of `{name}` are not where index `{index_name}` now expects them: {change}");
@@ -82,9 +108,9 @@ impl<'a> Comparison<'a> {
             } else {
                 let readers = listed(readers.iter().map(|method| method.descriptor.name()));
                 let hint = format!(
-                    "first roll out the key on an index that nothing reads, run {run}, and then move {readers} to it"
+                    "give the old key as `formerly`; or first roll out the key on an index that nothing reads, run {run}, and then move {readers} to it"
                 );
-                self.report(STALE_INDEX, at, format!("{message}; until they are, {readers} would miss items"), hint);
+                self.report(STALE_INDEX, at, format!("{message}; until they are, {readers} would be pending"), hint);
             }
         }
         for index_name in was.indexes.iter().filter_map(|key| Some(&old_table.indexes[key.index?].name)) {
@@ -111,6 +137,36 @@ impl<'a> Comparison<'a> {
                 let dropped = before.iter().find(|term| !now.iter().any(|other| other.implies(term)))?;
                 Some(format!("only those where `{}` are in it", dropped.shown))
             })
+    }
+}
+
+fn is_hashed(key: &Key) -> bool {
+    key.shards.as_ref().is_some_and(|shards| shards.by.is_some())
+}
+
+/// What would keep the old schema's writes where the new key finds them.
+fn restraint_for((was, old): (&Entity, &Key), (is, new): (&Entity, &Key), matched: &Match) -> Option<Restraint> {
+    if matched.is_behind() {
+        return Some(Restraint::Former(Part::Key(old.index)));
+    }
+    let has_same_parts = |(old, new): (&Template, &Template)| {
+        pieces(old).eq(pieces(new)) && old.slots.iter().zip(&new.slots).all(|(old, new)| is_alike((was, old), (is, new)))
+    };
+    if !old.templates().zip(new.templates()).all(has_same_parts) {
+        return None;
+    }
+    match old.shards.as_ref().zip(new.shards.as_ref()).filter(|(old, new)| old.all() != new.all()) {
+        Some((own, its)) => {
+            let is_among = own.first <= its.first && its.all().end <= own.all().end;
+            (own.by.is_none() && its.by.is_none() && is_among).then(|| Restraint::Shards(old.index, its.all()))
+        }
+        // The new schema has a narrower type for some part, and the other way round nothing differs.
+        None => {
+            let is_narrower = difference((was, old), (is, new), is_hashed(new)).is_some()
+                && difference((is, new), (was, old), is_hashed(old)).is_none()
+                && old.slots().zip(new.slots()).all(|(old, new)| old.scalar.storage == new.scalar.storage);
+            is_narrower.then_some(Restraint::Values(is.id))
+        }
     }
 }
 
@@ -151,12 +207,14 @@ fn difference((was, old): (&Entity, &Key), (is, new): (&Entity, &Key), finds_by_
     })
 }
 
+fn is_alike((was, old): (&Entity, &Slot), (is, new): (&Entity, &Slot)) -> bool {
+    old.field.map(|field| successor(&was.fields, &is.fields, field)) == new.field.map(Some)
+        && (form(old), old.lower, old.descending) == (form(new), new.lower, new.descending)
+        && (new.or_empty || !old.or_empty)
+}
+
 fn template_difference((was, old): (&Entity, &Template), (is, new): (&Entity, &Template)) -> Option<String> {
-    let is_alike = |(old, new): (&Slot, &Slot)| {
-        old.field.map(|field| successor(&was.fields, &is.fields, field)) == new.field.map(Some)
-            && (form(old), old.lower, old.descending) == (form(new), new.lower, new.descending)
-            && (new.or_empty || !old.or_empty)
-    };
+    let is_alike = |(old, new): (&Slot, &Slot)| is_alike((was, old), (is, new));
     let slots = || old.slots.iter().zip(&new.slots);
     let (attribute, from, to) = (&new.attribute, &old.source, &new.source);
     let has_same_parts = pieces(old).eq(pieces(new)) && slots().all(is_alike);

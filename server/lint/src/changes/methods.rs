@@ -8,7 +8,7 @@ use leadkey_store::Text;
 
 use super::calls::{Calls, Change};
 use super::terms::Reader;
-use super::{At, BEHAVIOUR, BREAKS, Comparison, Version, successor};
+use super::{At, BEHAVIOUR, BREAKS, Comparison, Subject, Version, successor};
 use crate::listed;
 use crate::site::Site;
 
@@ -17,6 +17,8 @@ impl Comparison<'_> {
         let (old, new) = (self.old.schema, self.new.schema);
         let by_name = HashMap::<&Text, &Method>::from_iter(new.methods.iter().map(|method| (&method.name, method)));
         for was in &old.methods {
+            let table = was.operation.entities().first().map(|id| self.old.deployed(old[*id].table));
+            self.subject = Subject { name: was.descriptor.name().into(), table, entity: None };
             let Some(is) = by_name.get(&was.name).copied() else {
                 let hint = "a call names its package, service and method: keep all three until no caller uses it";
                 self.report(BREAKS, At::Old(Site::method(was)), format!("method `{}` is gone", was.name), hint);

@@ -1,11 +1,11 @@
 //! Whether gets and writes still act on the same items, with the same values and on the same conditions.
 
 use leadkey_schema::expr::Expr;
-use leadkey_schema::{Operation, Step, Verb};
+use leadkey_schema::{Mask, Operation, Step, Verb};
 
 use super::calls::Calls;
 use super::terms::{Reader, Term};
-use super::{BEHAVIOUR, BREAKS};
+use super::{BEHAVIOUR, BREAKS, successor};
 
 impl<'a> Calls<'a> {
     pub fn steps(&mut self, before: &'a [Step], now: &'a [Step]) {
@@ -97,6 +97,16 @@ impl<'a> Calls<'a> {
         let taken = inputs(new, is);
         if let Some(term) = inputs(old, was).iter().find(|term| !term.is_among(&taken)) {
             self.breaks("pattern", format!("no longer takes `{}` from the request", term.shown));
+        }
+        if is.mask == Mask::All {
+            let is_stored = |field: usize| {
+                (0..old_entity.fields.len()).any(|at| successor(&old_entity.fields, &entity.fields, at) == Some(field))
+            };
+            for field in is.values.iter().filter(|it| !is_stored(it.field)).map(|it| &entity.fields[it.field]) {
+                let what = format!("replaces the new `{}`, so callers with old stubs would clear it", field.name);
+                let hint = "`ignore` the field here until its callers have new stubs, and set it with an `update`";
+                self.note(BREAKS, "pattern", what, hint);
+            }
         }
         let clauses =
             |reader: Reader<'a>, step: &Step| Vec::from_iter(step.apply.iter().map(|clause| reader.clause(clause)));

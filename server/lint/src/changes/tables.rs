@@ -3,7 +3,7 @@
 use leadkey_schema::{Operation, RECEIPTS_TABLE};
 use leadkey_store::{IndexDefinition, KeySchema, Projection, TableDefinition};
 
-use super::{APPLY, At, BEHAVIOUR, Comparison, FIXED, ORPHANS, Version};
+use super::{APPLY, At, BEHAVIOUR, Comparison, FIXED, ORPHANS, Relation, Subject, Version};
 use crate::listed;
 use crate::site::Site;
 
@@ -14,18 +14,16 @@ impl Comparison<'_> {
         let (old, new) = (self.old, self.new);
         for (at, is) in new.schema.tables.iter().enumerate() {
             let (name, site) = (&is.definition.name, Site::table(new.schema, &is.definition.name));
+            self.subject = Subject { name: name.to_string(), table: Some(new.deployed(at)), entity: None };
             let was = (0..old.schema.tables.len()).find(|was| old.deployed(*was) == new.deployed(at));
             let Some(was) = was.map(|was| &old.schema.tables[was]) else {
                 self.report(APPLY, At::New(site), format!("table `{}` is new", new.deployed(at)), RUN_APPLY);
                 continue;
             };
             match (&was.uniques, &is.uniques) {
-                (None, Some(uniques)) => self.report(
-                    APPLY,
-                    At::New(site.clone()),
-                    format!("`unique` needs the table `{uniques}`"),
-                    RUN_APPLY,
-                ),
+                (None, Some(uniques)) => {
+                    self.report(APPLY, At::New(site.clone()), format!("`unique` needs the table `{uniques}`"), RUN_APPLY);
+                }
                 (Some(was), Some(is)) if old.names.pattern(was) != new.names.pattern(is) => {
                     let message = format!("the unique markers of table `{name}` are in `{}`", old.names.pattern(was));
                     self.report(ORPHANS, At::New(site.clone()), message, format!("map `{is}` to it under [tables]"));
@@ -36,10 +34,14 @@ impl Comparison<'_> {
         }
         let streamed = old.schema.streamed_tables(false);
         for name in new.schema.streamed_tables(false).iter().filter(|name| !streamed.contains(name)) {
+            self.subject = Subject { name: name.to_string(), ..Subject::default() };
             let at = At::New(Site::table(new.schema, name));
             self.report(APPLY, at, format!("table `{name}` is now watched, so needs its stream"), RUN_APPLY);
         }
-        self.receipts();
+        if self.relation == Relation::Versions {
+            self.subject = Subject { name: RECEIPTS_TABLE.into(), ..Subject::default() };
+            self.receipts();
+        }
     }
 
     fn receipts(&mut self) {
@@ -86,7 +88,9 @@ impl Comparison<'_> {
                             hint,
                         );
                     }
-                    None => self.report(APPLY, at(), message, RUN_APPLY),
+                    None => {
+ self.report(APPLY, at(), message, RUN_APPLY);
+}
                 }
             }
             _ => {}
@@ -104,7 +108,7 @@ impl Comparison<'_> {
     fn index(&mut self, was: Option<&IndexDefinition>, is: &IndexDefinition, table: &TableDefinition, site: Site) {
         let (name, at) = (&is.name, At::New(site));
         let Some(was) = was else {
-            return match is.local {
+            match is.local {
                 true => self.report(
                     FIXED,
                     at,
@@ -113,6 +117,7 @@ impl Comparison<'_> {
                 ),
                 false => self.report(APPLY, at, format!("index `{name}` is new"), RUN_APPLY),
             };
+            return;
         };
         let included = |index: &IndexDefinition| match &index.projection {
             Projection::All => None,

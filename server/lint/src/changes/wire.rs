@@ -69,7 +69,7 @@ impl Comparison<'_> {
     }
 
     fn enumeration(&mut self, was: &EnumDescriptor, is: &EnumDescriptor) -> bool {
-        let before = self.findings.len();
+        let before = self.found.len();
         for value in was.values() {
             let (name, number) = (format!("`{}` of `{}`", value.name(), was.name()), value.number());
             let is_renamed = is.get_value(number).is_some_and(|now| was.get_value_by_name(now.name()).is_none());
@@ -88,7 +88,7 @@ impl Comparison<'_> {
                 _ => {}
             }
         }
-        self.findings.len() == before
+        self.found.len() == before
     }
 }
 

@@ -57,7 +57,7 @@ impl<'a> Allowed<'a> {
                 ),
             };
             let problem = allowance.file.problem(allowance.offset, message, hint);
-            Finding { level: Level::Warning, name: "needless-allow", problem }
+            Finding::new(Level::Warning, "needless-allow", problem)
         })
     }
 }

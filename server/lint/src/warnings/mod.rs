@@ -53,7 +53,7 @@ pub fn find(schema: &Schema) -> Vec<Finding> {
     for Warning { name, site, message, hint } in review.warnings {
         let problem = files.problem(&site, message, hint);
         if !allowed.covers(name, &problem.file, [problem.line].into_iter().chain(files.first_line(&site))) {
-            findings.push(Finding { level: Level::Warning, name, problem });
+            findings.push(Finding::new(Level::Warning, name, problem));
         }
     }
     findings.extend(allowed.needless());

@@ -2,7 +2,7 @@
 
 use super::{Allowed, Iam};
 
-const SETTINGS: &[&str] =
+pub(super) const SETTINGS: &[&str] =
     &["CreateTable", "DescribeTable", "UpdateTable", "DescribeContinuousBackups", "UpdateContinuousBackups"];
 /// What AWS asks of whoever adds a replica, in the replica's Region.
 const REPLICATION: &[&str] =

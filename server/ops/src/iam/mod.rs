@@ -1,6 +1,7 @@
 //! IAM policies that allow what Leadkey sends for one schema and configuration, and no more.
 
 mod commands;
+mod control;
 mod methods;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,6 +32,8 @@ pub struct Iam<'a> {
     pub region: Option<&'a str>,
     pub account: Option<&'a str>,
     pub tenant_role: Option<&'a str>,
+    /// Where the control table is, if not in `region`.
+    pub control_region: Option<&'a str>,
     /// The bucket and prefix of large values' objects.
     pub objects: Option<(&'a str, String)>,
 }
@@ -77,7 +80,9 @@ impl Iam<'_> {
                 allowed.dynamodb(&["GetItem", "DescribeTable"], self.table(&table));
             }
         }
-        json!({"Version": "2012-10-17", "Statement": Vec::from_iter(allowed.statements().chain(self.use_of_keys(role)))})
+        let of_control = self.allow_control(role, &mut allowed);
+        let statements = allowed.statements().chain(of_control).chain(self.use_of_keys(role));
+        json!({"Version": "2012-10-17", "Statement": Vec::from_iter(statements)})
     }
 
     fn allow_sidecar(&self, allowed: &mut Allowed) {
@@ -98,7 +103,9 @@ impl Iam<'_> {
 
     /// DynamoDB uses a table's key on its caller's behalf.
     fn use_of_keys(&self, role: Role) -> Option<Value> {
-        let tables = self.schema.table_definitions().into_iter().map(|table| self.provision.of_table(&table.name));
+        let control = (role != Role::Tenant).then(leadkey_schema::control_table);
+        let tables = self.schema.table_definitions().into_iter().chain(control);
+        let tables = tables.map(|table| self.provision.of_table(&table.name));
         let keys = BTreeSet::from_iter(tables.flat_map(|table| match (role, self.region) {
             (Role::Commands, _) | (_, None) => table.kms_keys.unwrap_or_default(),
             (_, region) => Vec::from_iter(table.kms_key(region)),

@@ -26,7 +26,7 @@ use crate::{Error, Result};
 pub struct Wanted {
     pub definition: TableDefinition,
     pub provision: Provision,
-    /// It holds Leadkey's receipts or unique markers, and none of the schema's entities.
+    /// It is Leadkey's own, and holds none of the schema's entities.
     pub is_own: bool,
 }
 
@@ -48,8 +48,7 @@ pub async fn apply(
 
 /// Whether the schema can be served on the deployed tables. Changes nothing, and gives warnings to log.
 ///
-/// Tables that cannot be described are only a warning: an outage, or a role without `DescribeTable`, must not keep a
-/// sidecar from starting.
+/// Tables that cannot be described are only a warning: an outage must not keep a sidecar from reloading its keys.
 pub async fn check(admin: &dyn TableAdmin, tables: &[Wanted]) -> Result<Vec<String>> {
     let shapes = with_defaults(tables.iter().map(|table| &table.definition));
     let plan = match Plan::with(admin, None, &shapes).await {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leadkey_schema::Schema;
+use leadkey_schema::{CONTROL_TABLE, Schema, control_table};
 use leadkey_store::TableDefinition;
 use leadkey_store::settings::{LONGEST_RECOVERY_DAYS, Replication, TableClass};
 use serde::Deserialize;
@@ -56,7 +56,10 @@ impl Provision {
     /// Whatever can be refused without asking DynamoDB. `home` is the backend's Region, where it is known.
     pub fn check(&self, schema: &Schema, home: Option<&str>) -> Checked {
         require(self.indexes.is_empty(), "provision.indexes: write [provision.tables.TABLE.indexes.INDEX]")?;
-        let tables = schema.table_definitions();
+        let mut tables = schema.table_definitions();
+        tables.push(control_table());
+        let control = self.tables.get(CONTROL_TABLE).filter(|own| !own.regions().is_empty());
+        require(control.is_none(), format!("`{CONTROL_TABLE}` cannot have replicas: [control] `region` says where it is"))?;
         if let Some(name) = self.tables.keys().find(|name| tables.iter().all(|table| table.name != *name)) {
             let known = Vec::from_iter(tables.iter().map(|table| table.name.as_str())).join(", ");
             return Err(format!("provision.tables names `{name}`, which the schema does not have; it has: {known}"));
@@ -70,7 +73,13 @@ impl Provision {
 
     /// What holds for the table of this name in the schema.
     pub fn of_table(&self, table: &str) -> Self {
-        self.tables.get(table).cloned().unwrap_or_default().over(self)
+        let mut own = self.tables.get(table).cloned().unwrap_or_default();
+        // Its conditions hold only in one Region, and nothing reads its changes.
+        if table == CONTROL_TABLE {
+            own.regions = self.regions.as_ref().map(|_| Vec::new());
+            own.stream = own.stream.or(self.stream.map(|_| false));
+        }
+        own.over(self)
     }
 
     /// Of a table's provision: what holds for the table itself, or for one of its global indexes.

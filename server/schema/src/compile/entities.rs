@@ -174,6 +174,7 @@ impl Compiler {
             no_version: None,
             rivals: Vec::new(),
             yields_to_a_marker: false,
+            held_back: Default::default(),
             fields,
             key: key.unwrap_or_else(no_key),
             indexes,

@@ -163,6 +163,7 @@ impl<'a> MethodCompiler<'a> {
             descriptor: self.descriptor.clone(),
             name: format!("{}/{name}", self.descriptor.parent_service().full_name()).into(),
             request: self.request,
+            pending: None,
             access,
             cache,
             max_read_units: Some(pattern.max_read_units).filter(|units| *units > 0),

@@ -40,6 +40,7 @@ use std::collections::{HashMap, HashSet};
 use leadkey_store::{Kind, Text};
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
+pub(crate) use self::omissions::{entities_whose_etags_are_compared, protect as protect_omissions};
 pub use self::tables::is_resource_name;
 pub(crate) use self::templates::template;
 use crate::problem::{Checked, Issue, MAX_PROBLEMS};
@@ -95,7 +96,7 @@ pub(crate) fn schema(sources: Sources) -> Result<Schema, Problems> {
     files.iter().for_each(|file| compiler.add_services(file));
     compiler.check_versions();
     compiler.choose_no_version();
-    omissions::protect(&mut compiler.schema);
+    protect_omissions(&mut compiler.schema);
     compiler.check_kept_fields();
     if compiler.problems.is_empty() {
         files.iter().for_each(|file| compiler.check_layouts(file));

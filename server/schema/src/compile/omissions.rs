@@ -11,7 +11,7 @@ use crate::{EntityId, Mask, Method, Operation, Schema, etag};
 
 /// Where a response has the item's etag, that says which fields were omitted. Where it has none, or the write takes
 /// none, the write keeps them.
-pub(super) fn protect(schema: &mut Schema) {
+pub(crate) fn protect(schema: &mut Schema) {
     let steps = schema.methods.iter().flat_map(|method| method.operation.steps()).filter(|step| step.may_replace());
     let replaced = BTreeSet::from_iter(steps.flat_map(|step| step.values.iter().map(|it| (step.entity.0, it.field))));
     let compared = entities_whose_etags_are_compared(schema);
@@ -78,7 +78,7 @@ fn always_shows_etag(schema: &Schema, method: &Method, entity: EntityId) -> bool
 }
 
 /// A condition or filter compares the stored etag with a caller's as plain text, so theirs can carry no suffix.
-fn entities_whose_etags_are_compared(schema: &Schema) -> BTreeSet<usize> {
+pub(crate) fn entities_whose_etags_are_compared(schema: &Schema) -> BTreeSet<usize> {
     let mut found = BTreeSet::new();
     for operation in schema.methods.iter().map(|method| &method.operation) {
         let mut note = |own: EntityId, leaf: &Expr| {

@@ -11,7 +11,7 @@ use prost_reflect::FileDescriptor;
 use super::{Compiler, ensure, vectors};
 use crate::problem::{Checked, Issue};
 use crate::source::Site;
-use crate::{RECEIPTS_TABLE, Table, options};
+use crate::{CONTROL_TABLE, RECEIPTS_TABLE, Table, options};
 
 impl Compiler {
     pub(super) fn add_tables(&mut self, file: &FileDescriptor) {
@@ -36,7 +36,7 @@ impl Compiler {
         let name = &table.name;
         ensure!(is_resource_name(name), "`{name}` is not a table name", "use letters, digits, `_`, `-` and `.`");
         ensure!(
-            name != RECEIPTS_TABLE && !name.ends_with("_uniques"),
+            name != RECEIPTS_TABLE && name != CONTROL_TABLE && !name.ends_with("_uniques"),
             "the table name `{name}` is kept for Leadkey's own tables",
             "choose another, and map it to the deployed name under [tables] in the configuration",
         );

@@ -42,6 +42,7 @@ pub struct Entity {
     pub rivals: Vec<EntityId>,
     /// Whether a rival's marker could claim an item that has this entity's key and marker.
     pub yields_to_a_marker: bool,
+    pub held_back: crate::HeldBack,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
