@@ -21,6 +21,7 @@ mod oracle;
 mod others;
 mod patterns;
 mod planner;
+mod rollouts;
 mod shop;
 mod store;
 mod tenancy;

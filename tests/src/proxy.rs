@@ -184,7 +184,11 @@ impl State {
     }
 
     async fn apply(&self, request: Request) -> Answer {
-        if self.replica.is_none() || request.is("read") || request.is("control") || request.operation.starts_with("Describe") {
+        if self.replica.is_none()
+            || request.is("read")
+            || request.is("control")
+            || request.operation.starts_with("Describe")
+        {
             return self.primary.ask(&self.http, &request).await;
         }
         let mut backlog = self.backlog.lock().await;

@@ -61,7 +61,9 @@ impl TableNames {
         names.sort_by_key(|name| name.end.as_ref().map(|end| std::cmp::Reverse(name.start.len() + end.len())));
         let names = Self(names);
         if names.is_per_tenant(CONTROL_TABLE) {
-            return Err(format!("all tenants share `{CONTROL_TABLE}`, so its name under [tables] cannot hold {TENANT}"));
+            return Err(format!(
+                "all tenants share `{CONTROL_TABLE}`, so its name under [tables] cannot hold {TENANT}"
+            ));
         }
         for entity in schema.entities.iter().filter(|it| it.tenancy == Tenancy::Shared && !it.unique.is_empty()) {
             let table = &schema.tables[entity.table];

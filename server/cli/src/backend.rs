@@ -15,8 +15,6 @@ pub struct Backend {
     pub admin: Arc<dyn TableAdmin>,
     pub dynamodb: Option<Arc<DynamoDb>>,
     pub engine: Option<Arc<Engine>>,
-    /// The engine, where another process has it open.
-    pub remote: Option<Arc<Remote>>,
     /// A command has the engine open, and its history is as old as the last server left it.
     pub is_offline: bool,
 }
@@ -41,7 +39,6 @@ impl Backend {
                     dynamodb: None,
                     engine: Some(engine),
                     is_offline: !forgets,
-                    remote: None,
                 }
             }
             config::Backend::DynamoDb(settings) => Self::of_dynamodb(DynamoDb::connect(settings.clone()).await?),
@@ -59,7 +56,6 @@ impl Backend {
             dynamodb: Some(dynamodb),
             engine: None,
             is_offline: false,
-            remote: None,
         }
     }
 
@@ -68,14 +64,7 @@ impl Backend {
         Self::connect(config, false).await.or_else(|error| match error.downcast_ref() {
             Some(OpenError::InUse(path)) => {
                 let remote = Arc::new(Remote::new(path));
-                Ok(Self {
-                    store: remote.clone(),
-                    admin: remote.clone(),
-                    dynamodb: None,
-                    engine: None,
-                    is_offline: false,
-                    remote: Some(remote),
-                })
+                Ok(Self { store: remote.clone(), admin: remote, dynamodb: None, engine: None, is_offline: false })
             }
             _ => Err(error),
         })

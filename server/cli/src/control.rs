@@ -70,7 +70,9 @@ async fn identify(dynamodb: &DynamoDb, table: &Text, home: Option<&str>) -> Resu
         return Ok((identity.id, false));
     }
     let home = home.with_context(|| {
-        format!("table `{table}` has replicas: set `region` under [control] to one of its Regions, the same one everywhere")
+        format!(
+            "table `{table}` has replicas: set `region` under [control] to one of its Regions, the same one everywhere"
+        )
     })?;
     Ok((describe(&dynamodb.in_region(Some(home))).await?.id, true))
 }

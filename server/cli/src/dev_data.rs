@@ -41,13 +41,16 @@ pub async fn complete(project: &Project, sidecar: &Sidecar, is_needed: bool) -> 
     }
     let mut clearances = Vec::new();
     for table in &tables {
-        let cleared = Wait::of(PATIENCE).on(async |patience| control.clear_backfill(&layout, table, |_| true, patience).await).await;
+        let cleared = Wait::of(PATIENCE)
+            .on(async |patience| control.clear_backfill(&layout, table, |_| true, patience).await)
+            .await;
         clearances.push(cleared?);
     }
     let tally = backfill(project, &sidecar.wiring).await?;
     for clearance in &clearances {
         // An index serves without the items that do not fit, which were named. A move that left any would hide them.
-        let is_done = |structure| !matches!(structure, Structure::Move(..)) || is_whole(&project.schema, &tally, structure);
+        let is_done =
+            |structure| !matches!(structure, Structure::Move(..)) || is_whole(&project.schema, &tally, structure);
         control.finish_backfill(clearance, is_done).await?;
     }
     rollout.catch_up().await;

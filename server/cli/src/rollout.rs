@@ -53,7 +53,11 @@ pub struct Admitted(Option<(Deployed, Member)>);
 /// It is stopped until the first leases are taken. Nobody else can serve an engine, so no stall matters there.
 pub fn pulse(deployed: &Deployed) -> Arc<Pulse> {
     let is_shared = deployed.control.hosting == Hosting::DynamoDb;
-    Arc::new(Pulse::new(if is_shared { deployed.control.longest_stall() } else { Duration::from_hours(24 * 365 * 100) }))
+    Arc::new(Pulse::new(if is_shared {
+        deployed.control.longest_stall()
+    } else {
+        Duration::from_hours(24 * 365 * 100)
+    }))
 }
 
 /// The admin port stays bound until the process ends, so the next to bind it knows that its last holder is dead.
@@ -94,7 +98,8 @@ impl Rollout {
     ) -> Result<(Arc<Self>, AbortOnDropHandle<Infallible>)> {
         let member = patiently(async || Ok(join(&deployed, &holder, force).await?)).await?;
         let (parts, stage) = (server.gateway().parts().clone(), Stage::default());
-        let mut state = State { deployed, member, is_evicted: false, parts, stage, draining: Vec::new(), retired: Vec::new() };
+        let mut state =
+            State { deployed, member, is_evicted: false, parts, stage, draining: Vec::new(), retired: Vec::new() };
         state.take_stage(&server, false);
         pulse.resume();
         let rollout = Arc::new(Self { server, pulse, holder, force, state: state.into(), wake: Notify::new() });
@@ -204,7 +209,8 @@ impl Rollout {
 
     async fn idle(&self) {
         let state = self.state.lock().await;
-        let pause = if state.is_evicted { RETRY_OF_A_REFUSAL.min(5 * state.member.pause()) } else { state.member.pause() };
+        let pause =
+            if state.is_evicted { RETRY_OF_A_REFUSAL.min(5 * state.member.pause()) } else { state.member.pause() };
         let is_draining = !state.draining.is_empty();
         drop(state);
         tokio::select! {

@@ -65,7 +65,7 @@ impl Wiring {
             Some(fleet) if shares_changes => Some(SharedFeed::new(fleet, &config.base)),
             _ => None,
         };
-        let wiring = Self {
+        Ok(Self {
             feed_link: feed_link.transpose().map_err(Error::msg)?.map(|link| Arc::new(link) as _),
             identity: ArcSwap::new(identity),
             budgets: Budgets::new(&config.budget, &config.base).map_err(Error::msg)?,
@@ -79,12 +79,7 @@ impl Wiring {
             notices: Arc::default(),
             dev_sealer: dev.map(|_| Arc::new(Sealer::random())),
             emulator_tables: EmulatorTables::default(),
-        };
-        if let Some(engine) = &wiring.backend.engine {
-            let cache = wiring.cache.clone();
-            engine.on_clear_caches(move || cache.clear());
-        }
-        Ok(wiring)
+        })
     }
 
     pub fn is_dev(&self) -> bool {

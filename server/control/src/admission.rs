@@ -104,7 +104,9 @@ impl Admission<'_> {
         for (_, version) in earlier.filter(|_| is_neighbour) {
             if !breaks.is_empty() {
                 let standing = version.layout.change_from(&peer.layout).breaks;
-                breaks.retain(|found| !standing.iter().any(|it| (&it.name, &it.message) == (&found.name, &found.message)));
+                breaks.retain(|found| {
+                    !standing.iter().any(|it| (&it.name, &it.message) == (&found.name, &found.message))
+                });
             }
         }
         breaks

@@ -81,7 +81,10 @@ impl Control {
                         let tokens = tokens(&peers, &snapshot, structure, &name);
                         (!tokens.is_empty()).then_some((structure, name, tokens))
                     };
-                    return Ok(Clearance { table: table.clone(), builds: structures.into_iter().filter_map(with_tokens).collect() });
+                    return Ok(Clearance {
+                        table: table.clone(),
+                        builds: structures.into_iter().filter_map(with_tokens).collect(),
+                    });
                 }
             };
             self.wait(patience, &awaited).await?;

@@ -49,8 +49,10 @@ impl Member {
         holder: Holder,
         force: bool,
     ) -> Result<Self> {
-        let slowdown = u32::try_from(tables.len().div_ceil(TABLES_AT_FULL_RATE)).map_or(SLOWEST, |it| it.clamp(1, SLOWEST));
-        let mut member = Self { control, holder, peers: Peers::new(layout), seats: Vec::new(), slowdown, last_failure: None };
+        let slowdown =
+            u32::try_from(tables.len().div_ceil(TABLES_AT_FULL_RATE)).map_or(SLOWEST, |it| it.clamp(1, SLOWEST));
+        let mut member =
+            Self { control, holder, peers: Peers::new(layout), seats: Vec::new(), slowdown, last_failure: None };
         // A schema that one table refuses must leave no mark on another.
         let mut breaks = Vec::new();
         for table in tables.iter().filter(|_| !force && tables.len() > 1) {
@@ -97,7 +99,8 @@ impl Member {
     /// What the sidecar may do by what it has read, and how many things are pending on each table.
     pub fn stage(&self) -> (Stage, Vec<(&Table, usize)>) {
         let mut stage = Stage::default();
-        let pending = self.seats.iter().map(|seat| (&seat.table, stage.add(&self.peers, &seat.table, &seat.snapshot).len()));
+        let pending =
+            self.seats.iter().map(|seat| (&seat.table, stage.add(&self.peers, &seat.table, &seat.snapshot).len()));
         let pending = pending.collect();
         (stage, pending)
     }

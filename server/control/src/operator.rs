@@ -56,8 +56,10 @@ impl Control {
             leases.extend(held);
         }
         let grace = leases.iter().map(|(_, lease)| lease.answers_within).max();
-        let deadline = Instant::now() + grace.ok_or_else(|| Error::Impossible(format!("no sidecar is named `{name}`")))?;
-        let is_alive = || Error::Impossible(format!("sidecar `{name}` answers, so it was not evicted: stop it instead"));
+        let deadline =
+            Instant::now() + grace.ok_or_else(|| Error::Impossible(format!("no sidecar is named `{name}`")))?;
+        let is_alive =
+            || Error::Impossible(format!("sidecar `{name}` answers, so it was not evicted: stop it instead"));
         while Instant::now() < deadline {
             sleep(self.command_pause()).await;
             for (table, asked) in &leases {

@@ -68,7 +68,8 @@ pub fn lost_races() -> Error {
 fn without_the_departed(snapshot: &Snapshot) -> Record {
     let mut record = snapshot.record.clone();
     for layout in &snapshot.record.layouts {
-        if !snapshot.is_live(&layout.id) && snapshot.record.versions_of(layout).any(|other| snapshot.is_live(&other.id)) {
+        if !snapshot.is_live(&layout.id) && snapshot.record.versions_of(layout).any(|other| snapshot.is_live(&other.id))
+        {
             record.drop_layout(&layout.id);
         }
     }

@@ -100,7 +100,9 @@ impl Stage {
             Some(layout) => (Awaits::Departure(layout.clone()), "the sidecars of another schema to go, and a backfill"),
             None => (Awaits::Backfill, "`leadkey backfill`"),
         };
-        self.refuse(schema, format!("`{name}` is not built, and waits for {why}"), |it| structure.is_needed_by(&it.operation));
+        self.refuse(schema, format!("`{name}` is not built, and waits for {why}"), |it| {
+            structure.is_needed_by(&it.operation)
+        });
         Some(Pending { what: format!("`{name}` is not built"), awaits })
     }
 

@@ -82,7 +82,8 @@ impl Control {
             let snapshot = self.survey(&mut peers, table).await?;
             let is_recorded = snapshot.record.layout(&layout.id).is_some();
             let is_empty = !is_recorded && self.is_empty(table).await;
-            objections.extend(Admission { peers: &peers, table, snapshot: &snapshot, is_empty, asker: None }.objections());
+            objections
+                .extend(Admission { peers: &peers, table, snapshot: &snapshot, is_empty, asker: None }.objections());
             steps.extend((!snapshot.is_live(&layout.id)).then_some(Next::RollOut));
 
             let mut pending = Vec::from_iter(erasures(&snapshot));
@@ -94,7 +95,11 @@ impl Control {
             }
             described.push(describe(table, &snapshot, pending, &mut steps));
         }
-        let breaks = distinct(objections).into_iter().map(|it| BreakStatus { name: it.name, message: it.message, hint: it.hint });
+        let breaks = distinct(objections).into_iter().map(|it| BreakStatus {
+            name: it.name,
+            message: it.message,
+            hint: it.hint,
+        });
         let breaks = Vec::from_iter(breaks);
         steps.extend(breaks.first().map(|first| Next::Accept(first.name.clone())));
         Ok(Status {
@@ -118,7 +123,8 @@ fn describe(table: &Table, snapshot: &Snapshot, all: Vec<Pending>, steps: &mut V
         }
     }
     let builds = snapshot.record.layouts.iter().flat_map(|layout| &layout.builds);
-    let unverified = builds.filter(|(_, build)| snapshot.state_of(build) == State::Unverified).map(|(name, _)| name.clone());
+    let unverified =
+        builds.filter(|(_, build)| snapshot.state_of(build) == State::Unverified).map(|(name, _)| name.clone());
     let schemas = snapshot.record.layouts.iter();
     let sidecar = |lease: &Lease| SidecarStatus {
         name: lease.holder.name.clone(),
@@ -128,7 +134,9 @@ fn describe(table: &Table, snapshot: &Snapshot, all: Vec<Pending>, steps: &mut V
     };
     TableStatus {
         table: table.name.to_string(),
-        schemas: schemas.map(|it| SchemaStatus { id: it.id.clone(), services: Vec::from_iter(it.services.clone()) }).collect(),
+        schemas: schemas
+            .map(|it| SchemaStatus { id: it.id.clone(), services: Vec::from_iter(it.services.clone()) })
+            .collect(),
         sidecars: snapshot.leases.iter().map(sidecar).collect(),
         pending,
         unverified: Vec::from_iter(std::collections::BTreeSet::from_iter(unverified)),
@@ -141,7 +149,9 @@ fn explain(snapshot: &Snapshot, awaits: Awaits) -> (String, Next) {
     };
     match awaits {
         Awaits::Departure(layout) => match Vec::from_iter(snapshot.leases_of(&layout)) {
-            leases if leases.is_empty() => (format!("schema {layout} is recorded, and has no sidecar"), Next::Forget(layout)),
+            leases if leases.is_empty() => {
+                (format!("schema {layout} is recorded, and has no sidecar"), Next::Forget(layout))
+            }
             leases => {
                 let why = format!("schema {layout} is still served by {}", some_of(leases.clone()));
                 (why, unless_silent(&leases, Next::FinishRollout(layout)))
@@ -169,11 +179,19 @@ impl fmt::Display for Next {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Accept(name) => write!(out, "mend the schema, or run `leadkey status --accept {}`", quoted(name)),
-            Self::Evict(name) => write!(out, "if that sidecar has ended, run `leadkey status --evict {}`", quoted(name)),
-            Self::Erase(tenant) => {
-                write!(out, "unless it is running, run `leadkey tenant erase {0} --confirm {0} --resume`", quoted(tenant))
+            Self::Evict(name) => {
+                write!(out, "if that sidecar has ended, run `leadkey status --evict {}`", quoted(name))
             }
-            Self::Forget(id) => write!(out, "start the sidecars; if schema {id} is gone for good, run `leadkey status --forget {id}`"),
+            Self::Erase(tenant) => {
+                write!(
+                    out,
+                    "unless it is running, run `leadkey tenant erase {0} --confirm {0} --resume`",
+                    quoted(tenant)
+                )
+            }
+            Self::Forget(id) => {
+                write!(out, "start the sidecars; if schema {id} is gone for good, run `leadkey status --forget {id}`")
+            }
             Self::FinishRollout(id) => write!(out, "finish the rollout, so that no sidecar of schema {id} is left"),
             Self::Backfill => out.write_str("run `leadkey backfill`"),
             Self::Wait => out.write_str("wait a few seconds"),
@@ -197,7 +215,9 @@ impl fmt::Display for Status {
                     write!(out, "\n    sidecar {name} at {address}{}", silence.unwrap_or_default())?;
                 }
             }
-            pending.iter().try_for_each(|PendingStatus { what, why }| write!(out, "\n  pending: {what}, since {why}"))?;
+            pending
+                .iter()
+                .try_for_each(|PendingStatus { what, why }| write!(out, "\n  pending: {what}, since {why}"))?;
             if !unverified.is_empty() {
                 write!(out, "\n  serving, and not yet verified by `leadkey backfill`: {}", unverified.join(", "))?;
             }

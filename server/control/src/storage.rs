@@ -128,7 +128,8 @@ impl Control {
 
     pub(crate) async fn packed_layout(&self, table: &Table, id: &str) -> Result<Vec<u8>> {
         let parts = self.query(SCHEMAS, table, &format!("{id}#")).await?;
-        let bytes = parts.iter().filter_map(|part| if let Value::B(bytes) = part.get(DATA)? { Some(bytes) } else { None });
+        let bytes =
+            parts.iter().filter_map(|part| if let Value::B(bytes) = part.get(DATA)? { Some(bytes) } else { None });
         Ok(bytes.flatten().copied().collect())
     }
 
@@ -188,7 +189,10 @@ impl Control {
 
     fn key(&self, partition: &str, table: &Table, sort: &str) -> ItemKey {
         let values = [format!("{partition}#{}#{}", table.name, table.id), sort.into()];
-        let key = CONTROL_KEY.into_iter().zip(values).map(|(name, value)| (leadkey_store::Text::from(name), Value::S(value.into())));
+        let key = CONTROL_KEY
+            .into_iter()
+            .zip(values)
+            .map(|(name, value)| (leadkey_store::Text::from(name), Value::S(value.into())));
         ItemKey { table: self.name.clone(), key: key.collect() }
     }
 }
@@ -197,7 +201,10 @@ async fn retried<T, F: Future<Output = leadkey_store::Result<T>>>(request: impl 
     for attempt in 1..ATTEMPTS {
         match request().await {
             Err(
-                StoreError::Conflict | StoreError::Throttled { .. } | StoreError::Unavailable(_) | StoreError::Unknown(_),
+                StoreError::Conflict
+                | StoreError::Throttled { .. }
+                | StoreError::Unavailable(_)
+                | StoreError::Unknown(_),
             ) => back_off(attempt).await,
             outcome => return outcome,
         }

@@ -1,8 +1,8 @@
 //! Opening and closing the engine, and the ways to its readers and its committing thread.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender, TrySendError};
-use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use arc_swap::ArcSwapOption;
@@ -42,7 +42,6 @@ pub(crate) struct Core {
     pub pooled_reads: Semaphore,
     pub pooled_fetches: Semaphore,
     pub simulator: Option<Simulator>,
-    pub clear_caches: OnceLock<Box<dyn Fn() + Send + Sync>>,
     queue: SyncSender<Message>,
 }
 
@@ -67,7 +66,6 @@ impl Engine {
             pooled_reads: Semaphore::new(POOLED_READS),
             pooled_fetches: Semaphore::new(POOLED_FETCHES),
             simulator: settings.simulation.as_ref().map(Simulator::new),
-            clear_caches: OnceLock::new(),
             settings,
             queue,
         });
@@ -86,11 +84,6 @@ impl Engine {
     /// Decides how the log and [`partitions`](Self::partitions) show hot keys.
     pub fn key_mask(&self) -> &KeyMask {
         &self.core.settings.key_mask
-    }
-
-    /// What to do when a command that has changed items asks for this process's caches to be cleared. Set it once.
-    pub fn on_clear_caches(&self, clear: impl Fn() + Send + Sync + 'static) {
-        self.core.clear_caches.get_or_init(|| Box::new(clear));
     }
 
     /// The partitions of every table and index, in order of name and hash.

@@ -54,15 +54,3 @@ impl Fleet {
         }
     }
 }
-
-/// For a command: tells every linked sidecar to clear its cache, and gives how many were listening.
-pub async fn clear_caches(settings: &Settings, base: &Path) -> Result<usize, String> {
-    let (client, message) = (settings.client(base)?, Message { from: fastrand::u64(..), says: Body::InvalidateAll });
-    let message = serde_json::to_vec(&message).map_err(|error| error.to_string())?;
-    let publish = async {
-        let mut server = client.get_multiplexed_async_connection().await?;
-        redis::cmd("PUBLISH").arg(&settings.name).arg(message).query_async(&mut server).await
-    };
-    let published = tokio::time::timeout(5 * PATIENCE, publish).await.or(Err("the fleet link gives no answer"))?;
-    published.map_err(|error: redis::RedisError| format!("the fleet link is down: {error}"))
-}

@@ -35,7 +35,11 @@ pub(crate) fn check_write(entity: &Entity, action: &Action, stored: Option<&Item
 /// For an etag or version that the caller gave.
 #[inline]
 pub(crate) fn check_guard(entity: &Entity, field: usize) -> Result<()> {
-    if entity.held_back.fields.contains(&field) { Err(unknown_to_others(entity, &entity.fields[field])) } else { Ok(()) }
+    if entity.held_back.fields.contains(&field) {
+        Err(unknown_to_others(entity, &entity.fields[field]))
+    } else {
+        Ok(())
+    }
 }
 
 fn unknown_to_others(entity: &Entity, field: &Field) -> Error {

@@ -33,7 +33,10 @@ pub use plan::*;
 pub use problem::{Problem, Problems};
 pub use redaction::{Redaction, redacted};
 pub use restraint::{HeldBack, Restraint};
-pub use schema::{CONTROL_KEY, CONTROL_TABLE, CONTROL_TTL, HOUSEKEEPING_KEY, RECEIPTS_TABLE, RECEIPTS_TTL, Schema, Table, control_table};
+pub use schema::{
+    CONTROL_KEY, CONTROL_TABLE, CONTROL_TTL, HOUSEKEEPING_KEY, RECEIPTS_TABLE, RECEIPTS_TTL, Schema, Table,
+    control_table,
+};
 pub use source::BUNDLED;
 pub use spelling::json::parse as parse_json;
 pub use tenant::{check_tenant, tenant_of};

@@ -1,4 +1,4 @@
-use leadkey_tests::{Fault, Gate, Redis, Sidecar, eventually, on_each_backend};
+use leadkey_tests::{Fault, Gate, Sidecar, eventually, on_each_backend, on_engine_and_dynoxide};
 
 use super::*;
 
@@ -162,41 +162,13 @@ async fn cached(club: &Sidecar) -> impl AsyncFn() -> leadkey_tests::Reply + use<
     get
 }
 
-#[tokio::test]
-async fn the_cache_of_the_sidecar_that_holds_the_engine_is_cleared() {
-    let club = club(Backend::Engine).seed("club", legacy_members(1)).start().await;
-    let get = cached(&club).await;
-    assert_eq!(json_of(&club, &ERASE).summary["caches"], json!({"state": "cleared"}));
-    get().await.refused("NOT_FOUND");
-}
-
-#[tokio::test]
-async fn without_a_link_the_command_says_how_long_caches_last_and_a_reload_ends_that() {
-    let mut club = club(Backend::Dynoxide).seed("club", legacy_members(1)).start().await;
-    let get = cached(&club).await;
-    assert!(club.run(&ERASE).ok().contains("can show the items from their caches for 15m"));
-    assert_eq!(get().await.cache(), "hit");
-    club.reload().await.unwrap();
-    get().await.refused("NOT_FOUND");
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn every_linked_sidecar_clears_its_cache_and_a_link_that_is_down_fails_the_command() {
-    let mut redis = Redis::start().await;
-    let first = club(Backend::Dynoxide).config(&redis.config()).seed("club", legacy_members(1)).start().await;
-    let second = first.another().await;
-    for sidecar in [&first, &second] {
-        eventually("the link", async || (sidecar.metric("leadkey_fleet_link_up", &[]).await == 1.0).then_some(()))
-            .await;
+on_engine_and_dynoxide! {
+    async fn no_cache_shows_an_item_once_the_command_has_ended(backend) {
+        let club = club(backend).seed("club", legacy_members(1)).start().await;
+        let get = cached(&club).await;
+        club.run(&ERASE).ok();
+        get().await.refused("NOT_FOUND");
     }
-    let gets = [cached(&first).await, cached(&second).await];
-    assert_eq!(json_of(&first, &ERASE).summary["caches"]["sidecars"], 2);
-    for get in gets {
-        eventually("the item to go", async || (get().await.outcome() == "NOT_FOUND").then_some(())).await;
-    }
-    redis.kill();
-    first.run(&ERASE).failed(&["the caches were not cleared", "15m", "the fleet link is down"]);
 }
 
 mod published {

@@ -89,7 +89,8 @@ pub async fn backfill(BackfillArguments { arguments, writes, wait }: BackfillArg
     let is_wanted = |entity| entities.is_empty() || entities.contains(&entity);
     let mut clearances = Vec::new();
     for table in chosen.iter().map(|at| &tables[*at]) {
-        clearances.push(wait.on(async |patience| control.clear_backfill(&layout, table, is_wanted, patience).await).await?);
+        clearances
+            .push(wait.on(async |patience| control.clear_backfill(&layout, table, is_wanted, patience).await).await?);
     }
     let tokens = Vec::from_iter(clearances.iter().flat_map(Clearance::tokens));
     let mut tallies = Vec::new();
@@ -123,7 +124,12 @@ type Passes = BTreeMap<Option<String>, Vec<(usize, Text)>>;
 
 impl Arguments {
     /// The places of the chosen tables in the schema, and the deployed tables of each tenant.
-    async fn passes(&self, project: &Project, backend: &Backend, entities: &[EntityId]) -> Result<(Vec<usize>, Passes)> {
+    async fn passes(
+        &self,
+        project: &Project,
+        backend: &Backend,
+        entities: &[EntityId],
+    ) -> Result<(Vec<usize>, Passes)> {
         let declared = Vec::from_iter(project.schema.tables.iter().map(|table| &table.definition.name));
         let named = self.table.as_deref().map(|table| project.names.logical(table));
         let is_chosen = |at: &usize| {
@@ -131,7 +137,8 @@ impl Arguments {
                 && (entities.is_empty() || entities.iter().any(|entity| project.schema[*entity].table == *at))
         };
         let chosen = Vec::from_iter((0..declared.len()).filter(is_chosen));
-        let names_a_tenant = self.tenant.is_some() || self.table.as_ref().and_then(|it| project.names.tenant_of(it)).is_some();
+        let names_a_tenant =
+            self.tenant.is_some() || self.table.as_ref().and_then(|it| project.names.tenant_of(it)).is_some();
         if names_a_tenant || chosen.iter().all(|at| !project.names.is_per_tenant(declared[*at])) {
             let tables = self.tables(project, entities, self.tenant.as_deref())?;
             return Ok((tables.iter().map(|(at, _)| *at).collect(), [(self.tenant.clone(), tables)].into()));
@@ -139,7 +146,8 @@ impl Arguments {
         let mut passes = Passes::new();
         for deployed in backend.admin.list_tables().await? {
             let tenant = project.names.tenant_of(&deployed).map(String::from);
-            let is_it = |at: &&usize| project.deployed(declared[**at], tenant.as_deref()).is_ok_and(|it| it == deployed);
+            let is_it =
+                |at: &&usize| project.deployed(declared[**at], tenant.as_deref()).is_ok_and(|it| it == deployed);
             if let Some(at) = chosen.iter().find(is_it) {
                 passes.entry(tenant).or_default().push((*at, deployed));
             }

@@ -1,13 +1,16 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
+use leadkey_control::Layout;
 use leadkey_ops::{Census, Job, Limits, Located, Tenant};
 use leadkey_schema::check_tenant;
 use serde_json::json;
 
 use crate::aftermath;
 use crate::backend::Backend;
+use crate::control::{Deployed, Wait};
 use crate::job::{JobArguments, Reads, Writes};
 use crate::project::Project;
 
@@ -33,6 +36,8 @@ pub enum Command {
         confirm: Option<String>,
         #[command(flatten)]
         writes: Writes,
+        #[command(flatten)]
+        wait: Wait,
     },
 }
 
@@ -60,8 +65,19 @@ pub async fn run(command: Command) -> Result<()> {
     let name = &arguments.tenant;
     check_tenant(name).map_err(|why| anyhow!("{name:?} is not a tenant: {why}"))?;
     let (project, backend) = &arguments.job.open().await?;
-    let tenant =
+    let deployed = &Deployed::open(project, backend).await?;
+    let mut others = Vec::new();
+    for table in &deployed.tables {
+        others.push(deployed.control.other_layouts(&deployed.layout, table).await?);
+    }
+    let mut tenant =
         Tenant::find(&*backend.admin, (&project.schema, &project.names), name, arguments.reads.segments).await?;
+    for ((declared, table), layouts) in project.schema.tables.iter().zip(&deployed.tables).zip(&others) {
+        let Ok(its_name) = project.deployed(&declared.definition.name, Some(name)) else { continue };
+        for layout in layouts {
+            layout.position(table).into_iter().for_each(|at| tenant.add_schema(&its_name, &layout.schema, at));
+        }
+    }
     let mut run =
         Run { arguments, project, backend, tenant, limits: Limits { read: arguments.reads.read, write: None } };
     match &command {
@@ -71,10 +87,10 @@ pub async fn run(command: Command) -> Result<()> {
             run.count("Nothing was deleted. To erase them for good, give the tenant's name again after --confirm.")
                 .await
         }
-        Command::Erase { confirm: Some(confirmed), writes, .. } => {
+        Command::Erase { confirm: Some(confirmed), writes, wait, .. } => {
             ensure!(confirmed == name, "nothing was deleted: --confirm has {confirmed:?}, and the tenant is {name:?}");
             run.limits.write = writes.write;
-            run.erase().await
+            run.erase(deployed, &others.concat(), wait).await
         }
     }
 }
@@ -107,11 +123,18 @@ impl Run<'_> {
         refuse_doubt(&census)
     }
 
-    async fn erase(&self) -> Result<()> {
-        let erased = self.job(json!("erase"), async |job| self.tenant.erase(job).await).await;
-        // Also after a failure, which may have come after some deletes.
-        let caches = aftermath::clear_caches(self.project, self.backend).await;
-        let (erased, usage) = erased?;
+    /// Where it fails, the tenant stays unable to write until it has been run again.
+    async fn erase(&self, deployed: &Deployed, others: &[Arc<Layout>], wait: &Wait) -> Result<()> {
+        let (Deployed { control, layout, tables }, name) = (deployed, &self.arguments.tenant);
+        wait.on(async |patience| control.begin_erasure(tables, name, patience).await).await?;
+        let (erased, usage) = self.job(json!("erase"), async |job| self.tenant.erase(job).await).await?;
+        if erased.verified {
+            if self.backend.engine.is_none() {
+                aftermath::outlast_indexes(others.iter().chain([layout]).map(|layout| &*layout.schema)).await;
+            }
+            let history = aftermath::history(&self.project.config)?;
+            wait.on(async |patience| control.end_erasure(tables, name, history, patience).await).await?;
+        }
         let copies = aftermath::remaining_copies(&self.project.config)?;
         let mut text = self.summary("Erased", &erased.census)?;
         if erased.verified {
@@ -132,17 +155,13 @@ impl Run<'_> {
             }
         }
         let mut outcome = json!(erased);
-        if let Ok(caches) = &caches {
-            write!(text, "\n{caches}")?;
-            outcome["caches"] = json!(caches);
-        }
         outcome["remains"] = json!(copies);
-        self.arguments.job.print(outcome, &usage, text + "\n" + &copies)?;
+        self.arguments.job.print(outcome, &usage, text + "\n" + copies)?;
         ensure!(
             erased.verified,
-            "the tenant's items are still being written: stop its tokens and writers, then erase it again"
+            "the tenant's items are still being written: stop the other code that writes them, then erase it again"
         );
-        caches.and_then(|_| refuse_doubt(&erased.census))
+        refuse_doubt(&erased.census)
     }
 
     fn summary(&self, verb: &str, census: &Census) -> Result<String> {

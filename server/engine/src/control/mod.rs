@@ -37,7 +37,6 @@ enum Request {
     ReadLog(Text, u64),
     EraseImages(Vec<ImageId>),
     Partitions,
-    ClearCaches,
     Backup,
 }
 

@@ -29,11 +29,6 @@ impl Remote {
         self.call(Request::Partitions).await
     }
 
-    /// Has the serving process do what it gave to [`Engine::on_clear_caches`](crate::Engine::on_clear_caches).
-    pub async fn clear_caches(&self) -> Result<()> {
-        self.call(Request::ClearCaches).await
-    }
-
     pub(crate) fn backup(&self) -> Result<UnixStream> {
         let send = || {
             let connection = at_socket(&self.0, UnixStream::connect)?;

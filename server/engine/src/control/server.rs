@@ -81,10 +81,6 @@ async fn answer(engine: Engine, directory: PathBuf, mut connection: UnixStream) 
         Ok(Request::ReadLog(table, from)) => json(engine.read_log(&table, from).await),
         Ok(Request::EraseImages(images)) => json(engine.erase_images(&images).await),
         Ok(Request::Partitions) => json(engine.partitions()),
-        Ok(Request::ClearCaches) => {
-            engine.core.clear_caches.get().into_iter().for_each(|clear| clear());
-            json(Ok(()))
-        }
         Ok(Request::Backup) => return send_backup(&engine, &directory, connection).await,
         Err(error) => json::<()>(Err(Error::Invalid(format!("the serving leadkey cannot read the request: {error}")))),
     };

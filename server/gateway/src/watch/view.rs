@@ -110,7 +110,10 @@ impl View {
         }
         let owner = entry.images.iter().flatten().find_map(Image::owner);
         if context.services.parts.tenure.erased_at(watch.table, owner).is_some_and(|end| entry.mark.time <= end) {
-            return before.filter(|_| after.is_none()).map(|it| erased(context, watch, it, entry.mark.time)).transpose();
+            return before
+                .filter(|_| after.is_none())
+                .map(|it| erased(context, watch, it, entry.mark.time))
+                .transpose();
         }
         let audience = Audience {
             method: context.permit.method_id().0,

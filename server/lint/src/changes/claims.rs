@@ -16,10 +16,12 @@ impl Comparison<'_> {
             // A schema that has both never stores an item under a key that the better match would take.
             let is_known = self.successors.contains(&Some(is.id));
             let is_outranked = is_known && literal_bytes(is) > literal_bytes(was);
-            if is_outranked || !is.marker.iter().all(|marker| was.marker.contains(marker)) || !can_share_a_key(was, is) {
+            if is_outranked || !is.marker.iter().all(|marker| was.marker.contains(marker)) || !can_share_a_key(was, is)
+            {
                 continue;
             }
-            let shown = |entity: &Entity| Vec::from_iter(entity.key.templates().map(|it| it.source.clone())).join("` / `");
+            let shown =
+                |entity: &Entity| Vec::from_iter(entity.key.templates().map(|it| it.source.clone())).join("` / `");
             let message = format!(
                 "`{}` (`{}`) would take for its own the items of `{}` (`{}`), which its schema does not have",
                 is.name,

@@ -197,7 +197,10 @@ impl<'a> Comparison<'a> {
             (was, Some(is)) if is.max_bytes < was.map_or(limits::ITEM_BYTES, |was| was.max_bytes) => {
                 let message =
                     format!("{} has a lower `max_size`, so larger values can be neither read nor written", pair.name());
-                let at = self.subject.entity.and_then(|id| self.old.schema[id].fields.iter().position(|it| it.name == pair.was.name));
+                let at = self
+                    .subject
+                    .entity
+                    .and_then(|id| self.old.schema[id].fields.iter().position(|it| it.name == pair.was.name));
                 self.restrained_by(Restraint::Size(at.unwrap_or_default(), is.max_bytes), |this| {
                     this.report(ORPHANS, pair.at(), message, "keep the size");
                 });
@@ -248,7 +251,8 @@ impl<'a> Comparison<'a> {
         }
         if let Some(change) = stored::change(&was.ty, &is.ty).filter(|_| !is_respelt) {
             let report = |this: &mut Self| {
-                let hint = "keep the stored form, with `encoding`, `time_format` or `stored_as`; or give it as `formerly`";
+                let hint =
+                    "keep the stored form, with `encoding`, `time_format` or `stored_as`; or give it as `formerly`";
                 this.report(ORPHANS, pair.at(), format!("{} {change}", pair.name()), hint);
             };
             // In the same form, only the values beyond the narrower type cannot be read.

@@ -72,10 +72,8 @@ impl Comparison<'_> {
             }
         }
         if matched.present.is_some() && matched.former == Some(None) {
-            let message = format!(
-                "a former form is no longer read, so `{}` must have finished",
-                old_move.name(self.old.schema)
-            );
+            let message =
+                format!("a former form is no longer read, so `{}` must have finished", old_move.name(self.old.schema));
             let hint = format!("before the rollout, run {} with the deployed schema", backfill(self.old, was, ""));
             self.report(BACKFILL, at(), message, hint).applies = Applies::UnlessFinished(old_move);
         }

@@ -150,7 +150,8 @@ fn restraint_for((was, old): (&Entity, &Key), (is, new): (&Entity, &Key), matche
         return Some(Restraint::Former(Part::Key(old.index)));
     }
     let has_same_parts = |(old, new): (&Template, &Template)| {
-        pieces(old).eq(pieces(new)) && old.slots.iter().zip(&new.slots).all(|(old, new)| is_alike((was, old), (is, new)))
+        pieces(old).eq(pieces(new))
+            && old.slots.iter().zip(&new.slots).all(|(old, new)| is_alike((was, old), (is, new)))
     };
     if !old.templates().zip(new.templates()).all(has_same_parts) {
         return None;

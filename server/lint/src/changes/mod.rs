@@ -189,7 +189,8 @@ fn successors(old: Version<'_>, new: Version<'_>, relation: Relation) -> Vec<Opt
     let is_together = |was: &Entity, is: &EntityId| {
         relation == Relation::Versions || old.deployed(was.table) == new.deployed(new.schema[*is].table)
     };
-    let named = Vec::from_iter(old.schema.entities.iter().zip(named).map(|(was, is)| is.filter(|is| is_together(was, is))));
+    let named =
+        Vec::from_iter(old.schema.entities.iter().zip(named).map(|(was, is)| is.filter(|is| is_together(was, is))));
     let taken = HashSet::<EntityId>::from_iter(named.iter().flatten().copied());
     let mut free = Vec::from_iter(new.schema.entities.iter().filter(|entity| !taken.contains(&entity.id)));
     let mut renamed = |was: &Entity| {

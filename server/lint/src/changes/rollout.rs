@@ -136,12 +136,18 @@ impl Comparison<'_> {
             }
             let is_neighbour = self.relation == Relation::Neighbours;
             if is_neighbour && !matches!(structure, Structure::Index(..) | Structure::Move(..)) {
-                self.report(NEEDS_A_STEP, At::Old(Site::message(&entity.descriptor)), cause, "declare it in both schemas");
+                self.report(
+                    NEEDS_A_STEP,
+                    At::Old(Site::message(&entity.descriptor)),
+                    cause,
+                    "declare it in both schemas",
+                );
                 continue;
             }
             for method in self.old_methods[entity.id.0].clone() {
                 let has_callers = is_neighbour || backward.kept.contains(method.name.as_str());
-                if has_callers && matches!(structure, Structure::Index(..)) && structure.is_needed_by(&method.operation) {
+                if has_callers && matches!(structure, Structure::Index(..)) && structure.is_needed_by(&method.operation)
+                {
                     let hint = "keep the old key, or give it as `formerly`, until no live sidecar reads by it";
                     self.stopped(method, At::Old(Site::method(method)), &cause, hint);
                 }
@@ -159,7 +165,8 @@ impl Comparison<'_> {
                 if self.kept.contains(method.name.as_str()) && structure.is_needed_by(&method.operation) {
                     let hint = "stop its callers until `leadkey backfill` has finished, and accept this";
                     let at = At::New(Site::method(method));
-                    self.stopped(method, at, "a scan can miss an item that is moved", hint).applies = Applies::UnlessRollback;
+                    self.stopped(method, at, "a scan can miss an item that is moved", hint).applies =
+                        Applies::UnlessRollback;
                 }
             }
         }

@@ -45,7 +45,8 @@ impl Structure {
         let entity = &schema[self.entity()];
         let has_namesake = schema.entities.iter().any(|other| other.id != entity.id && other.name == entity.name);
         let owner = if has_namesake { entity.descriptor.full_name() } else { &entity.name };
-        let (index, field) = (|at: usize| &schema.table_of(entity).indexes[at].name, |at: usize| &entity.fields[at].name);
+        let (index, field) =
+            (|at: usize| &schema.table_of(entity).indexes[at].name, |at: usize| &entity.fields[at].name);
         match self {
             Self::Index(_, at) => format!("index:{owner}.{}", index(at)),
             Self::Unique(_, at) => format!("unique:{owner}.{}", field(at)),

@@ -22,7 +22,12 @@ impl Comparison<'_> {
             };
             match (&was.uniques, &is.uniques) {
                 (None, Some(uniques)) => {
-                    self.report(APPLY, At::New(site.clone()), format!("`unique` needs the table `{uniques}`"), RUN_APPLY);
+                    self.report(
+                        APPLY,
+                        At::New(site.clone()),
+                        format!("`unique` needs the table `{uniques}`"),
+                        RUN_APPLY,
+                    );
                 }
                 (Some(was), Some(is)) if old.names.pattern(was) != new.names.pattern(is) => {
                     let message = format!("the unique markers of table `{name}` are in `{}`", old.names.pattern(was));
@@ -89,8 +94,8 @@ impl Comparison<'_> {
                         );
                     }
                     None => {
- self.report(APPLY, at(), message, RUN_APPLY);
-}
+                        self.report(APPLY, at(), message, RUN_APPLY);
+                    }
                 }
             }
             _ => {}

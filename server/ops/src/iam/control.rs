@@ -22,7 +22,11 @@ impl Iam<'_> {
         let on_records = |actions: &[&str], partitions: &[&str]| {
             let of_table = |table| partitions.iter().map(move |kind| format!("{kind}#{}#*", self.names.pattern(table)));
             let keys = Vec::from_iter(declared().flat_map(|table| of_table(table)));
-            statement(actions, vec![control.clone()], json!({"ForAllValues:StringLike": {"dynamodb:LeadingKeys": keys}}))
+            statement(
+                actions,
+                vec![control.clone()],
+                json!({"ForAllValues:StringLike": {"dynamodb:LeadingKeys": keys}}),
+            )
         };
         let (reads, writes) = (["GetItem", "Query"], ["DeleteItem", "PutItem", "UpdateItem"]);
         if role == Role::Commands {
@@ -32,7 +36,8 @@ impl Iam<'_> {
             }
             return vec![on_records(&[&reads[..], &writes].concat(), &["state", "schemas", "orders"])];
         }
-        let mut statements = vec![on_records(&reads, &["state", "schemas", "orders"]), on_records(&writes, &["state", "schemas"])];
+        let mut statements =
+            vec![on_records(&reads, &["state", "schemas", "orders"]), on_records(&writes, &["state", "schemas"])];
         // Whether a table is empty, and so needs no backfill. A count shows no item.
         let counted = Vec::from_iter(shared().map(|table| self.table(table)));
         if !counted.is_empty() {

@@ -59,7 +59,10 @@ impl Provision {
         let mut tables = schema.table_definitions();
         tables.push(control_table());
         let control = self.tables.get(CONTROL_TABLE).filter(|own| !own.regions().is_empty());
-        require(control.is_none(), format!("`{CONTROL_TABLE}` cannot have replicas: [control] `region` says where it is"))?;
+        require(
+            control.is_none(),
+            format!("`{CONTROL_TABLE}` cannot have replicas: [control] `region` says where it is"),
+        )?;
         if let Some(name) = self.tables.keys().find(|name| tables.iter().all(|table| table.name != *name)) {
             let known = Vec::from_iter(tables.iter().map(|table| table.name.as_str())).join(", ");
             return Err(format!("provision.tables names `{name}`, which the schema does not have; it has: {known}"));
