@@ -16,6 +16,7 @@ mod harness;
 mod large;
 mod layers;
 mod limits;
+mod moves;
 mod operations;
 mod oracle;
 mod others;

@@ -75,6 +75,16 @@ impl Objects {
         self.put(home, &upload).await
     }
 
+    /// The value with an object of its own for an item that is about to take another key. The first object stays for
+    /// the reads that are under way, until the collector finds it orphaned.
+    pub async fn copy(&self, packed: &Packed, from: &Home, to: &Home) -> Result<Packed> {
+        let Body::Object { reference, compressed } = &packed.body else { return Ok(packed.clone()) };
+        let body = self.bucket.read(from, reference, packed.size.min(Large::ENTITY_BYTES)).await?;
+        let reference = Reference::random(&to.table)?;
+        self.put(to, &Upload { reference: reference.clone(), body }).await?;
+        Ok(Packed { body: Body::Object { reference, compressed: *compressed }, ..packed.clone() })
+    }
+
     /// For an item that is about to be loaded without its object, which must then be here already.
     pub async fn check_present(&self, packed: &Packed, home: &Home) -> Result<()> {
         let Body::Object { reference, .. } = &packed.body else { return Ok(()) };

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use leadkey_schema::Entity;
+use leadkey_schema::{Entity, Key};
 use leadkey_store::{Item, ItemKey, TableDefinition, Value};
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -30,13 +30,13 @@ impl CacheTag {
 
     /// A tenant's items of an entity, or with no owner the shared ones, in any global index. A write does not always
     /// learn which partition of an index its item left, and a sidecar with a newer schema may read more indexes.
-    pub fn indexed(table: &str, entity: &Entity, owner: Option<&str>) -> Self {
-        Self(3).and(table).and_entity(entity).and(owner.unwrap_or_default())
+    pub fn indexed(table: &str, key: &Key, owner: Option<&str>) -> Self {
+        Self(3).and(table).and_entity(key).and(owner.unwrap_or_default())
     }
 
     /// The same for all tenants.
-    pub fn all_indexed(table: &str, entity: &Entity) -> Self {
-        Self(4).and(table).and_entity(entity)
+    pub fn all_indexed(table: &str, key: &Key) -> Self {
+        Self(4).and(table).and_entity(key)
     }
 
     /// All of a table, for an answer that relies on the table's feed of changes.
@@ -51,17 +51,18 @@ impl CacheTag {
     }
 
     /// The same in global indexes.
-    pub fn of_indexes(table: &str, entity: &Entity, owner: Option<&str>) -> [(Self, Duration); 2] {
-        [Self::indexed(table, entity, owner), Self::all_indexed(table, entity)].map(|tag| (tag, INDEX_LAG))
+    pub fn of_indexes(table: &str, entity: &Entity, owner: Option<&str>) -> impl Iterator<Item = (Self, Duration)> {
+        let of_form = move |key| [Self::indexed(table, key, owner), Self::all_indexed(table, key)];
+        entity.key.forms().flat_map(of_form).map(|tag| (tag, INDEX_LAG))
     }
 
     fn and(self, part: impl AsRef<[u8]>) -> Self {
         Self(xxh3_64_with_seed(part.as_ref(), self.0))
     }
 
-    /// By the literal text of its table key, which no rollout changes, though it may rename the entity.
-    fn and_entity(self, entity: &Entity) -> Self {
-        entity.key.templates().fold(self, |tag, template| {
+    /// By the literal text of its table key, since a rollout may rename the entity. A key that moves has both tags.
+    fn and_entity(self, key: &Key) -> Self {
+        key.templates().fold(self, |tag, template| {
             template.slots.iter().fold(tag.and(&template.prefix), |tag, slot| tag.and(&slot.suffix))
         })
     }

@@ -1,7 +1,7 @@
 //! What the schema lets one tenant reach, for a backend that enforces the boundary a second time.
 
 use leadkey_schema::template::Template;
-use leadkey_schema::{Entity, Method, Operation, Schema, Tenancy};
+use leadkey_schema::{Entity, Key, Method, Operation, Schema, Tenancy};
 use leadkey_store::{Grant, Text};
 
 use crate::{Access, AccessKind, TableNames, accesses};
@@ -43,8 +43,8 @@ pub fn grants(schema: &Schema, tables: &TableNames, tenant: &str) -> Vec<Grant> 
                 (_, Some(entity)) => {
                     let keys = [(index, entity.key_in(method.operation.index())), (None, Some(&entity.key))];
                     for (index, key) in keys {
-                        let template = key.and_then(|key| key.partition.first());
-                        if let Some(partition) = template.and_then(|it| literals(it, entity, tenant)) {
+                        let templates = key.into_iter().flat_map(Key::forms).filter_map(|key| key.partition.first());
+                        for partition in templates.filter_map(|it| literals(it, entity, tenant)) {
                             grant(table, index.cloned(), writable, partition);
                         }
                     }

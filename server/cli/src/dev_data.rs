@@ -66,7 +66,7 @@ async fn backfill(project: &Project, wiring: &Wiring) -> Result<Tally> {
     let job = Job::new(&*wiring.backend.store).with_objects(offloaded(project, &wiring.backend).await?);
     let tally = maintenance.backfill(&job, &mut |_| Ok(())).await?;
     wiring.cache.clear();
-    if let Some(Repaired { index_keys, unique_markers }) =
+    if let Some(Repaired { index_keys, unique_markers, .. }) =
         tally.repaired.as_ref().filter(|it| it.index_keys + it.unique_markers > 0)
     {
         note(format!("backfilled the index keys of {index_keys} items, and {unique_markers} unique markers"));

@@ -1,6 +1,6 @@
 //! What a read costs when the cache does not answer it.
 
-use leadkey_schema::{EntityId, List, Method, Schema, Search, Step};
+use leadkey_schema::{EntityId, Key, List, Method, Schema, Search, Selection, Step};
 use leadkey_store::Capacity;
 use leadkey_store::capacity::read_units;
 
@@ -35,12 +35,13 @@ impl Reads<'_> {
         let mut usage = Usage::default();
         for step in steps {
             let count = step.for_each.as_ref().and(self.calls.items).map_or(1.0, f64::from);
-            self.fetch(
-                step.entity,
-                if together { 2.0 * count } else { count },
-                together || step.consistent,
-                &mut usage.capacity,
-            )?;
+            let (entity, reads) = (&self.schema[step.entity], if together { 2.0 * count } else { count });
+            let is_moving = entity.key.formerly.is_some();
+            self.fetch(step.entity, reads, together || step.consistent || is_moving, &mut usage.capacity)?;
+            // An item that has moved is first looked for under its former key.
+            if is_moving {
+                usage.capacity.add(&self.schema.table_of(entity).name, None, reads * read_units(0, true), 0.0);
+            }
             usage.returned.extend(step.returned.then_some((step.entity, count)));
         }
         Ok(usage)
@@ -62,7 +63,8 @@ impl Reads<'_> {
             return Err(format!("`items` is what one call reads, and a page holds {page}; count each page as a call"));
         }
         // A full page has more behind it, and Leadkey reads ahead on each shard. A short one has read all that there is.
-        let shards = self.shards(list);
+        let (shards, former_shards) = (self.shards(list, |key| Some(key)), self.shards(list, Key::former));
+        let consistent = list.consistent || (former_shards > 0 && index.is_none());
         let from_each = match items >= page {
             true => List::share_of(items + f64::from(u8::from(list.page_token.is_some())), shards),
             false => items / shards as f64,
@@ -84,21 +86,21 @@ impl Reads<'_> {
             usage.returned.push((output.entity, share * items.min(page)));
         }
         // Items do not divide evenly: some shards have one more than the others.
-        let units = |items: f64| shards as f64 * read_units((items * mean_bytes).round() as usize, list.consistent);
+        let units = |items: f64| shards as f64 * read_units((items * mean_bytes).round() as usize, consistent);
         let units = (1.0 - from_each.fract()) * units(from_each.floor()) + from_each.fract() * units(from_each.ceil());
+        let units = units + former_shards as f64 * read_units(0, consistent);
         usage.capacity.add(&table.name, index.map(|index| &*index.name), units, 0.0);
         Ok(usage)
     }
 
-    /// How many a query reads: one where the request decides which, else all.
-    fn shards(&self, list: &List) -> usize {
-        let of_selection = |selection: &leadkey_schema::Selection| {
+    /// How many a query reads by one form of its key.
+    fn shards(&self, list: &List, form: fn(&Key) -> Option<&Key>) -> usize {
+        let of_selection = |selection: &Selection| {
             let entity = &self.schema[selection.entity];
-            let shards = entity.key_in(list.index)?.shards.as_ref().filter(|_| !list.scan)?;
-            let decider = shards.by.or(entity.shard.filter(|_| list.index.is_none()));
-            Some(shards.count as usize).filter(|_| !decider.is_some_and(|field| selection.fixes(field)))
+            let key = form(entity.key_in(list.index)?)?;
+            Some(if list.scan { usize::from(!key.is_former) } else { selection.partitions(entity, key) as usize })
         };
-        list.selections.iter().filter_map(of_selection).max().unwrap_or(1)
+        list.selections.iter().filter_map(of_selection).max().unwrap_or(0)
     }
 
     pub fn search(&self, search: &Search) -> Result<Usage, String> {

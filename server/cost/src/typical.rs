@@ -80,9 +80,10 @@ impl Typical {
     /// The stored item at a key, in a state that meets a condition.
     pub fn at(&self, schema: &Schema, entity: &Entity, key: &Item, condition: &Predicate) -> Option<Item> {
         let mut in_key = key.clone();
-        entity.hydrate(schema, &mut in_key, &entity.match_key(key)?).ok()?;
+        let recognized = entity.match_key(key)?;
+        entity.hydrate(schema, &mut in_key, &recognized).ok()?;
         // A lower-cased field is not read back, but must still agree with the key.
-        for template in entity.key.templates() {
+        for template in recognized.form(entity).templates() {
             let value = key.get(&template.attribute)?;
             let spans = template.matches(value)?;
             for (at, slot) in template.slots.iter().enumerate().filter(|(_, slot)| !slot.reads_back()) {

@@ -39,7 +39,7 @@ pub fn bindings(schema: &Schema, method: &Method) -> Vec<StepBindings> {
             values: [list(&step.values), list(&step.kept_times)].concat(),
             mask: mask(step, entity),
             etag: list(&step.expected),
-            may_go_blind: step.may_go_blind || step.verb == leadkey_schema::Verb::Create,
+            may_go_blind: (step.may_go_blind && !entity.is_moving()) || step.verb == leadkey_schema::Verb::Create,
         }
     };
     writes.steps.iter().zip(declared::steps(method)).map(of_step).collect()

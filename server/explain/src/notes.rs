@@ -14,6 +14,8 @@ const SEARCHES: &str = "DynamoDB bills a search by the bytes that it examines, w
     counts as a read unit. Where expired items are among the results, a second search asks for the closest 100.";
 const OBJECTS: &str = "Requests to S3 are not shown. Each `object` that a write sets is put there first, under a new \
     random name, and each that the response shows is fetched from there.";
+const MOVES: &str = "The schema has `formerly`, so these are the requests while items move. An item is looked for under \
+    its former key first, and a write reads before it changes one. Once `leadkey backfill` has finished, neither is done.";
 
 pub fn notes(schema: &Schema, method: &Method, requests: &[Exchange]) -> Vec<&'static str> {
     if requests.is_empty() {
@@ -28,6 +30,7 @@ pub fn notes(schema: &Schema, method: &Method, requests: &[Exchange]) -> Vec<&'s
     };
     let offloads = |entity: &EntityId| schema[*entity].large_fields().any(|(.., large)| large.offload_above.is_some());
     notes.extend(method.operation.entities().iter().any(offloads).then_some(OBJECTS));
+    notes.extend(method.operation.entities().iter().any(|entity| schema[*entity].is_moving()).then_some(MOVES));
     notes.extend(sends("BatchGetItem").then_some(
         "How many keys go in one request depends on the item sizes that the sidecar has seen: see --item-bytes. Keys \
          that DynamoDB leaves unprocessed are asked for again.",

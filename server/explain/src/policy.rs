@@ -50,7 +50,7 @@ fn tenancy(method: &Method, entity: &Entity) -> String {
     let how = match entity.tenancy {
         Tenancy::Shared => "is shared by all tenants".into(),
         _ if method.access.cross_tenant => "is reached across tenants, and the call is audited".into(),
-        Tenancy::Owned(field) if entity.key.partition_holds(field) => {
+        Tenancy::Owned(field) if entity.key.forms().all(|key| key.partition_holds(field)) => {
             "has the caller's tenant in its partition key".into()
         }
         Tenancy::Owned(field) => format!("must have the caller's tenant in `{}`", entity.fields[field].name),

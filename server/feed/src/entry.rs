@@ -1,9 +1,9 @@
 //! A change, taken apart once for every stream that will see it.
 
 use bytes::Bytes;
-use leadkey_schema::Schema;
 use leadkey_schema::types::ScopeSet;
-use leadkey_store::{FeedPosition, ItemChange, Mark};
+use leadkey_schema::{MOVED_AWAY, MOVED_IN, Schema};
+use leadkey_store::{FeedPosition, Item, ItemChange, Mark};
 use parking_lot::Mutex;
 
 use crate::Image;
@@ -35,9 +35,16 @@ pub struct Audience {
 
 impl Entry {
     pub fn new(schema: &Schema, table: usize, change: ItemChange, position: FeedPosition) -> Self {
+        let (bytes, has) = (change.size(), |item: &Item, flag| item.get(flag).is_some());
+        // No caller sees an item leave its former key, or arrive at the present one.
+        let items = match [change.old, change.new] {
+            [None, Some(new)] if has(&new, MOVED_IN) => [None, None],
+            [_, Some(new)] if has(&new, MOVED_AWAY) => [None, None],
+            [old, new] => [old.filter(|old| !has(old, MOVED_AWAY)), new],
+        };
         Self {
-            bytes: change.size(),
-            images: [change.old, change.new].map(|item| Image::new(schema, table, item?)),
+            bytes,
+            images: items.map(|item| Image::new(schema, table, item?)),
             mark: change.mark,
             expired: change.expired,
             position,

@@ -16,7 +16,7 @@ use crate::{Error, Job, Located, Result};
 /// Beside an export's `data`.
 const FOLDER: &str = "objects";
 /// Each is in memory whole, and again decompressed.
-const AT_ONCE: usize = 4;
+pub(crate) const AT_ONCE: usize = 4;
 
 pub struct Offloaded<'a> {
     pub objects: Arc<Objects>,
@@ -110,7 +110,7 @@ impl Copied {
 }
 
 /// By attribute. Any counts, since this schema may lack its field.
-fn kept_as_objects(item: &Item) -> impl Iterator<Item = (&Text, Packed)> {
+pub(crate) fn kept_as_objects(item: &Item) -> impl Iterator<Item = (&Text, Packed)> {
     let packed = item.iter().filter_map(|(attribute, value)| Some((attribute, Packed::of(value).ok()??)));
     packed.filter(|(_, packed)| matches!(packed.body, Body::Object { .. }))
 }
@@ -126,6 +126,19 @@ impl Offloaded<'_> {
             tenant: stored.owner().or(self.names.tenant_of(deployed)).map(Text::from),
             key: self.schema.table_of(stored.entity).key.of(item),
         })
+    }
+
+    /// Gives the `moved` item copies of the objects of `item`. A value that is lost or damaged stays so.
+    pub(crate) async fn follow(&self, deployed: &str, item: &Item, moved: &mut Item) -> Result<()> {
+        let Some((from, to)) = self.home(deployed, item).zip(self.home(deployed, moved)) else { return Ok(()) };
+        for (attribute, packed) in kept_as_objects(item) {
+            match self.objects.copy(&packed, &from, &to).await {
+                Ok(copy) => moved.insert(attribute.clone(), copy.to_value()),
+                Err(LargeError::Missing | LargeError::Damaged(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
     }
 
     /// Counts all of a tenant's objects, orphans and those of fields since removed included. With `erase`, deletes them too.

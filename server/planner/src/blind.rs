@@ -34,6 +34,7 @@ fn try_plan(input: &Input<'_>, key_record: Item, packer: &mut dyn Packer, is_alo
     let (step, entity) = (input.instance.step, input.instance.entity);
     let is_owner_unknown = entity.tenant().is_some() && input.address.owner().is_none();
     if !step.may_go_blind
+        || entity.is_moving()
         || is_owner_unknown
         || input.address.is_ambiguous()
         || matches!(input.selection, Selection::All)

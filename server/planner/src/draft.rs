@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use leadkey_error::Error;
-use leadkey_schema::{Entity, Schema, Tenancy};
+use leadkey_schema::types::Field;
+use leadkey_schema::{Entity, MOVED_AWAY, Schema, Tenancy};
 use leadkey_store::{Item, TableDefinition, Value};
 
 /// Why a step has no outcome.
@@ -88,7 +89,7 @@ impl<'a> Draft<'a> {
             Base::Vacant(_) => {}
             Base::Unread if is_address && !entity.key.folds(at) && self.before.get(&field.attribute).is_some() => {}
             Base::Unread => return Err(Halt::NeedsRead),
-            Base::Stored(_) if !field.key_only => drop(self.used.insert(&field.attribute)),
+            Base::Stored(_) if !field.key_only => self.use_attributes(field),
             Base::Stored(_) if is_address => {}
             Base::Stored(_) => {
                 let templates = entity.indexes.iter().flat_map(|key| key.templates());
@@ -97,6 +98,10 @@ impl<'a> Draft<'a> {
             }
         }
         Ok(())
+    }
+
+    pub fn use_attributes(&mut self, field: &'a Field) {
+        self.used.extend(field.attributes().map(|attribute| attribute.as_str()));
     }
 
     pub fn use_after(&mut self, field: usize) -> Planning<()> {
@@ -138,6 +143,7 @@ impl<'a> Draft<'a> {
         self.used.extend(fields.map(|field| field.attribute.as_str()));
         let markers = rivals.chain([entity]).flat_map(|entity| &entity.marker);
         self.used.extend(markers.map(|(attribute, _)| attribute.as_str()));
+        self.used.extend(entity.key.moving_from().map(|_| MOVED_AWAY));
     }
 
     pub fn assign(&mut self, at: usize, mut value: Option<Value>) {

@@ -72,7 +72,8 @@ fn new_item<'a>(input: &Input<'a>, key_record: Item, dead: Option<&'a Item>, old
     let entity = input.instance.entity;
     if input.address.is_ambiguous() {
         // This refuses it, and names the field.
-        entity.key.render(entity, &key_record, entity.key.stored_shard(&input.address.key().key))?;
+        let form = entity.key.written();
+        form.render(entity, &key_record, form.stored_shard(&input.address.key().key))?;
     }
     // An item outside the declared shards can be read by its address, but no list would find a new one there.
     if let (Some(field), Some(shards)) = (entity.shard, &entity.key.shards)
@@ -83,10 +84,10 @@ fn new_item<'a>(input: &Input<'a>, key_record: Item, dead: Option<&'a Item>, old
     }
     let mut draft = input.draft(Base::Vacant(dead), key_record);
     // The version goes on from the dead item's, so that a writer who saw that item is refused.
-    if let Some(version) = entity.version.map(|field| &entity.fields[field].attribute) {
-        draft.used.insert(version);
-        if let Some(value) = dead.and(old.get(version)) {
-            draft.before.insert(version.clone(), value.clone());
+    if let Some(version) = entity.version.map(|field| &entity.fields[field]) {
+        draft.use_attributes(version);
+        if let Some(value) = dead.and(old.get(&version.attribute)) {
+            draft.before.insert(version.attribute.clone(), value.clone());
         }
     }
     Ok(draft)

@@ -34,6 +34,7 @@ impl<'a> Draft<'a> {
         if !self.belongs_in(key, bindings)? {
             return self.leave(key, bindings);
         }
+        let key = key.written();
         let shard = match (key.shard(self.entity, &self.after), &key.shards) {
             (None, Some(_)) if key.shards == self.entity.key.shards && table_shard.is_some() => table_shard,
             // An item that changed shard could be missed, or met twice, by a list that is being paged. But no query

@@ -8,6 +8,7 @@ use leadkey_schema::types::{Field, IdFormat, Role};
 use leadkey_schema::{Entity, Step, Verb, etag};
 use leadkey_store::{Item, Text, Value};
 
+use crate::candidates::Choice;
 use crate::guard::Address;
 use crate::mask::Selection;
 use crate::{Candidates, Invocation, Items, bind};
@@ -45,6 +46,8 @@ pub(crate) struct Input<'a> {
     pub address: Address,
     /// Other spellings of the key, which must be read before the address is certain.
     pub unread: Vec<Address>,
+    /// As in [`Choice`].
+    pub vacant: Vec<Address>,
     pub apply: Cow<'a, [Clause]>,
     pub selection: Selection<'a>,
     /// Each time outside the key that the caller gave to be kept: its field, and its stored form.
@@ -115,7 +118,8 @@ impl<'a> Instance<'a> {
             };
             if let Some(value) = filled {
                 record.insert(field.attribute.clone(), value);
-                is_fresh = true;
+                // Two creates can have one time, and while the key is moving they may not pick the same form.
+                is_fresh |= field.role == Role::GeneratedId || entity.key.moving_from().is_none();
             }
         }
         let shard = match (entity.key.shard(entity, &record), self.step.verb) {
@@ -126,7 +130,11 @@ impl<'a> Instance<'a> {
             record.insert(entity.fields[field].attribute.clone(), i64::from(shard).into());
         }
         let candidates = match is_fresh {
-            true => Candidates::only(Address::of(call, entity, &entity.key, &record, shard)?),
+            true => {
+                let form = entity.key.written();
+                let shard = if form.is_former { form.shard(entity, &record) } else { shard };
+                Candidates::only(Address::of(call, entity, form, &record, shard)?)
+            }
             false => Candidates::of(call, self.step, bindings, &record, shard)?,
         };
         Ok((candidates, record))
@@ -144,7 +152,7 @@ impl<'a> Input<'a> {
         let Instance { step, entity, .. } = *instance;
         let bindings = Bindings { each: &instance.each, steps, ..call.bindings() };
         let (candidates, key_record) = instance.locate(call, &bindings)?;
-        let (address, unread) = candidates.choose(call, entity, items, step.verb == Verb::Create);
+        let Choice { address, unread, vacant } = candidates.choose(call, entity, items, step.verb == Verb::Create);
         let (mut apply, mut kept_times) = (Clause::resolve_all(&step.apply, &bindings)?, Vec::new());
         for binding in step.kept_times.iter().filter(|it| !entity.key.fields.contains(&it.field)) {
             if let Some(time) = binding.given(&entity.fields[binding.field], &bindings)? {
@@ -184,6 +192,7 @@ impl<'a> Input<'a> {
                 bindings,
                 address,
                 unread,
+                vacant,
                 apply,
                 selection,
                 kept_times,

@@ -6,7 +6,7 @@ use leadkey_store::{Change, Item, limits};
 
 use crate::commit::{Action, Commit};
 use crate::diff::{Delegated, PlannedStep, diff};
-use crate::draft::{Halt, Planning};
+use crate::draft::{Base, Halt, Planning};
 use crate::evaluate::evaluate;
 use crate::guard::Address;
 use crate::input::{Input, Instance};
@@ -60,6 +60,8 @@ pub(crate) struct Pass<'a> {
 struct Progress {
     /// `None` where it depends on a step that has no outcome, or no item could change its refusal.
     address: Option<Address>,
+    /// The other addresses of a moving item that was not found.
+    vacant: Vec<Address>,
     is_blind: bool,
 }
 
@@ -77,7 +79,7 @@ impl Transaction<'_> {
 
         for (position, instance) in instances.iter().enumerate() {
             let is_dependent = has_exports && instance.depends_on(|_| true);
-            let mut address = None;
+            let (mut address, mut vacant) = (None, Vec::new());
             let planned = if is_dependent && instance.depends_on(|step| halted.contains(&step)) {
                 Err(Halt::NeedsRead)
             } else {
@@ -90,8 +92,11 @@ impl Transaction<'_> {
                 match bound {
                     Ok((input, key_record)) => {
                         let planned = pass.step(&input, key_record, packer, is_alone);
+                        if planned.is_ok() {
+                            pass.check_vacant(&input)?;
+                        }
                         pass.needs.extend(input.unread);
-                        address = Some(input.address);
+                        (address, vacant) = (Some(input.address), input.vacant);
                         planned
                     }
                     Err(error) if is_dependent => Err(Halt::Refused(error)),
@@ -116,11 +121,13 @@ impl Transaction<'_> {
                 Err(Halt::NeedsPacking) => needs_packing = true,
                 Err(Halt::Refused(error)) => {
                     // Only a create is refused unread, and then no item could change that.
-                    address.take_if(|_| is_unread);
+                    if is_unread {
+                        (address, vacant) = (None, Vec::new());
+                    }
                     pass.refuse(position, locate(error, instance));
                 }
             }
-            progress.push(Progress { address, is_blind });
+            progress.push(Progress { address, vacant, is_blind });
         }
         if needs_packing {
             return Ok(Next::Pack);
@@ -157,7 +164,8 @@ impl Transaction<'_> {
         }
         let rank = pass.refusal.as_ref().map_or(LAST, |(rank, _)| *rank);
         let decisive = self.decisive(progress, rank);
-        let addresses = distinct(decisive.iter().filter_map(|it| it.address.as_ref()).chain(&pass.holders))?;
+        let addresses =
+            distinct(decisive.iter().flat_map(|it| it.address.iter().chain(&it.vacant)).chain(&pass.holders))?;
         let is_known = |address: &Address| pass.items.get(address).is_some();
         let is_settled = match &addresses[..] {
             [only] if is_known(only) => true,
@@ -210,6 +218,20 @@ impl<'a> Pass<'a> {
             None => return blind::plan(input, key_record, packer, is_alone),
         };
         diff(input, evaluate(input, key_record, stored, packer)?, Delegated::default(), is_alone)
+    }
+
+    /// Adds the checks that the step's item has not appeared under another form of its key.
+    fn check_vacant(&mut self, input: &Input<'_>) -> Result<()> {
+        for address in &input.vacant {
+            let stored = self.items.get(address);
+            if stored.is_none() && self.reads == Reads::All {
+                self.needs.push(address.clone());
+            }
+            let mut draft = input.draft(Base::Vacant(stored.flatten()), Item::new());
+            draft.use_identity(self.call.schema);
+            self.add(Action::new(address.clone(), Change::Check, draft.conditions()))?;
+        }
+        Ok(())
     }
 
     pub fn add(&mut self, action: Action) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The earlier form of a key or a field, while stored items move to the present one.
 
-use leadkey_store::Text;
+use leadkey_store::{Item, Text, Value};
 
 use crate::types::Field;
 use crate::{Entity, EntityId, Key, Schema};
@@ -91,6 +91,16 @@ impl Key {
         [self].into_iter().chain(self.former())
     }
 
+    /// Of a table key: an item's sort key without the template's leading text, which is the same in both forms. `None`
+    /// where it lacks that text, and NULL where the table has no sort key.
+    pub fn place_in_order(&self, item: &Item) -> Option<Value> {
+        let Some(sort) = self.sort.first() else { return Some(Value::Null) };
+        match item.get(&sort.attribute)? {
+            Value::S(key) => key.strip_prefix(sort.prefix.as_str()).map(Value::from),
+            key => Some(key.clone()),
+        }
+    }
+
     /// Whether the two differ in their shards at most.
     pub fn has_templates_of(&self, other: &Self) -> bool {
         self.templates().map(|it| &it.source).eq(other.templates().map(|it| &it.source))
@@ -106,6 +116,11 @@ impl Field {
     /// The earlier form, while that is the one to write.
     pub fn written_formerly(&self) -> Option<&Self> {
         self.formerly.as_ref().filter(|former| former.phase == Phase::Waiting).map(|former| &former.form)
+    }
+
+    /// Whether the two store a value alike, in whatever attribute.
+    pub fn has_type_of(&self, other: &Self) -> bool {
+        self.ty == other.ty && self.as_json == other.as_json
     }
 
     /// Where an item may hold the value: the field's attribute, and then any other that it had.

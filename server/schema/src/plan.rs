@@ -203,14 +203,11 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// How many partitions a query reads by this key: for each form, one where the request decides the shard, else all.
+    /// How many partitions a query reads by one form of a key: one where the request decides the shard, else all.
     pub fn partitions(&self, entity: &Entity, key: &Key) -> u32 {
-        let of_form = |form: &Key| {
-            let shards = form.shards.as_ref()?;
-            let decider = shards.by.or(entity.shard.filter(|_| form.index.is_none()));
-            Some(shards.count).filter(|_| !decider.is_some_and(|field| self.fixes(field)))
-        };
-        key.forms().map(|form| of_form(form).unwrap_or(1)).sum()
+        let Some(shards) = &key.shards else { return 1 };
+        let decider = shards.by.or(entity.shard.filter(|_| key.index.is_none()));
+        if decider.is_some_and(|field| self.fixes(field)) { 1 } else { shards.count }
     }
 
     /// Whether the request gives the field's exact value.

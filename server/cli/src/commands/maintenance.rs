@@ -247,7 +247,10 @@ impl Arguments {
             count => format!("{count} passed over, "),
         };
         let mut text = format!("Read {} items: {entities}{others}{} expired or deleted.", tally.items, tally.dead);
-        if let Some(Repaired { index_keys, unique_markers }) = tally.repaired {
+        if let Some(Repaired { index_keys, unique_markers, moved, converted }) = tally.repaired {
+            if moved + converted > 0 {
+                write!(text, "\nMoved {moved} items, and converted the fields of {converted} others.")?;
+            }
             write!(text, "\nWrote the index keys of {index_keys} items, and {unique_markers} unique markers.")?;
         }
         for kind in &tally.kinds {

@@ -8,8 +8,10 @@ use leadkey_store::{Item, Query, Scan, Search, Text};
 use crate::context::Context;
 
 /// A query or scan that the call may make.
+#[derive(Clone)]
 pub(crate) struct Range(RangeRequest);
 
+#[derive(Clone)]
 pub(crate) enum RangeRequest {
     Query(Query),
     Scan(Scan),

@@ -23,10 +23,22 @@ pub(super) struct Gets<'a> {
 /// A live record, or why its item cannot be read.
 type Found = Result<Option<Item>>;
 
+/// Picks the addresses that are read together.
+type Round = fn(&Candidates) -> Vec<&Address>;
+
+/// So few that a transaction can hold them, even at an item's largest size.
+const KEYS_AT_ONE_INSTANT: usize = 10;
+
 struct Get {
     step: usize,
     candidates: Candidates,
     filter: Predicate,
+}
+
+impl Get {
+    fn is_moving(&self) -> bool {
+        !self.candidates.former().is_empty()
+    }
 }
 
 impl<'a> Gets<'a> {
@@ -56,7 +68,8 @@ impl<'a> Gets<'a> {
 
     pub async fn execute(self, handle: &Handle<'_>, consistent: bool, answer: &mut Answer) -> Result<()> {
         let context = handle.context;
-        let consistent = consistent || self.steps.iter().any(|step| step.consistent);
+        let consistent =
+            consistent || self.steps.iter().any(|step| step.consistent) || self.gets.iter().any(Get::is_moving);
         let is_single = !self.together && self.steps.iter().all(|step| step.for_each.is_none());
         let records: SmallVec<[Found; 1]> = match &self.gets[..] {
             [] => SmallVec::new(),
@@ -93,33 +106,61 @@ impl<'a> Gets<'a> {
         &context.schema()[self.steps[get.step].entity]
     }
 
-    /// A second round reads the other spellings of the keys that had no item. A transaction reads them all at once.
+    /// Each round reads further addresses of the gets that have no item yet. A transaction reads them all at once.
     async fn find_all(&self, handle: &Handle<'_>, consistent: bool) -> Result<Vec<Found>> {
         let mut found = Vec::from_iter(self.gets.iter().map(|_| Ok(None)));
-        for is_first in [true, false] {
-            let mut wanted = Vec::new();
-            for (at, get) in self.gets.iter().enumerate().filter(|(at, _)| matches!(found[*at], Ok(None))) {
-                wanted.extend(get.candidates.likely().filter(|_| is_first).map(|address| (at, address)));
-                wanted
-                    .extend(get.candidates.unlikely().iter().filter(|_| is_first == self.together).map(|it| (at, it)));
-            }
-            if wanted.is_empty() {
-                break;
-            }
-            let items =
-                self.read(handle, Vec::from_iter(wanted.iter().map(|(_, address)| *address)), consistent).await?;
-            for ((at, address), item) in wanted.into_iter().zip(items) {
-                if matches!(found[at], Ok(None)) {
-                    found[at] = live_record(handle.context, self.entity(handle.context, &self.gets[at]), address, item);
-                }
-            }
+        let all: Round = |it| it.iter().collect();
+        let in_turn: [Round; 3] =
+            [|it| it.former().iter().collect(), |it| it.likely().collect(), |it| it.unlikely().iter().collect()];
+        for round in if self.together { std::slice::from_ref(&all) } else { &in_turn } {
+            let missing = Vec::from_iter((0..found.len()).filter(|at| matches!(found[*at], Ok(None))));
+            self.find(handle, &missing, *round, (self.together, consistent), &mut found).await?;
+        }
+        // DynamoDB applies a transaction item by item, so plain reads can find a moving item under neither key. Only a
+        // transaction proves that there is none, and it does not count against the call's cap.
+        let is_in_doubt = |at: &usize| !self.together && matches!(found[*at], Ok(None)) && self.gets[*at].is_moving();
+        let in_doubt = Vec::from_iter((0..found.len()).filter(is_in_doubt));
+        let each = in_doubt.iter().map(|at| self.gets[*at].candidates.iter().count()).max().unwrap_or(1);
+        for gets in in_doubt.chunks((KEYS_AT_ONE_INSTANT / each).max(1)) {
+            handle.context.used.lock().uncapped_read += 2.0 * (each * gets.len()) as f64;
+            self.find(handle, gets, all, (true, true), &mut found).await?;
         }
         Ok(found)
     }
 
-    async fn read(&self, handle: &Handle<'_>, addresses: Vec<&Address>, consistent: bool) -> Result<Vec<Option<Item>>> {
+    async fn find(
+        &self,
+        handle: &Handle<'_>,
+        gets: &[usize],
+        round: Round,
+        (together, consistent): (bool, bool),
+        found: &mut [Found],
+    ) -> Result<()> {
+        let mut wanted = Vec::new();
+        for at in gets {
+            wanted.extend(round(&self.gets[*at].candidates).into_iter().map(|address| (*at, address)));
+        }
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let items =
+            Self::read(handle, wanted.iter().map(|(_, address)| *address).collect(), together, consistent).await?;
+        for ((at, address), item) in wanted.into_iter().zip(items) {
+            if matches!(found[at], Ok(None)) {
+                found[at] = live_record(handle.context, self.entity(handle.context, &self.gets[at]), address, item);
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(
+        handle: &Handle<'_>,
+        addresses: Vec<&Address>,
+        together: bool,
+        consistent: bool,
+    ) -> Result<Vec<Option<Item>>> {
         match addresses[..] {
-            _ if self.together => {}
+            _ if together => {}
             [only] => return Ok(vec![handle.get(only, consistent).await?]),
             _ => return handle.get_many(&addresses, consistent, true).await,
         }

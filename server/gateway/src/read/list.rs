@@ -1,6 +1,7 @@
 //! Queries and scans: merges shards in key order, and fills a page within the call's cap.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use futures_util::future::join_all;
 use leadkey_cache::{CacheTag, CacheTags};
@@ -14,8 +15,9 @@ use leadkey_store::{IndexDefinition, Item, KeyAttribute, Query, TableDefinition,
 
 use super::Answer;
 use super::misfits::{admits, note_unreadable};
+use super::moving::Moving;
 use super::page_token::{PageTokens, Passed};
-use super::selection::{Selected, ranges};
+use super::selection::{Selected, former_ranges, ranges};
 use super::stream::{Fetch, Row, Stream};
 use crate::context::Context;
 use crate::handle::{Handle, RangeRequest, over_cap};
@@ -33,6 +35,7 @@ pub(super) struct Listing<'a> {
     sort: &'a [KeyAttribute],
     selected: Vec<Selected<'a>>,
     streams: Vec<Stream>,
+    moving: Option<Box<Moving<'a>>>,
     passed: Passed,
     outputs: &'a [Output],
     /// How many more items the page takes.
@@ -59,8 +62,28 @@ impl<'a> Listing<'a> {
         let sort = &index.map_or(&table.key, |index| &index.key).sort;
         let token =
             context.permit.given(list.page_token.as_ref()).and_then(Value::as_text).filter(|token| !token.is_empty());
-        let restore = |token| PageTokens { context, list, key_names: &key_names }.restore(token, &mut streams);
-        let mut passed = token.map(restore).transpose()?.unwrap_or_default();
+        let mut moving = None;
+        if !list.scan && selected.iter().any(|selected| selected.key.formerly.is_some()) {
+            let mut former = Vec::from_iter(former_ranges(context, list, &selected)?.into_iter().map(Stream::new));
+            if index.is_some() {
+                // An index can lag behind the end of a backfill, so both forms are read in every phase.
+                former.retain(|it| streams.iter().all(|present| present.fixed_keys() != it.fixed_keys()));
+                streams.extend(former);
+            } else {
+                moving = Moving::new(&selected, &mut streams, former).map(Box::new);
+            }
+        }
+        let tokens = PageTokens { context, list, key_names: &key_names };
+        let mut passed = match (token, &mut moving) {
+            (Some(token), Some(moving)) => moving.restore(&tokens, token, &mut streams)?,
+            (Some(token), None) => tokens.restore(token, &mut streams)?,
+            (None, _) => Passed::default(),
+        };
+        // Once every item has moved, the former key serves only to open the page tokens that were issued for it.
+        if let Some(done) = moving.take_if(|_| selected.iter().all(|it| it.key.moving_from().is_none())) {
+            streams.truncate(done.present_streams.end);
+            passed.reached = done.reached();
+        }
         // With no repeated field, each page is the next items that fit.
         if passed.filled.len() != response.outputs.len() || response.outputs.iter().all(|output| !output.repeated) {
             passed.filled = vec![false; response.outputs.len()];
@@ -80,6 +103,7 @@ impl<'a> Listing<'a> {
             key_names,
             selected,
             streams,
+            moving,
         })
     }
 
@@ -94,16 +118,17 @@ impl<'a> Listing<'a> {
             let attribute = self.table.partition_attribute();
             return queries.map(|query| CacheTag::partition(&query.table, attribute, &query.equal)).collect();
         }
-        let tag = |table, selected: &Selected<'_>| super::index_tag(context, table, selected.entity);
+        let tags = |table, selected: &Selected<'a>| super::index_tags(context, table, selected.entity);
         queries
             .take(1)
-            .flat_map(|query| self.selected.iter().map(move |selected| tag(&query.table, selected)))
+            .flat_map(|query| self.selected.iter().flat_map(move |selected| tags(&query.table, selected)))
             .collect()
     }
 
     pub async fn execute(mut self, handle: &Handle<'_>, consistent: bool, answer: &mut Answer) -> Result<()> {
         let context = handle.context;
-        let consistent = self.list.consistent || (consistent && self.index.is_none_or(|index| index.local));
+        let consistent =
+            self.list.consistent || self.moving.is_some() || (consistent && self.index.is_none_or(|index| index.local));
         self.streams.iter_mut().for_each(|stream| stream.range.set_consistent(consistent));
         let mut has_read = false;
         while self.remaining > 0 && !(self.is_resumable && answer.response.size() > PAGE_BYTES) {
@@ -118,7 +143,7 @@ impl<'a> Listing<'a> {
                 }
                 continue;
             }
-            let Some(at) = self.next_stream() else { break };
+            let Some(at) = self.next_stream(context) else { break };
             let Some(Row { mut item, outdated }) = self.streams[at].rows.pop_front() else { break };
             self.examined += 1;
             let offered =
@@ -134,7 +159,7 @@ impl<'a> Listing<'a> {
                 }
                 offered => offered?,
             }
-            self.streams[at].position = Some(item);
+            self.pass(at, item);
         }
         self.finish(context, answer)
     }
@@ -145,16 +170,50 @@ impl<'a> Listing<'a> {
         if let Some(selected) = self.selected.iter().find(is_its) {
             note_unreadable(context, selected.entity, &item, &error);
         }
-        self.streams[at].position = Some(item);
+        self.pass(at, item);
         if self.is_resumable { error.with_metadata("next_page_token", self.token(context)) } else { error }
     }
 
+    fn pass(&mut self, at: usize, item: Item) {
+        if let Some(moving) = &mut self.moving {
+            moving.pass(at, &item);
+        }
+        self.streams[at].position = Some(item);
+    }
+
     fn token(&self, context: &Context) -> String {
-        PageTokens { context, list: self.list, key_names: &self.key_names }.save(&self.streams, &self.passed)
+        let tokens = PageTokens { context, list: self.list, key_names: &self.key_names };
+        match &self.moving {
+            Some(moving) => moving.save(&tokens, &self.streams, &self.passed),
+            None => tokens.save(&self.streams, &self.passed),
+        }
     }
 
     /// Reads a page of every shard that has run dry. The first round always runs, so that a list always advances.
     async fn refill(&mut self, handle: &Handle<'_>, consistent: bool, has_read: bool) -> Result<()> {
+        let Some(moving) = &self.moving else {
+            return self.refill_group(0..self.streams.len(), handle, consistent, has_read).await;
+        };
+        let groups = [moving.former_streams.clone(), moving.present_streams.clone()];
+        if self.streams[moving.former_streams.clone()].iter().any(Stream::is_hungry) {
+            moving.restart(moving.present_streams.clone(), &mut self.streams);
+        }
+        for group in groups {
+            if self.streams[group.clone()].iter().any(Stream::is_hungry) {
+                self.refill_group(group.clone(), handle, consistent, has_read).await?;
+                self.moving.iter().for_each(|moving| moving.sift(group.clone(), &mut self.streams));
+            }
+        }
+        Ok(())
+    }
+
+    async fn refill_group(
+        &mut self,
+        group: Range<usize>,
+        handle: &Handle<'_>,
+        consistent: bool,
+        has_read: bool,
+    ) -> Result<()> {
         let hungry = self.streams.iter().filter(|stream| stream.is_hungry()).count() as f64;
         let (least, units_each) = (read_units(0, consistent), handle.read_units_left() / hungry);
         let mut units_per_item = least * self.item_bytes as f64 / READ_UNIT_BYTES as f64;
@@ -165,7 +224,7 @@ impl<'a> Listing<'a> {
         if has_read && affordable < 1.0 {
             return Err(over_cap("max_read_units", "the method has no `page_token` to go on with"));
         }
-        let limit = self.wanted_from_each().min(affordable).clamp(1.0, MAX_READ) as u32;
+        let limit = self.wanted_from_each(&self.streams[group.clone()]).min(affordable).clamp(1.0, MAX_READ) as u32;
         let partial_index = if self.list.fetches { self.index } else { None };
         let fetch = partial_index.map(|index| Fetch {
             entities: self.selected.iter().map(|selected| selected.entity).collect(),
@@ -173,7 +232,7 @@ impl<'a> Listing<'a> {
             index_key: &index.key,
             consistent,
         });
-        let hungry = self.streams.iter_mut().filter(|stream| stream.is_hungry());
+        let hungry = self.streams[group].iter_mut().filter(|stream| stream.is_hungry());
         let means = join_all(hungry.map(|stream| stream.refill(handle, limit, fetch.as_ref()))).await;
         if let Some(mean) = means.into_iter().try_fold(None, |largest, mean| mean.map(|mean| largest.max(mean)))? {
             self.item_bytes = mean.max(1);
@@ -183,22 +242,28 @@ impl<'a> Listing<'a> {
     }
 
     /// Enough to fill the page, going by how many items have been passed over so far.
-    fn wanted_from_each(&self) -> f64 {
+    fn wanted_from_each(&self, streams: &[Stream]) -> f64 {
         let remaining =
             if self.outputs.iter().any(|output| output.repeated) { self.remaining } else { self.outputs.len().max(1) };
         // Read one extra item to learn whether the list ends here, which spares the caller an empty last page.
         let wanted = remaining as f64 * (self.examined + 1) as f64 / (self.taken + 1) as f64
             + f64::from(u8::from(self.is_resumable));
-        List::share_of(wanted, self.streams.iter().filter(|stream| !stream.is_finished()).count())
+        List::share_of(wanted, streams.iter().filter(|stream| !stream.is_finished()).count())
     }
 
-    fn next_stream(&self) -> Option<usize> {
+    fn next_stream(&mut self, context: &Context) -> Option<usize> {
+        if let Some(moving) = &self.moving {
+            return moving.next_stream(context, &self.selected, &mut self.streams, self.list.descending);
+        }
         let heads = self.streams.iter().enumerate().filter_map(|(at, stream)| Some((at, &stream.rows.front()?.item)));
         heads.min_by(|a, b| self.compare(a.1, b.1)).map(|(at, _)| at)
     }
 
     /// False for an item that was written, since an earlier page, at a place that the list has passed.
     fn advance_to(&mut self, item: &Item) -> bool {
+        if self.moving.is_some() {
+            return true;
+        }
         let is_ahead = self.passed.reached.as_ref().is_none_or(|reached| self.compare(item, reached).is_ge());
         if is_ahead && self.streams.len() > 1 {
             self.passed.reached = Some(item.select(self.sort.iter().map(|key| &key.name)));

@@ -4,6 +4,7 @@ mod cached;
 mod get;
 mod list;
 mod misfits;
+mod moving;
 mod page_token;
 mod reservation;
 mod search;
@@ -65,11 +66,11 @@ fn oldest_wanted(header: &str) -> Result<Option<Duration>> {
 }
 
 /// What a read of an entity from a global or vector index depends on.
-fn index_tag(context: &Context, table: &str, entity: &Entity) -> CacheTag {
-    match context.method().access.cross_tenant {
-        true => CacheTag::all_indexed(table, entity),
-        false => CacheTag::indexed(table, entity, listed_owner(&context.invocation(), entity)),
-    }
+fn index_tags(context: &Context, table: &str, entity: &Entity) -> impl Iterator<Item = CacheTag> {
+    entity.key.forms().map(move |key| match context.method().access.cross_tenant {
+        true => CacheTag::all_indexed(table, key),
+        false => CacheTag::indexed(table, key, listed_owner(&context.invocation(), entity)),
+    })
 }
 
 /// A read whose keys are known.

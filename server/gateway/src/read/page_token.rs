@@ -1,16 +1,13 @@
 //! Page tokens: where each shard resumes, sealed to the tenant, the method and its arguments.
 
-use std::cmp::Ordering;
-
 use leadkey_error::{Error, Reason, Result};
 use leadkey_planner::digest::canonical;
 use leadkey_schema::List;
-use leadkey_store::{Item, Query, Text, Value};
+use leadkey_store::{Item, Text, Value};
 use serde::{Deserialize, Serialize};
 
 use super::stream::Stream;
 use crate::context::Context;
-use crate::handle::RangeRequest;
 
 /// What a list has passed, besides each stream's place.
 #[derive(Default, Serialize, Deserialize)]
@@ -19,10 +16,13 @@ pub(super) struct Passed {
     pub reached: Option<Item>,
     /// Which outputs that hold one item have had it.
     pub filled: Vec<bool>,
+    /// From a sidecar that reads two forms of the key: whether the token is in the earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_former: Option<bool>,
 }
 
 /// For each stream: `None` once it is finished, else the key values that its query does not already fix.
-type Positions = Vec<Option<Vec<Value>>>;
+pub(super) type Positions = Vec<Option<Vec<Value>>>;
 
 pub(super) struct PageTokens<'a> {
     pub context: &'a Context,
@@ -41,27 +41,26 @@ impl PageTokens<'_> {
         self.context.services.parts.sealer.seal(&self.associated_data(streams), &canonical(&(positions, passed)))
     }
 
-    pub fn restore(&self, token: &str, streams: &mut [Stream]) -> Result<Passed> {
+    pub fn open(&self, token: &str, streams: &[Stream]) -> Result<(Positions, Passed)> {
         let opened = self.context.services.parts.sealer.open(&self.associated_data(streams), token);
         let read = opened.and_then(|plain| serde_json::from_slice::<(Positions, Passed)>(&plain).ok());
-        let (positions, passed) = read.ok_or_else(|| {
+        read.ok_or_else(|| {
             let message =
                 "`page_token` is damaged, or was not issued to this tenant for this method and these arguments";
             Error::new(Reason::BadPageToken, message).with_field("page_token")
-        })?;
+        })
+    }
+
+    pub fn restore(&self, token: &str, streams: &mut [Stream]) -> Result<Passed> {
+        let (positions, passed) = self.open(token, streams)?;
         for (stream, position) in streams.iter_mut().zip(positions) {
             stream.exhausted = position.is_none();
             let Some(values) = position.filter(|values| !values.is_empty()) else { continue };
             let free = self.free_names(stream).cloned().zip(values);
             let key: Item = free.chain(stream.fixed_keys().into_iter().flat_map(|equal| equal.clone())).collect();
-            // A range that moves with `$now` may have left the position behind, which DynamoDB would refuse.
-            match place_in_range(stream, &key) {
-                Ordering::Less => {}
-                Ordering::Equal => stream.position = Some(key),
-                Ordering::Greater => stream.exhausted = true,
-            }
+            stream.start_after(key);
         }
-        Ok(passed)
+        Ok(Passed { is_former: None, ..passed })
     }
 
     fn free_names<'s>(&'s self, stream: &'s Stream) -> impl Iterator<Item = &'s Text> {
@@ -84,15 +83,4 @@ impl PageTokens<'_> {
             keys,
         ))
     }
-}
-
-/// Whether a key is before, within or past the stream's range, in the order of reading.
-fn place_in_range(stream: &Stream, key: &Item) -> Ordering {
-    let RangeRequest::Query(Query { range: Some(range), descending, .. }) = stream.range.request() else {
-        return Ordering::Equal;
-    };
-    let versus = |end: &Option<Value>| key.get(&range.attribute)?.order(end.as_ref()?);
-    let below = versus(&range.from).filter(|order| order.is_lt());
-    let place = below.or(versus(&range.to).filter(|order| order.is_gt())).unwrap_or(Ordering::Equal);
-    if *descending { place.reverse() } else { place }
 }

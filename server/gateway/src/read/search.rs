@@ -59,7 +59,7 @@ impl<'a> Searching<'a> {
     }
 
     pub fn tags(&self, context: &Context) -> CacheTags {
-        [super::index_tag(context, self.table(), self.entity)].into_iter().collect()
+        super::index_tags(context, self.table(), self.entity).collect()
     }
 
     pub async fn execute(mut self, handle: &Handle<'_>, answer: &mut Answer) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What a list takes of each entity, and the key ranges that hold it.
 
-use leadkey_error::{Error, Result};
+use leadkey_error::{Error, Reason, Result};
 use leadkey_planner::bind;
 use leadkey_schema::expr::{Expr, Predicate, Unset};
 use leadkey_schema::template::{Bounds, Interval, Slot};
@@ -14,9 +14,10 @@ use crate::handle::Range;
 const MAX_SEGMENTS: i128 = 1_000_000;
 
 /// A selection with the request's values in place.
+#[derive(Clone)]
 pub(super) struct Selected<'a> {
     pub entity: &'a Entity,
-    key: &'a Key,
+    pub key: &'a Key,
     /// The record of the partition's fields.
     partition: Item,
     /// It reads every partition.
@@ -170,6 +171,16 @@ pub(super) fn ranges(context: &Context, list: &List, selected: &[Selected<'_>]) 
         Range::query(context, first.entity, &first.partition, query)
     };
     partitions.into_iter().map(query).collect()
+}
+
+/// The same by the earlier form of the key, if it has one. Values that make no key of that form have no items there.
+pub(super) fn former_ranges(context: &Context, list: &List, selected: &[Selected<'_>]) -> Result<Vec<Range>> {
+    let former =
+        Vec::from_iter(selected.iter().filter_map(|it| Some(Selected { key: it.key.former()?, ..it.clone() })));
+    match ranges(context, list, &former) {
+        Err(error) if error.reason() == Reason::BadRequest => Ok(Vec::new()),
+        ranges => ranges,
+    }
 }
 
 /// The points that both share, then one range that holds both.

@@ -1,11 +1,12 @@
 //! One shard's items, read a page at a time.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 
 use leadkey_error::Result;
 use leadkey_planner::guard::{Address, Standing, listed_owner};
 use leadkey_schema::{Entity, Recognized};
-use leadkey_store::{Item, ItemKey, KeySchema, Text};
+use leadkey_store::{Item, ItemKey, KeySchema, Query, Text, Value};
 
 use crate::handle::{Handle, Range, RangeRequest};
 
@@ -22,7 +23,7 @@ pub(super) struct Stream {
 
 pub(super) struct Row {
     pub item: Item,
-    /// The index is behind: the table no longer has the item as the index does.
+    /// It is only passed: the table no longer has it as the index does, or the streams of another form of its key have it.
     pub outdated: bool,
 }
 
@@ -34,6 +35,21 @@ impl Stream {
     /// The key attributes that all its items share.
     pub fn fixed_keys(&self) -> Option<&Item> {
         if let RangeRequest::Query(query) = self.range.request() { Some(&query.equal) } else { None }
+    }
+
+    /// Forgets all that it has read.
+    pub fn rewind(&mut self) {
+        self.rows.clear();
+        (self.position, self.next, self.exhausted) = (None, None, false);
+    }
+
+    /// A range that moves with `$now` may have left the key behind, which DynamoDB would refuse.
+    pub fn start_after(&mut self, key: Item) {
+        match place_in_range(self, &key) {
+            Ordering::Less => {}
+            Ordering::Equal if self.fixed_keys() != Some(&key) => self.position = Some(key),
+            Ordering::Equal | Ordering::Greater => self.exhausted = true,
+        }
     }
 
     pub fn is_hungry(&self) -> bool {
@@ -67,6 +83,17 @@ impl Stream {
         }
         Ok(mean)
     }
+}
+
+/// Whether a key is before, within or past the stream's range, in the order of reading.
+fn place_in_range(stream: &Stream, key: &Item) -> Ordering {
+    let RangeRequest::Query(Query { range: Some(range), descending, .. }) = stream.range.request() else {
+        return Ordering::Equal;
+    };
+    let versus = |end: &Option<Value>| key.get(&range.attribute)?.order(end.as_ref()?);
+    let below = versus(&range.from).filter(|order| order.is_lt());
+    let place = below.or(versus(&range.to).filter(|order| order.is_gt())).unwrap_or(Ordering::Equal);
+    if *descending { place.reverse() } else { place }
 }
 
 /// How to replace the partial items of an index with the table's.

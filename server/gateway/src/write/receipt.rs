@@ -3,7 +3,7 @@
 use leadkey_error::{Error, Result};
 use leadkey_planner::digest::{self, canonical};
 use leadkey_planner::receipt::{Kept, Receipt, Receipts, is_in_force};
-use leadkey_schema::Writes;
+use leadkey_schema::{MOVED_AWAY, Writes};
 use leadkey_store::{Item, Text};
 
 use crate::context::Context;
@@ -69,8 +69,12 @@ pub(super) async fn replay(
         return Ok(first);
     }
     let mut response = Response::default();
-    for reference in contents.references(&call)? {
-        let record = reference.record(&call, handle.get(&reference.address, true).await?)?;
+    for mut reference in contents.references(&call)? {
+        let mut stored = handle.get(&reference.address, true).await?;
+        if stored.as_ref().is_none_or(|item| item.get(MOVED_AWAY).is_some()) && reference.follow_move(&call)? {
+            stored = handle.get(&reference.address, true).await?;
+        }
+        let record = reference.record(&call, stored)?;
         response.push_step(context, reference.step, &record)?;
     }
     response.finish(context, opener).await

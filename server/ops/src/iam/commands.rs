@@ -31,6 +31,11 @@ impl Iam<'_> {
                 }
             }
         }
+        for entity in self.schema.entities.iter().filter(|entity| entity.former_parts().next().is_some()) {
+            let moves = entity.key.formerly.as_ref().map(|_| "PutItem");
+            let actions = Vec::from_iter(moves.into_iter().chain(["UpdateItem"]));
+            allowed.dynamodb(&actions, self.table(&self.schema.table_of(entity).name));
+        }
         for table in &self.schema.tables {
             let arn = || self.table(&table.definition.name);
             match &table.uniques {

@@ -43,6 +43,8 @@ impl Iam<'_> {
 fn step_actions(writes: &Writes, step: &Step, entity: &Entity) -> Vec<&'static str> {
     let has_markers = step.verb.writes() && !entity.unique.is_empty();
     let is_among_several = !writes.independent && (writes.steps.len() > 1 || step.for_each.is_some());
+    // A write that finds no item checks the other form of its key.
+    let is_moving = entity.key.formerly.is_some();
     let removes = step.removes_item;
     let updates = step.verb.writes() && step.verb != Verb::Create && !removes;
     let actions = [
@@ -52,7 +54,7 @@ fn step_actions(writes: &Writes, step: &Step, entity: &Entity) -> Vec<&'static s
         ("UpdateItem", updates),
         ("DeleteItem", removes),
         // An update that changes nothing is only a check, and so is the look at a marker's earlier owner.
-        ("ConditionCheckItem", !step.verb.writes() || updates || has_markers),
+        ("ConditionCheckItem", !step.verb.writes() || updates || has_markers || is_moving),
     ];
     actions.into_iter().filter_map(|(action, is_needed)| is_needed.then_some(action)).collect()
 }

@@ -1,4 +1,5 @@
-//! Writing the index keys and unique markers that items lack, on condition that nothing they depend on has changed.
+//! Giving items their present forms, and the index keys and unique markers that they lack, on condition that nothing
+//! they depend on has changed.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -6,8 +7,9 @@ use std::collections::HashMap;
 use leadkey_planner::stored::Claim;
 use leadkey_store::{Change, Error as StoreError, Item, Write, capacity};
 
+use super::mover::{self, Mover};
 use super::{Examiner, Finding, Maintenance, Problem, Report, Tally, markers};
-use crate::job::each_at_once;
+use crate::job::{Round, each_at_once};
 use crate::{Error, Job, Result};
 
 /// Each attempt starts from the item that beat the one before.
@@ -27,7 +29,8 @@ impl Maintenance<'_> {
             let tally = &mut counts.tally;
             let (mut left, mut repairs, mut claims) = (Vec::new(), Vec::new(), Vec::new());
             let mut doubts = HashMap::new();
-            for item in round.items() {
+            let items = bring_all(job, examiner, round, tally, &mut left).await?;
+            for item in items.iter().map(|item| &**item) {
                 let examined = examiner.examine(item, tally);
                 left.extend(examined.findings.into_iter().filter(|finding| finding.problem.blocks_repair()));
                 repairs.extend(examined.repair.map(|write| (item, write)));
@@ -60,6 +63,33 @@ impl Maintenance<'_> {
         })
         .await
     }
+}
+
+/// The round's items in their present forms, but for those that are gone or `left`.
+async fn bring_all<'r>(
+    job: &Job<'_>,
+    examiner: &Examiner<'_>,
+    round: &'r Round,
+    tally: &mut Tally,
+    left: &mut Vec<Finding>,
+) -> Result<Vec<Cow<'r, Item>>> {
+    if examiner.schema().entities.iter().all(|entity| entity.former_parts().next().is_none()) {
+        return Ok(round.items().map(Cow::Borrowed).collect());
+    }
+    let (mover, repaired, mut items) = (Mover::new(job, examiner), tally.repaired.get_or_insert_default(), Vec::new());
+    for (outcome, item) in each_at_once(round.items().map(|item| mover.bring(item))).await? {
+        match outcome {
+            mover::Outcome::Needless => {}
+            mover::Outcome::Moved => repaired.moved += 1,
+            mover::Outcome::Converted => repaired.converted += 1,
+            mover::Outcome::Left(finding) => {
+                left.push(finding);
+                continue;
+            }
+        }
+        items.extend(item);
+    }
+    Ok(items)
 }
 
 async fn repair_keys(

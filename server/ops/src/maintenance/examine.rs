@@ -5,7 +5,7 @@ use leadkey_planner::stored::{Claim, IndexKeys, Stored};
 use leadkey_schema::check_tenant;
 use leadkey_schema::template::Template;
 use leadkey_schema::types::ScopeSet;
-use leadkey_schema::{Entity, Fault, Key};
+use leadkey_schema::{Entity, Fault, Key, MOVED_AWAY, Schema};
 use leadkey_store::{Condition, Item, ItemKey, Number, TableDefinition, Text, Value, Write};
 
 use super::compare::is_declared;
@@ -42,6 +42,24 @@ impl<'a> Examiner<'a> {
         Self { maintenance, declared: *declared, table, deployed, now }
     }
 
+    pub fn schema(&self) -> &'a Schema {
+        self.maintenance.schema
+    }
+
+    /// Whether its items are among those to examine.
+    pub fn is_named(&self, entity: &Entity) -> bool {
+        self.maintenance.entities.is_empty() || self.maintenance.entities.contains(&entity.id)
+    }
+
+    /// Without a marker only its table key says what an item is, and an undeclared entity's can fit that too. `why`
+    /// gives any sign of that.
+    pub fn in_doubt(&self, entity: &Entity, why: impl FnOnce() -> Option<String>) -> Option<String> {
+        if !entity.marker.is_empty() || self.maintenance.replaces_foreign_keys {
+            return None;
+        }
+        Some(format!("{}, so it may be another kind of item; if not, use `backfill --replace-foreign-keys`", why()?))
+    }
+
     pub fn key_of(&self, item: &Item) -> ItemKey {
         ItemKey { table: self.deployed.clone(), key: self.table.key.of(item) }
     }
@@ -60,9 +78,12 @@ impl<'a> Examiner<'a> {
         let (mut examined, named) = (Examined::default(), &self.maintenance.entities);
         let mut blocker = None;
         match stored {
+            _ if item.get(MOVED_AWAY).is_some() => {
+                blocker = Some((Problem::FormerForm, "a backfill left it behind as it moved an item".into()));
+            }
             None if !named.is_empty() => tally.undeclared += 1,
             None => blocker = Some((Problem::NoEntity, "its key, marker and tenant fit no entity".into())),
-            Some(stored) if !named.is_empty() && !named.contains(&stored.entity.id) => tally.others += 1,
+            Some(stored) if !self.is_named(stored.entity) => tally.others += 1,
             Some(stored) if stored.is_misfiled() => blocker = Some(identity::mismatch(stored)),
             Some(stored) if !stored.entity.is_live(item, self.now) => tally.dead += 1,
             Some(stored) => {
@@ -86,7 +107,7 @@ impl<'a> Examiner<'a> {
         })
     }
 
-    fn claims(&self, stored: &Stored<'a, '_>, record: &Item) -> leadkey_error::Result<Vec<Claim<'a>>> {
+    pub fn claims(&self, stored: &Stored<'a, '_>, record: &Item) -> leadkey_error::Result<Vec<Claim<'a>>> {
         stored.claims(record, self.deployed, self.maintenance.names, self.maintenance.tenant)
     }
 
@@ -105,6 +126,11 @@ impl<'a> Examiner<'a> {
                 return Ok(());
             }
         };
+        if stored.present_key() != Ok(None) || !stored.former_fields().is_empty() {
+            let detail = "it has its key or a field as `formerly` gives it";
+            examined.findings.push(self.finding(stored, Problem::FormerForm, "", detail.into()));
+            return self.plan_repair(stored, &record, examined);
+        }
         for (problem, detail) in unlisted_shard(entity, item).into_iter().chain(self.undeclared_indexes(entity, item)) {
             examined.findings.push(self.finding(stored, problem, "", detail));
         }
@@ -118,12 +144,7 @@ impl<'a> Examiner<'a> {
         let (entity, item) = (stored.entity, stored.item);
         let unrepairable = |error: leadkey_error::Error| (Problem::Unrepairable, error.message().to_owned());
         examined.claims = self.claims(stored, record).map_err(unrepairable)?;
-        // Without a marker only its table key says what the item is, and an undeclared entity's can fit that too.
-        let is_in_doubt = entity.marker.is_empty() && !self.maintenance.replaces_foreign_keys;
-        let in_doubt = |why: String| {
-            format!("{why}, so it may be another kind of item; if not, use `backfill --replace-foreign-keys`")
-        };
-        let doubt = if is_in_doubt { identity::doubt(entity, item).map(in_doubt) } else { None };
+        let doubt = self.in_doubt(entity, || identity::doubt(stored));
         if !examined.claims.is_empty() {
             examined.doubt = doubt.clone().map(|detail| self.finding(stored, Problem::DoubtfulEntity, "", detail));
         }
@@ -140,10 +161,15 @@ impl<'a> Examiner<'a> {
         }
         let is_foreign = |template: &&Template| {
             let (held, is_wrong) = (item.get(&template.attribute), keys.get(&template.attribute).is_some());
-            is_wrong && held.is_some_and(|held| *held != Value::Null && template.matches(held).is_none())
+            let forms = entity.indexes.iter().flat_map(Key::forms).flat_map(Key::templates);
+            let mut own = forms.filter(|it| it.attribute == template.attribute);
+            is_wrong && held.is_some_and(|held| *held != Value::Null && own.all(|it| it.matches(held).is_none()))
         };
-        if is_in_doubt && let Some(template) = entity.indexes.iter().flat_map(Key::templates).find(is_foreign) {
-            let detail = in_doubt(format!("`{}` does not fit `{}`", template.attribute, template.source));
+        let foreign = || {
+            let template = entity.indexes.iter().flat_map(Key::templates).find(is_foreign)?;
+            Some(format!("`{}` does not fit `{}`", template.attribute, template.source))
+        };
+        if let Some(detail) = self.in_doubt(entity, foreign) {
             examined.claims.clear();
             return Err((Problem::ForeignIndexKey, detail));
         }

@@ -42,8 +42,10 @@ pub enum Problem {
     DoubtfulEntity,
     UndeclaredIndex,
     MissingMarker,
+    /// It has the key or a field as `formerly` gives it.
+    FormerForm,
     Duplicate,
-    /// Its index keys or markers are not right, and `backfill` cannot make them so.
+    /// Its form, index keys or markers are not right, and `backfill` cannot make them so.
     Unrepairable,
     // From here on the item is sound, and a `create` would store it otherwise.
     OtherKey,
@@ -81,7 +83,7 @@ impl Problem {
     }
 
     pub fn is_repairable(self) -> bool {
-        matches!(self, Self::MissingIndexKey | Self::WrongIndexKey | Self::MissingMarker)
+        matches!(self, Self::MissingIndexKey | Self::WrongIndexKey | Self::MissingMarker | Self::FormerForm)
     }
 
     /// Whether it keeps `backfill` from finishing an item.

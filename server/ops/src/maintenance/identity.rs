@@ -13,13 +13,16 @@ const DELIMITERS: [char; 3] = ['#', '|', ':'];
 
 /// Why an item that resembles the entity is not one of its items.
 pub fn mismatch(stored: &Stored<'_, '_>) -> (Problem, String) {
-    let (entity, item) = (stored.entity, stored.item);
+    if stored.is_shadowed() {
+        return (Problem::Unrepairable, "its former key reads as a present one, so no method shows it".into());
+    }
+    let (entity, item, key) = (stored.entity, stored.item, stored.form());
     let mut record = item.clone();
-    for template in entity.key.templates() {
+    for template in key.templates() {
         fill_from_key(entity, template, &mut record);
     }
-    let shard = entity.key.shard(entity, &record).or(entity.key.stored_shard(item));
-    let made = match entity.key.render(entity, &record, shard) {
+    let shard = key.shard(entity, &record).or(key.stored_shard(item));
+    let made = match key.render(entity, &record, shard) {
         Ok(made) => made,
         Err(fault) => {
             return (Problem::WrongTableKey, format!("its fields make no key, so no method shows it: {fault}"));
@@ -60,8 +63,9 @@ fn goes_on_from(held: &Value, made: &Value) -> bool {
 
 /// Why the item may be of an entity that the schema lacks, as `ORDER#1#ITEM#1` may beside `ORDER#{id}`: a part of its
 /// key holds the delimiter, and no attribute confirms that value.
-pub fn doubt(entity: &Entity, item: &Item) -> Option<String> {
-    for template in entity.key.templates() {
+pub fn doubt(stored: &Stored<'_, '_>) -> Option<String> {
+    let (entity, item) = (stored.entity, stored.item);
+    for template in stored.form().templates() {
         let key = item.get(&template.attribute)?;
         let (spans, mut before) = (template.matches(key)?, &template.prefix);
         for (slot, span) in template.slots.iter().zip(spans) {

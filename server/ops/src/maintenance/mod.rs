@@ -9,13 +9,14 @@ mod identity;
 mod ids;
 mod kinds;
 mod markers;
+mod mover;
 mod proof;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use leadkey_catalog::TableNames;
-use leadkey_schema::{EntityId, Schema};
+use leadkey_schema::{Entity, EntityId, Schema};
 use leadkey_store::Text;
 use leadkey_store::clock::now;
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,13 @@ pub struct Tally {
     pub repaired: Option<Repaired>,
 }
 
+impl Tally {
+    /// Of a backfill, with any runs that it resumed: whether it left an item of the entity unfinished.
+    pub fn has_findings(&self, entity: &Entity) -> bool {
+        self.kinds.iter().any(|kind| kind.entity.as_ref() == Some(&entity.name) && !kind.problem.is_difference())
+    }
+}
+
 /// A tally that is under way.
 #[derive(Default, Serialize, Deserialize)]
 struct Counts {
@@ -89,6 +97,16 @@ pub struct Repaired {
     /// Items whose index keys were written.
     pub index_keys: u64,
     pub unique_markers: u64,
+    /// Items that were given their present key, and their fields' present forms with it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub moved: u64,
+    /// Items that kept their key, and whose fields were converted.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub converted: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Maintenance<'_> {

@@ -12,6 +12,7 @@ use leadkey_store::{Action as Update, Change, Comparison, Condition, Item, ItemK
 use self::contents::{CONTENTS, CallKey, ITEMS, RESPONSE, SEALED, items_in_the_clear};
 pub use self::contents::{Contents, Kept};
 use crate::guard::{Address, Standing};
+use crate::stored::Stored;
 use crate::{Action, Instance, Invocation, Returned, digest};
 
 const LIFETIME_SECONDS: i128 = 24 * 60 * 60;
@@ -157,6 +158,19 @@ impl Contents {
 }
 
 impl Reference<'_> {
+    /// Takes the address that a backfill would have moved the item to, and says whether that is another.
+    pub fn follow_move(&mut self, call: &Invocation<'_>) -> Result<bool> {
+        let (entity, owner) = (self.entity, self.address.owner());
+        let mut item = Item::from_iter(self.address.key().key.clone().into_iter().chain(entity.marker.iter().cloned()));
+        if let Some((field, owner)) = entity.tenant().zip(owner).filter(|(field, _)| !field.key_only) {
+            item.insert(field.attribute.clone(), field.stored_tenant(owner)?);
+        }
+        let stored = Stored::resembled(call.schema, entity.table, &item);
+        let Some(key) = stored.and_then(|stored| stored.present_key().ok()?) else { return Ok(false) };
+        self.address = Address::with_key(call, entity, owner, key)?;
+        Ok(true)
+    }
+
     /// The record to show, given what is at the address now. An item that has changed shows its key alone, as the caller
     /// may have no right to what it has become.
     pub fn record(&self, call: &Invocation<'_>, stored: Option<Item>) -> Result<Item> {

@@ -1,11 +1,12 @@
 //! For commands that work on stored items: whose an item is, and which index keys and unique markers a write would
 //! give it. The code that evaluates a write decides all of it.
 
+mod former;
 mod rebuild;
 
 use leadkey_error::{Error, Reason, Result};
 use leadkey_schema::expr::{Bindings, NO_ITEM};
-use leadkey_schema::{Entity, Fault, Fit, Recognized, Schema};
+use leadkey_schema::{Entity, Fault, Fit, Key, Recognized, Schema};
 use leadkey_store::{Change, Condition, Item, ItemKey, Number, Path, Text, Value, Write, validate_key};
 
 use crate::Tables;
@@ -47,6 +48,11 @@ impl<'s, 'i> Stored<'s, 'i> {
 
     pub fn owner(&self) -> Option<&str> {
         self.recognized.owner.as_deref()
+    }
+
+    /// The form of its entity's key whose templates it fits.
+    pub fn form(&self) -> &'s Key {
+        self.recognized.form(self.entity)
     }
 
     /// Live or not.

@@ -3,7 +3,7 @@
 use leadkey_error::Result;
 use leadkey_schema::expr::Expr;
 use leadkey_schema::types::{Role, ScopeSet};
-use leadkey_schema::{Binding, Spelling};
+use leadkey_schema::{Binding, Key, Spelling};
 use leadkey_store::{Item, Number, Value};
 
 use super::{Stored, refusal};
@@ -14,22 +14,28 @@ use crate::overlay::Overlay;
 impl Stored<'_, '_> {
     /// Whether a get by the fields of its `record` looks at its key.
     pub fn is_reachable(&self, record: &Item) -> bool {
-        let (schema, entity, key) = (self.schema, self.entity, &self.entity.key);
+        let stored = self.schema.table_of(self.entity).key.of(self.item);
+        self.entity.key.forms().any(|form| self.keys_tried(form, record).contains(&stored))
+    }
+
+    /// Where a get by the fields of its `record` looks, by one form of the key.
+    pub(super) fn keys_tried(&self, key: &Key, record: &Item) -> Vec<Item> {
+        let (schema, entity) = (self.schema, self.entity);
         let given = |field: &usize| {
             let value = entity.fields[*field].scalar()?.shown(record.get(&entity.fields[*field].attribute)?).ok()?;
             Some(Binding { field: *field, value: Expr::Constant(value) })
         };
         let (bound, bindings) =
             (Vec::from_iter(key.fields.iter().chain(&entity.shard).filter_map(given)), self.bindings(Number::ZERO));
-        let Ok(asked) = bind::record(entity, &bound, &bindings) else { return false };
+        let Ok(asked) = bind::record(entity, &bound, &bindings) else { return Vec::new() };
         let sigmas = key.sigma_spellings(asked.iter().map(|(_, value)| value));
         let own = [key].into_iter().chain(sigmas).map(|key| Spelling { key, record: asked.clone() });
         let others = key.finer_spellings(entity, &asked, &bound, &bindings);
-        let stored = schema.table_of(entity).key.of(self.item);
-        own.chain(others).chain(key.fraction_spellings(entity, &asked)).any(|Spelling { key: spelling, record }| {
+        let made = |Spelling { key: spelling, record }| {
             let shard = spelling.shard(entity, &record).or(key.stored_shard(self.item));
-            schema.address(entity, spelling, &record, shard).is_ok_and(|(made, _)| made == stored)
-        })
+            schema.address(entity, spelling, &record, shard).ok().map(|(made, _)| made)
+        };
+        own.chain(others).chain(key.fraction_spellings(entity, &asked)).filter_map(made).collect()
     }
 
     /// The item that a `create` would store, given what a read shows of its `record`. It has the stored etag, version

@@ -56,7 +56,7 @@ impl Compiler {
         }
         if form.attribute == field.attribute {
             ensure!(
-                form.ty != field.ty || form.as_json != field.as_json,
+                !form.has_type_of(field),
                 "the `formerly` of `{name}` is the form that it has now",
                 "give the earlier `attribute`, `encoding` or `time_format`, or `single: true`",
             );

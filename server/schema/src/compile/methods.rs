@@ -252,7 +252,7 @@ impl<'a> MethodCompiler<'a> {
             && let Some(selection) = list.selections.first().filter(|_| !list.scan)
             && let Some(key) = schema[selection.entity].key_in(list.index)
         {
-            let partitions = selection.partitions(&schema[selection.entity], key);
+            let partitions: u32 = key.forms().map(|form| selection.partitions(&schema[selection.entity], form)).sum();
             let is_consistent = list.consistent || (key.index.is_none() && key.formerly.is_some());
             let least = if is_consistent { partitions } else { partitions.div_ceil(2) };
             ensure!(max_read_units >= least, "reading every shard once costs more than `max_read_units`", "allow at least {least}", near "max_read_units");
