@@ -3,6 +3,7 @@
 mod backfill;
 mod fields;
 mod keys;
+mod phases;
 mod races;
 
 use leadkey_tests::{Backend, Caller, Deployment, Setup, Sidecar};

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use leadkey_catalog::TableNames;
-use leadkey_schema::{Entity, EntityId, Schema};
+use leadkey_schema::{EntityId, Schema};
 use leadkey_store::Text;
 use leadkey_store::clock::now;
 use serde::{Deserialize, Serialize};
@@ -61,13 +61,6 @@ pub struct Tally {
     pub kinds: Vec<Kind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repaired: Option<Repaired>,
-}
-
-impl Tally {
-    /// Of a backfill, with any runs that it resumed: whether it left an item of the entity unfinished.
-    pub fn has_findings(&self, entity: &Entity) -> bool {
-        self.kinds.iter().any(|kind| kind.entity.as_ref() == Some(&entity.name) && !kind.problem.is_difference())
-    }
 }
 
 /// A tally that is under way.

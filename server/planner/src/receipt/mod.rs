@@ -2,6 +2,7 @@
 
 mod contents;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use leadkey_error::{Error, Reason, Result};
@@ -97,7 +98,8 @@ impl Receipt<'_> {
         let (mut listed, mut owners) = (Vec::new(), BTreeSet::new());
         for (instance, (address, returned)) in instances.iter().zip(items) {
             let Returned::Record(record) = returned else { continue };
-            let fingerprint = shortened(&fingerprint(instance.entity, record)).into();
+            let fingerprint =
+                shortened(&fingerprint(instance.entity, &without_object_names(instance.entity, record))).into();
             listed.push((instance.at, address.key().key.clone(), address.owner().map(Text::from), fingerprint));
             owners.extend(address.owner().filter(|owner| Some(*owner) != call.tenant));
         }
@@ -176,7 +178,9 @@ impl Reference<'_> {
     pub fn record(&self, call: &Invocation<'_>, stored: Option<Item>) -> Result<Item> {
         let (entity, mut record) = (self.entity, stored.unwrap_or_default());
         let is_live = self.address.inspect(call, entity, &mut record).is_ok_and(|it| it == Standing::Live);
-        if is_live && shortened(&self.fingerprint) == shortened(&fingerprint(entity, &record)) {
+        let is_as_written = |record: &Item| shortened(&self.fingerprint) == shortened(&fingerprint(entity, record));
+        // The receipts of earlier releases count the names of objects too.
+        if is_live && (is_as_written(&without_object_names(entity, &record)) || is_as_written(&record)) {
             return Ok(record);
         }
         let mut record = self.address.key().key.clone();
@@ -217,6 +221,17 @@ fn fingerprint(entity: &Entity, record: &Item) -> Text {
     };
     let values = entity.fields.iter().filter_map(|field| Some((field, record.get(&field.attribute)?)));
     digest::of(&BTreeMap::from_iter(values.filter(is_set).map(|(field, value)| (&field.attribute, value))))
+}
+
+/// A move gives a large value another object. Its size and digest say what it is.
+fn without_object_names<'a>(entity: &Entity, record: &'a Item) -> Cow<'a, Item> {
+    let mut record = Cow::Borrowed(record);
+    for (_, field, _) in entity.large_fields() {
+        if let Some(Value::M(packed)) = record.to_mut().get_mut(&field.attribute) {
+            packed.remove("object");
+        }
+    }
+    record
 }
 
 fn shortened(digest: &str) -> &str {
