@@ -46,7 +46,7 @@ fn fault(deployed: &str, Case { given, edits, finds, says }: &Case) -> Option<St
     let findings = list(&verdict, "findings").iter().filter(|finding| finding["level"] != "warning");
     let found = BTreeSet::from_iter(findings.clone().map(|finding| text(finding, "name").to_owned()));
     let words = String::from_iter(findings.flat_map(|it| ["file", "message", "hint"].map(|part| text(it, part))));
-    let is_safe = finds.iter().all(|name| ["behaviour", "table-apply", "backfill"].contains(&&**name));
+    let is_safe = finds.iter().all(|name| ["behaviour", "held-back", "table-apply", "backfill"].contains(&&**name));
     (found != *finds || !words.contains(says) || output.code != Some(i32::from(!is_safe))).then_some(output.stdout)
 }
 
@@ -93,9 +93,11 @@ async fn after_a_change_that_passes_old_stubs_get_the_same_answers_from_old_item
     let requests = reads.map(encoded);
     let before = answers(&sidecar, &requests).await;
     assert!(before.iter().all(|answer| answer.as_ref().is_ok_and(|bytes| !bytes.is_empty())), "{before:?}");
-    let passes = |case: &Case| case.given.is_empty() && case.finds.iter().all(|name| name == "behaviour");
-    for (name, case) in cases().iter().filter(|(_, case)| passes(case)) {
+    let is_note = |name: &String| ["behaviour", "held-back"].contains(&name.as_str());
+    for (name, case) in cases().iter().filter(|(_, case)| case.given.is_empty() && case.finds.iter().all(is_note)) {
+        // Going from one case to the next can be a break, so each has a record of its own.
         sidecar.write("schema.proto", edited(&deployed, &case.edits));
+        sidecar.reconfigure(&format!("tables.leadkey_control = '{name}'"));
         sidecar.reload().await.unwrap();
         assert_eq!(answers(&sidecar, &requests).await, before, "{name}");
     }
@@ -125,7 +127,9 @@ fn a_checkout_resolves_imports_in_its_own_tree() {
         folder.write(&format!("old/{types}/types/note.proto"), NOTE);
         folder.write(&format!("{types}/types/note.proto"), &rekeyed);
         let check = format!("check api/notes.proto --against old/api/notes.proto{include}");
-        folder.run(&check).failed(&["error[orphans-items]", "note.proto:3", "1 change is not safe"]);
+        folder.run(&check).failed(&["error[orphans-items:Note]", "note.proto:3", "1 change is not safe"]);
+        folder.run(&format!("{check} --accept orphans-items:Notes")).failed(&["nothing named", "not safe"]);
+        folder.run(&format!("{check} --accept orphans-items:Note")).ok();
         folder.write(&format!("{types}/types/note.proto"), NOTE);
         let output = folder.run(&check);
         assert_eq!((&*output.stderr, output.stdout.lines().last()), ("", Some("The change is safe to roll out.")));

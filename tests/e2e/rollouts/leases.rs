@@ -109,9 +109,9 @@ async fn sidecars_serve_and_reload_through_an_outage_and_a_start_waits_for_its_e
 async fn sidecars_that_start_together_all_get_a_lease_though_replies_are_lost() {
     let (cloud, _old) = Cloud::in_use().await;
     let mut random = fastrand::Rng::with_seed(1);
-    cloud
-        .proxy
-        .decide_control(move |_| [Fault::LostReply, Fault::Conflict, Fault::Throttle].get(random.usize(..20)).cloned());
+    cloud.proxy.decide_control(move |_| {
+        [Fault::LostReply, Fault::LostRequest, Fault::Throttle].get(random.usize(..20)).cloned()
+    });
     let new = cloud.deploy(ENUM_VALUE);
     let started = futures_util::future::join_all([&new; 4].map(|it| Sidecar::start(it.clone()))).await;
     cloud.proxy.heal();

@@ -8,7 +8,7 @@ fn team(entity: &str) -> String {
         r#"syntax = "proto3"; package atlas; import "leadkey/v1/options.proto";
         option (leadkey.v1.table) = {{ name: "desk" partition_key: "PK" sort_key: "SK" }};
         message Place {{ option (leadkey.v1.entity) = {{ {entity} }}; string country = 1; string id = 2; }}
-        service Atlas {{ rpc Add(Place) returns (Place) {{ option (leadkey.v1.pattern) = {{ create: {{ entity: "Place" }} }}; }} }}"#
+        service Atlas {{ rpc Add(Place) returns (Place) {{ option (leadkey.v1.pattern) = {{ create: {{ entity: "Place" }} access: {{ scopes: "atlas" }} }}; }} }}"#
     )
 }
 

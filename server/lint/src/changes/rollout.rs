@@ -88,12 +88,10 @@ impl Found {
 impl Comparison<'_> {
     /// What old sidecars would misread, where no restraint helps.
     fn unbearable(&mut self, backward: &Self) {
-        let is_fault = |found: &Found| [ORPHANS.1, EXPOSES.1].contains(&found.finding.name) && found.applies == Always;
-        for found in backward.found.iter().filter(|found| is_fault(found) && !found.is_bearable) {
+        for found in backward.found.iter().filter(|found| found.applies == Always && !found.is_bearable) {
             let Some(is) = found.subject.entity.map(|id| &self.new.schema[id]) else { continue };
             let was = backward.successors[is.id.0];
-            // One name is enough to accept a change by.
-            if was.is_some() && self.found.iter().any(|own| is_fault(own) && own.subject.entity == was) {
+            if self.is_refused(was) {
                 continue;
             }
             self.subject = Subject { entity: was, ..found.subject.clone() };
@@ -111,6 +109,9 @@ impl Comparison<'_> {
     fn held_back(&mut self, backward: &Self) {
         let schema = self.new.schema;
         for (id, restraint) in &backward.restraints {
+            if self.is_refused(backward.successors[id.0]) {
+                continue;
+            }
             let (entity, effect) = (&schema[*id], restraint.describe(schema, *id));
             self.subject = Subject { entity: None, ..self.new.about(entity) };
             let at = At::New(Site::message(&entity.descriptor));
@@ -131,7 +132,7 @@ impl Comparison<'_> {
             let entity = &self.old.schema[structure.entity()];
             let cause = format!("this schema's writes do not keep up `{}`", structure.name(self.old.schema));
             self.subject = self.old.about(entity);
-            if self.found.iter().any(|own| own.subject.entity == Some(entity.id) && own.applies.stops_upgrades()) {
+            if self.is_refused(Some(entity.id)) {
                 continue;
             }
             let is_neighbour = self.relation == Relation::Neighbours;
@@ -172,16 +173,16 @@ impl Comparison<'_> {
         }
     }
 
+    /// Whether the change to an old entity has an error already. One name is enough to accept it by.
+    fn is_refused(&self, was: Option<EntityId>) -> bool {
+        let stops = |found: &Found| matches!(found.applies, Always | Applies::UnlessRollback);
+        was.is_some() && self.found.iter().any(|found| found.subject.entity == was && stops(found))
+    }
+
     fn stopped(&mut self, method: &Method, at: At, cause: &str, hint: &str) -> &mut Found {
         self.subject.name = method.descriptor.name().into();
         let message = format!("`{}` has callers, and would be pending, since {cause}", self.subject.name);
         self.report(NEEDS_A_STEP, at, message, hint)
-    }
-}
-
-impl Applies {
-    fn stops_upgrades(self) -> bool {
-        matches!(self, Self::Always | Self::UnlessRollback)
     }
 }
 
