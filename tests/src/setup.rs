@@ -240,6 +240,14 @@ impl Deployment {
         run(&mut self.command(arguments))
     }
 
+    /// Accepts whatever keeps the configured schema from starting.
+    pub fn accept_breaks(&self) {
+        let status: Value = serde_json::from_str(&self.run(&["status", "--json"]).stdout).unwrap();
+        let names = status["breaks"].as_array().unwrap().iter().map(|found| found["name"].as_str().unwrap());
+        let accepted = std::collections::BTreeSet::from_iter(names).into_iter().flat_map(|name| ["--accept", name]);
+        self.run(&Vec::from_iter(["status"].into_iter().chain(accepted))).ok();
+    }
+
     pub fn proxy(&self) -> &Proxy {
         self.proxy.as_ref().expect("the backend is Backend::Proxied")
     }

@@ -18,7 +18,6 @@ pub use feed::SharedFeed;
 use leadkey_budget::Budgets;
 use leadkey_cache::Cache;
 use link::Link;
-use message::{Body, Message};
 pub use settings::Settings;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;

@@ -88,8 +88,8 @@ async fn own_tables_are_applied_and_printed_without_a_request_about_any_other() 
     assert_eq!(created(&["plan", "--table", "prod-receipts"]), ["prod-receipts"]);
     club.run(&["table", "apply", "--table", "clubs"]).failed(&["no table `clubs`"]);
     let resources = club.run(&["table", "terraform", "--own"]).ok();
-    assert_eq!(resources.matches("resource \"").count(), 2, "{resources}");
-    assert_eq!(created(&["apply", "--own"]), ["club_uniques", "prod-receipts"]);
+    assert_eq!(resources.matches("resource \"").count(), 3, "{resources}");
+    assert_eq!(created(&["apply", "--own"]), ["club_uniques", "prod-receipts", "leadkey_control"]);
     assert!(club.proxy().all_requests().iter().all(|request| request.body["TableName"] != "club"));
     assert_eq!(described(&club, "club").await, before);
 

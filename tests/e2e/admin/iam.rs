@@ -15,11 +15,13 @@ fn policy(deployment: &Deployment, arguments: &[&str]) -> Value {
     serde_json::from_str(&deployment.run(&[&["table", "iam"], arguments].concat()).ok()).unwrap()
 }
 
+/// Without what keeps the control table's records, which has a test of its own.
 fn allowed(policy: &Value) -> Uses {
+    let is_for_control = |it: &&Value| it["Condition"].to_string().contains("\"dynamodb:");
     let texts =
         |list: &Value| Vec::from_iter(list.as_array().unwrap().iter().map(|it| it.as_str().unwrap().to_owned()));
     let mut allowed = Uses::new();
-    for statement in policy["Statement"].as_array().unwrap() {
+    for statement in policy["Statement"].as_array().unwrap().iter().filter(|it| !is_for_control(it)) {
         for (action, resources) in
             texts(&statement["Action"]).iter().map(|action| (action, texts(&statement["Resource"])))
         {
@@ -172,6 +174,53 @@ async fn the_policy_for_commands_allows_what_they_send() {
     }
 }
 
+/// Whether the policy allows the action on this partition of the control table.
+fn allows_record(policy: &Value, action: &str, partition: &str) -> bool {
+    policy["Statement"].as_array().unwrap().iter().any(|statement| {
+        let mut keys =
+            statement["Condition"]["ForAllValues:StringLike"]["dynamodb:LeadingKeys"].as_array().into_iter().flatten();
+        statement["Resource"] == json!([format!("{TABLES}leadkey_control")])
+            && statement["Action"].as_array().unwrap().contains(&format!("dynamodb:{action}").into())
+            && keys.any(|key| partition.starts_with(key.as_str().unwrap().strip_suffix('*').unwrap()))
+    })
+}
+
+#[tokio::test]
+async fn each_role_reaches_the_records_that_it_needs_and_only_commands_give_orders() {
+    let check = |club: &Deployment, policy: &Value| {
+        let requests = club.proxy().requests("control");
+        assert!(requests.len() > 5);
+        for Request { operation, body, .. } in requests {
+            if operation == "Scan" {
+                let counts = json!({"StringEquals": {"dynamodb:Select": body["Select"]}});
+                let mut statements = policy["Statement"].as_array().unwrap().iter();
+                assert!(allowed(policy).contains("Scan club") || statements.any(|it| it["Condition"] == counts));
+                continue;
+            }
+            let parts = body["TransactItems"].as_array().into_iter().flatten().flat_map(|it| it.as_object().unwrap());
+            let parts = parts.map(|(verb, part)| (format!("{verb}Item"), part));
+            for (action, part) in parts.chain(body.get("TableName").map(|_| (operation.clone(), &body))) {
+                let text = part.to_string();
+                let partition = text.split('"').find(|word| word.contains("#club#")).unwrap();
+                assert!(allows_record(policy, &action, partition), "{action} on {partition}");
+            }
+        }
+        club.proxy().reset_counts();
+    };
+    let mut club = club(Backend::Proxied).start().await;
+    club.stop().await;
+    let of_sidecar = policy(&club, &[]);
+    check(&club, &of_sidecar);
+    for command in [&["status"][..], &["backfill"], &["tenant", "erase", "acme", "--confirm", "acme"]] {
+        club.run(command).ok();
+    }
+    check(&club, &policy(&club, &["--for", "commands"]));
+    assert!(
+        !allows_record(&of_sidecar, "PutItem", "orders#club#1")
+            && !allows_record(&of_sidecar, "Query", "state#clubs#1")
+    );
+}
+
 #[test]
 fn with_a_tenant_role_the_sidecars_own_cannot_reach_items() {
     let role = "arn:aws:iam::123456789012:role/tenant";
@@ -204,7 +253,8 @@ fn commands_may_turn_on_expiry_and_make_a_witness_in_every_region_of_a_table() {
         allowed(&policy(&notes, &["--for", "commands"])).iter().filter(|it| it.starts_with(action)).count()
     };
     let regions = "regions = ['us-east-1', 'us-east-2']";
-    assert_eq!(resources(&format!("[provision.tables.leadkey_receipts]\n{regions}"), "UpdateTimeToLive"), 2);
+    // The third is the control table.
+    assert_eq!(resources(&format!("[provision.tables.leadkey_receipts]\n{regions}"), "UpdateTimeToLive"), 3);
     let strong = format!("[provision.tables.notes]\n{regions}\nconsistency = 'strong'\nwitness = 'us-west-2'");
     assert_eq!(resources(&strong, "CreateGlobalTableWitness"), 3);
 }

@@ -83,6 +83,10 @@ fn the_template_has_the_tables_that_apply_creates() {
 fn each_replica_in_a_template_has_its_own_key_and_protections() {
     let template: Value = serde_json::from_str(&deployments()[2].run(&["table", "cloudformation"]).ok()).unwrap();
     for resource in template["Resources"].as_object().unwrap().values() {
+        if resource["Properties"]["TableName"] == "leadkey_control" {
+            assert_eq!(resource["Type"], "AWS::DynamoDB::Table");
+            continue;
+        }
         let replica = &resource["Properties"]["Replicas"][1];
         assert_eq!(replica["SSESpecification"]["KMSMasterKeyId"], KEY.replace("us-east-1", "eu-west-1"));
         assert_eq!(replica["PointInTimeRecoverySpecification"]["RecoveryPeriodInDays"], 35);

@@ -112,6 +112,7 @@ on_each_store! {
         }
         site.sidecar.stop().await;
         site.sidecar.write("schema.proto", WITHOUT_LARGE_FIELDS);
+        site.sidecar.accept_breaks();
         site.sidecar.restart().await;
 
         site.ann.call("Delete", json!({"id": "deleted"})).await.ok();

@@ -72,6 +72,7 @@ async fn a_cached_answer_does_not_outlive_its_schema_or_its_table() {
     create(&ann, "A1", 1).await.ok();
     assert_eq!(get(&ann, "A1").await.ok()["name"], "Anvil");
     shop.write("schema.proto", SCHEMA.replace("name = 2;", r#"name = 2 [(leadkey.v1.field).attribute = "title"];"#));
+    shop.accept_breaks();
     shop.reload().await.unwrap();
     assert_eq!(get(&ann, "A1").await.ok().get("name"), None);
 
