@@ -5,6 +5,7 @@ mod fields;
 mod keys;
 mod phases;
 mod races;
+mod shapes;
 
 use leadkey_tests::{Backend, Caller, Deployment, Setup, Sidecar};
 use serde_json::{Value, json};

@@ -73,7 +73,9 @@ impl Comparison<'_> {
         let new_writes = self.new_methods[is.id.0].iter().flat_map(|method| method.operation.steps());
         let is_written = new_writes.into_iter().any(|step| step.entity == is.id && step.verb.writes());
         for (before, now) in [(was.etag, is.etag), (was.version, is.version)] {
-            let is_kept = before.zip(now).is_some_and(|(a, b)| was.fields[a].attribute == is.fields[b].attribute);
+            let is_kept = before.zip(now).is_some_and(|(a, b)| {
+                was.fields[a].attributes().any(|old| is.fields[b].attributes().any(|new| new == old))
+            });
             if let Some(now) = now {
                 let kept = before.filter(|_| is_kept).map(|before| Upkeep::Same(Structure::Guard(was.id, before)));
                 self.upkeep.push((Structure::Guard(is.id, now), kept.unwrap_or(self.neglect(was))));
