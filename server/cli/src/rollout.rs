@@ -118,8 +118,15 @@ impl Rollout {
             return Ok(Admitted(None));
         }
         let deployed = open.await?;
-        let member = join(&deployed, &self.holder, self.force).await?;
-        Ok(Admitted(Some((deployed, member))))
+        // An earlier load of this schema has the same leases, and would release them under the new member.
+        let earlier = Vec::from_iter(self.state.lock().await.retired.extract_if(.., |it| it.layout().id == id));
+        match join(&deployed, &self.holder, self.force).await {
+            Ok(member) => Ok(Admitted(Some((deployed, member)))),
+            Err(error) => {
+                self.state.lock().await.retired.extend(earlier);
+                Err(error.into())
+            }
+        }
     }
 
     /// For a reload that fails after all.
@@ -133,8 +140,6 @@ impl Rollout {
         state.parts = Parts { tenure: Tenure { pulse: Some(self.pulse.clone()), erasures: Vec::new() }, ..parts };
         if let Some((deployed, member)) = admitted {
             state.member.tables().for_each(|table| pending_gauge(&table.name).set(0));
-            // Its leases are the new member's now.
-            state.retired.retain(|earlier| earlier.layout().id != deployed.layout.id);
             let earlier = std::mem::replace(&mut state.member, member);
             state.retired.push(earlier);
             (state.deployed, state.is_evicted) = (deployed, false);

@@ -178,7 +178,8 @@ impl Member {
 
     /// The table as it stands, and whether it is empty where that matters.
     async fn survey(&mut self, table: &Table) -> Result<(Snapshot, bool)> {
-        let snapshot = self.control.settle(table, self.judge()).await?;
+        let judge = Judge { joining: Some(&self.peers.own.id), ..self.judge() };
+        let snapshot = self.control.settle(table, judge).await?;
         self.peers.learn(&self.control, table, &snapshot.record).await?;
         let is_empty = snapshot.record.layout(&self.peers.own.id).is_none() && self.control.is_empty(table).await;
         Ok((snapshot, is_empty))
@@ -221,7 +222,7 @@ impl Member {
 
     fn judge(&self) -> Judge<'_> {
         let heeds_silence = self.last_failure.is_none_or(|failure| failure.elapsed() > SLOWEST * HEARTBEAT);
-        Judge { holder: Some(&self.holder), heeds_silence }
+        Judge { holder: Some(&self.holder), heeds_silence, joining: None }
     }
 
     fn heartbeat(&self) -> Duration {

@@ -16,13 +16,17 @@ pub struct Judge<'a> {
     pub holder: Option<&'a Holder>,
     /// False just after an outage of the control table, through which everybody was silent.
     pub heeds_silence: bool,
+    /// The layout that the holder is about to take a lease on. Its predecessor's lease on that one counts until then, or
+    /// the restart of a layout's last sidecar would end the layout.
+    pub joining: Option<&'a str>,
 }
 
 impl Judge<'_> {
-    pub const COMMAND: Self = Self { holder: None, heeds_silence: true };
+    pub const COMMAND: Self = Self { holder: None, heeds_silence: true, joining: None };
 
     fn is_dead(self, lease: &Lease, hosting: Hosting) -> bool {
-        let has_its_place = self.holder.is_some_and(|own| own.place.is_some() && own.place == lease.holder.place);
+        let has_its_place = self.holder.is_some_and(|own| own.place.is_some() && own.place == lease.holder.place)
+            && self.joining != Some(&lease.layout);
         self.holder.is_none_or(|own| own.name != lease.holder.name)
             && match hosting {
                 Hosting::Engine => true,

@@ -5,6 +5,7 @@ mod builds;
 mod erasure;
 mod held_back;
 mod leases;
+mod returns;
 mod teams;
 mod upgrade;
 
