@@ -51,11 +51,16 @@ impl Caller {
         caller
     }
 
-    /// The same caller, on a new connection without TLS.
-    pub async fn reconnected(&self, address: &Address) -> Self {
+    /// Someone with no token, on a connection without TLS to a sidecar that the test runs itself.
+    pub async fn at(address: &Address) -> Self {
         let link = Arc::<Link>::default();
         link.connect(address, None).await;
-        Self { link, metadata: self.metadata.clone() }
+        Self { link, metadata: Vec::new() }
+    }
+
+    /// The same caller, on a new connection without TLS.
+    pub async fn reconnected(&self, address: &Address) -> Self {
+        Self { metadata: self.metadata.clone(), ..Self::at(address).await }
     }
 
     pub fn with_idempotency_key(&self, key: &str) -> Self {

@@ -4,13 +4,18 @@
 //! - [`model`] says what each call must answer. It is written from the manual, and shares no code with the server.
 //! - [`run`] serves a batch of cases from one deployment, and compares their answers with each other and the model.
 //! - [`shrink`] cuts a failing case down to a few fields and calls.
+//! - [`rollouts`] runs two versions of a schema together, and has a model of its own.
+//! - [`migration`] moves a table of any size to new keys under traffic.
 
 mod case;
 mod decimal;
 mod finding;
+mod fleet;
 mod generate;
+pub mod migration;
 mod model;
 mod planted;
+pub mod rollouts;
 mod run;
 mod schema;
 mod shrink;
@@ -21,6 +26,7 @@ mod wire;
 use std::ops::Range;
 
 pub use finding::Finding;
+pub use fleet::Binary;
 pub use generate::Settings;
 pub use run::{Counts, Options};
 pub use shrink::shrink;

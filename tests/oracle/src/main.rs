@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use clap::{Parser, ValueEnum};
-use leadkey_oracle::{Counts, Finding, Options, Settings, check, shrink};
+use leadkey_oracle::{Binary, Counts, Finding, Options, Settings, check, migration, rollouts, shrink};
 use leadkey_tests::Backend;
 
 #[global_allocator]
@@ -27,6 +27,12 @@ struct Arguments {
     calls: usize,
     #[arg(long, value_enum, default_value_t = Mode::Engine)]
     on: Mode,
+    /// A change that every pair of schemas has
+    #[arg(long, value_enum)]
+    change: Option<rollouts::Feature>,
+    /// How many items a migration moves
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(100..=10_000_000))]
+    items: u64,
     /// The binary to check [default: the one beside this program]
     #[arg(long)]
     binary: Option<PathBuf>,
@@ -56,6 +62,10 @@ enum Mode {
     Dynoxide,
     /// dynoxide, with concurrent calls on two sidecars
     Contention,
+    /// dynoxide, with a pair of schemas for each seed, through rollouts, rollbacks and outages
+    Rollouts,
+    /// dynoxide, with one schema whose items move to new keys under traffic
+    Migration,
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -74,6 +84,38 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    let binary = Binary { path: arguments.binary.clone(), environment: arguments.env.clone() };
+    let is_sound = match arguments.on {
+        Mode::Rollouts => block_on(pairs(&arguments, &binary)),
+        Mode::Migration => {
+            let outcome = block_on(migration::check(&binary, arguments.items, arguments.seed));
+            println!("{}", outcome.as_ref().map_or_else(String::clone, ToString::to_string));
+            outcome.is_ok()
+        }
+        Mode::Engine | Mode::Dynoxide | Mode::Contention => schemas(&arguments),
+    };
+    if is_sound { ExitCode::SUCCESS } else { ExitCode::from(3) }
+}
+
+async fn pairs(arguments: &Arguments, binary: &Binary) -> bool {
+    let (start, mut counts, mut found) = (Instant::now(), rollouts::Counts::default(), 0);
+    for seed in arguments.seed..arguments.seed + arguments.schemas {
+        if let Err(failure) = rollouts::check(binary, seed, arguments.change, &mut counts).await {
+            println!("{failure}");
+            found += 1;
+            if !arguments.keep_going {
+                break;
+            }
+        }
+    }
+    let (rollouts::Counts { pairs, events, calls, pending }, seconds) = (counts, start.elapsed().as_secs());
+    println!(
+        "{pairs} pairs, {events} events, {calls} calls of which {pending} were pending, in {seconds} s: {found} findings"
+    );
+    found == 0
+}
+
+fn schemas(arguments: &Arguments) -> bool {
     let options = Options {
         backend: if arguments.on == Mode::Engine { Backend::Engine } else { Backend::Dynoxide },
         binary: arguments.binary.clone(),
@@ -85,7 +127,7 @@ fn main() -> ExitCode {
         },
     };
     let start = Instant::now();
-    let (counts, groups) = explore(&arguments, &options);
+    let (counts, groups) = explore(arguments, &options);
     let (Counts { schemas, methods, calls }, seconds) = (counts, start.elapsed().as_secs_f64());
     let found: usize = groups.values().map(|group| group.members.len()).sum();
     for Group { example, members } in groups.into_values().take(if arguments.keep_going { usize::MAX } else { 1 }) {
@@ -97,7 +139,7 @@ fn main() -> ExitCode {
     println!(
         "{schemas} schemas, {methods} methods, {calls} calls in {seconds:.0} s ({rate:.0} a second): {found} findings"
     );
-    if found == 0 { ExitCode::SUCCESS } else { ExitCode::from(3) }
+    found == 0
 }
 
 fn explore(arguments: &Arguments, options: &Options) -> (Counts, BTreeMap<String, Group>) {

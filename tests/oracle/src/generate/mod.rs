@@ -121,10 +121,10 @@ fn leaf(rng: &mut Rng, schema: &Schema) -> Option<Variant> {
     rng.choice(leaves).map(|(id, path)| Variant::Leaf(id, path))
 }
 
-fn chance(rng: &mut Rng, percent: u8) -> bool {
+pub fn chance(rng: &mut Rng, percent: u8) -> bool {
     rng.u8(..100) < percent
 }
 
-fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()
 }
