@@ -1,5 +1,6 @@
 //! The control table of a project, opened, with the tables that it describes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result};
 use leadkey_control::{Control, Error, Hosting, Layout, Patience, Table};
 use leadkey_dynamodb::DynamoDb;
 use leadkey_lint::changes::Structure;
-use leadkey_ops::{Problem, Tally};
+use leadkey_ops::{Exported, Problem, Tally};
 use leadkey_schema::{CONTROL_TABLE, Schema, control_table};
 use leadkey_store::{Error as StoreError, TableDefinition, Text};
 
@@ -31,6 +32,11 @@ pub struct Wait {
 
 impl Deployed {
     pub async fn open(project: &Project, backend: &Backend) -> Result<Self> {
+        Self::open_some(project, backend, |_| true).await
+    }
+
+    /// With only the tables whose names in the schema are wanted.
+    pub async fn open_some(project: &Project, backend: &Backend, is_wanted: impl Fn(&Text) -> bool) -> Result<Self> {
         let (settings, name) = (&project.config.control, project.names.pattern(CONTROL_TABLE));
         let (hosting, store) = match (&backend.dynamodb, &backend.engine) {
             (Some(dynamodb), _) => (Hosting::DynamoDb, Arc::new(dynamodb.in_region(settings.region.as_deref())) as _),
@@ -42,7 +48,7 @@ impl Deployed {
             leadkey_ops::apply(&*backend.admin, &[definition], |_| {}).await?;
         }
         let mut tables = Vec::new();
-        for logical in project.schema.tables.iter().map(|table| &table.definition.name) {
+        for logical in project.schema.tables.iter().map(|table| &table.definition.name).filter(|it| is_wanted(it)) {
             let (name, is_per_tenant) = (project.names.pattern(logical), project.names.is_per_tenant(logical));
             let (id, has_replicas) = match backend.dynamodb.as_ref().filter(|_| !is_per_tenant) {
                 Some(dynamodb) => identify(dynamodb, &name, settings.region.as_deref()).await?,
@@ -53,6 +59,25 @@ impl Deployed {
         let poll_interval = settings.poll_interval.unwrap_or(hosting.default_poll_interval());
         let control = Arc::new(Control { store, name, items: backend.store.clone(), hosting, poll_interval });
         Ok(Self { control, layout: project.layout(), tables })
+    }
+
+    pub async fn finished_key_moves(&self) -> Result<Vec<BTreeSet<String>>> {
+        let mut moves = Vec::new();
+        for table in &self.tables {
+            moves.push(self.control.finished_key_moves(table).await?);
+        }
+        Ok(moves)
+    }
+
+    /// Removes the exports if items may have moved since `before`, as they would look whole.
+    pub async fn vouch_for(&self, exports: &[Exported], before: &[BTreeSet<String>]) -> Result<()> {
+        let cause = match self.finished_key_moves().await {
+            Ok(now) if now == before => return Ok(()),
+            Ok(_) => anyhow::anyhow!("a backfill has moved keys meanwhile, so export again"),
+            Err(error) => error,
+        };
+        exports.iter().try_for_each(|export| std::fs::remove_dir_all(&export.folder))?;
+        Err(cause.context("the export may have missed items, and was removed"))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use leadkey_lint::changes::{Structure, Upkeep};
+use leadkey_lint::changes::{KEY_MOVE, Structure, Upkeep};
 use leadkey_schema::EntityId;
 
 use crate::admission::Admission;
@@ -11,7 +11,7 @@ use crate::lease::some_of;
 use crate::orders::Order;
 use crate::peers::Peers;
 use crate::record::{Build, Recorded, Snapshot, State};
-use crate::{Control, Layout, Patience, Result, Table};
+use crate::{Control, Error, Layout, Patience, Result, Table};
 
 /// Leave to backfill one table.
 #[derive(Debug)]
@@ -110,6 +110,22 @@ impl Control {
             (name.clone(), is_whole(*structure) && snapshot.unbuilt().all(|(unbuilt, _)| unbuilt != name))
         };
         Ok(builds.iter().map(outcome).collect())
+    }
+
+    /// The tokens of the table keys that have been moved, or an error while one is moving. No item moves between two
+    /// equal answers.
+    pub async fn finished_key_moves(&self, table: &Table) -> Result<BTreeSet<String>> {
+        let snapshot = match self.read(table).await {
+            Err(Error::Missing(_)) => return Ok(BTreeSet::new()),
+            snapshot => snapshot?,
+        };
+        if let Some((name, _)) = snapshot.unbuilt().find(|(name, _)| name.starts_with(KEY_MOVE)) {
+            return Err(Error::Impossible(format!(
+                "`{name}` has not finished, so a scan of `{}` could miss an item: run `leadkey backfill` first",
+                table.name
+            )));
+        }
+        Ok(snapshot.orders.finished.into_iter().filter(|token| token.contains(KEY_MOVE)).collect())
     }
 }
 

@@ -166,3 +166,45 @@ async fn a_tombstone_is_no_item_and_the_next_backfill_removes_one_that_a_kill_le
     let items = sidecar.items("app").await;
     assert!(items.len() == 1 && !items[0].to_string().contains("leadkey_moved"), "{items:?}");
 }
+
+#[tokio::test]
+async fn an_export_is_refused_or_removed_where_it_could_miss_a_moving_item() {
+    for export in [&["export", "--table", "app", "--to", "out"][..], &["tenant", "export", "acme", "--to", "out"]] {
+        let versions = GAINS_TENANT.plain();
+        let mut sidecar = setup(Backend::Proxied, &versions.old).start().await;
+        create(&sidecar.user("acme", "ann"), id("a")).await;
+        let gate = Gate::closed();
+        sidecar.proxy().next(1, "Scan", Fault::HoldRequest(gate.clone()));
+        let mut command = sidecar.command(export);
+        let overtaken = tokio::task::spawn_blocking(move || leadkey_tests::run(&mut command));
+        gate.reached().await;
+
+        change(&mut sidecar, &versions.moving).await;
+        sidecar.run(export).failed(&["`move-key:User` has not finished", "leadkey backfill"]);
+        backfill(&sidecar);
+        gate.open().await;
+        overtaken.await.unwrap().failed(&["was removed", "export again"]);
+        let folder = sidecar.path(if export[0] == "tenant" { "out/app/AWSDynamoDB" } else { "out/AWSDynamoDB" });
+        assert_eq!(std::fs::read_dir(folder).unwrap().count(), 0);
+        assert!(sidecar.run(export).ok().contains("Exported 1 items"));
+    }
+}
+
+#[tokio::test]
+async fn an_erasure_finds_an_item_that_its_first_pass_missed_in_a_move() {
+    let versions = GAINS_TENANT.plain();
+    let mut sidecar = setup(Backend::Proxied, &versions.old).start().await;
+    create(&sidecar.user("globex", "bob"), id("b")).await;
+    change(&mut sidecar, &versions.moving).await;
+    let gate = Gate::closed();
+    sidecar.proxy().next(1, "Scan", Fault::HoldReply(gate.clone()));
+    let mut command = sidecar.command(&["tenant", "erase", "acme", "--confirm", "acme", "--segments", "1"]);
+    let erase = tokio::task::spawn_blocking(move || leadkey_tests::run(&mut command));
+    gate.reached().await;
+    // To the scan, an item that moves from ahead of it to behind it looks just so.
+    let moved = json!({"PK": {"S": "T#acme#U#0"}, "SK": {"S": "USER#a"}, "tenant": {"S": "acme"}});
+    sidecar.put_items("app", json!([moved])).await;
+    gate.open().await;
+    assert!(erase.await.unwrap().ok().contains("Erased 1 items"));
+    assert_eq!(sidecar.items("app").await.len(), 1);
+}

@@ -36,7 +36,7 @@ const FIELDS: [(&str, &str, &str, &str); 10] = [
 pub fn versions() -> Versions {
     let with = |options: &dyn Fn(&str, &str, &str) -> String| {
         let field = |(number, (field, old, new, former)): (usize, &(&str, _, _, _))| {
-            format!("{field} = {number} [(leadkey.v1.field) = {{ {} }}];\n", options(*old, *new, *former))
+            format!("{field} = {number} [(leadkey.v1.field) = {{ {} }}];\n", options(old, new, former))
         };
         schema(&format!("key: {{ {} }}", GAINS_SHARDS.from), &String::from_iter((9..).zip(&FIELDS).map(field)), "")
     };

@@ -5,6 +5,7 @@ use leadkey_ops::Limits;
 use serde_json::json;
 
 use super::load::TableArguments;
+use crate::control::Deployed;
 use crate::job::{JobArguments, Reads};
 
 #[derive(clap::Args)]
@@ -23,10 +24,14 @@ pub struct Arguments {
 pub async fn run(Arguments { table, to, reads, job }: Arguments) -> Result<()> {
     let (project, backend) = job.open().await?;
     let name = project.deployed_table(&table.table, table.tenant.as_deref())?;
-    let command = json!(["export", name, std::path::absolute(&to)?.to_string_lossy()]);
+    let logical = project.logical_table(&table.table, table.tenant.as_deref())?;
+    let deployed = Deployed::open_some(&project, &backend, |it| *it == logical).await?;
+    let moves = deployed.finished_key_moves().await?;
+    let command = json!(["export", name, std::path::absolute(&to)?.to_string_lossy(), moves]);
     let limits = Limits { read: reads.read, write: None };
     let export = async |job: &leadkey_ops::Job<'_>| leadkey_ops::export(job, &name, &to, reads.segments).await;
     let (exported, usage) = job.run((&project, &backend), command, limits, export).await?;
+    deployed.vouch_for(std::slice::from_ref(&exported), &moves).await?;
     let objects = if exported.objects > 0 { format!(" and {} objects", exported.objects) } else { String::new() };
     let text = format!("Exported {} items{objects} to {}.", exported.items, exported.folder.display());
     job.print(&exported, &usage, text)

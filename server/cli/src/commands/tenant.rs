@@ -81,7 +81,7 @@ pub async fn run(command: Command) -> Result<()> {
     let mut run =
         Run { arguments, project, backend, tenant, limits: Limits { read: arguments.reads.read, write: None } };
     match &command {
-        Command::Export { to: Some(to), dry_run: false, .. } => run.export(to).await,
+        Command::Export { to: Some(to), dry_run: false, .. } => run.export(deployed, to).await,
         Command::Export { .. } => run.count("Nothing was written: leave out --dry-run to export them.").await,
         Command::Erase { confirm: None, .. } => {
             run.count("Nothing was deleted. To erase them for good, give the tenant's name again after --confirm.")
@@ -112,9 +112,11 @@ impl Run<'_> {
         self.arguments.job.print(outcome, &usage, self.summary("Found", &census)? + "\n" + then)
     }
 
-    async fn export(&self, to: &Path) -> Result<()> {
-        let command = json!(["tenant export", std::path::absolute(to)?.to_string_lossy()]);
+    async fn export(&self, deployed: &Deployed, to: &Path) -> Result<()> {
+        let moves = deployed.finished_key_moves().await?;
+        let command = json!(["tenant export", std::path::absolute(to)?.to_string_lossy(), moves]);
         let ((census, exports), usage) = self.job(command, async |job| self.tenant.export(job, to).await).await?;
+        deployed.vouch_for(&exports, &moves).await?;
         let mut outcome = json!(census);
         outcome["exports"] = serde_json::to_value(&exports)?;
         let text =

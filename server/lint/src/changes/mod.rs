@@ -26,7 +26,7 @@ use leadkey_schema::{Entity, EntityId, Method, Restraint, Schema};
 use leadkey_store::Text;
 
 pub use self::rollout::{Applies, Break, Change, compare};
-pub use self::structure::{Structure, Upkeep};
+pub use self::structure::{KEY_MOVE, Structure, Upkeep};
 use crate::site::{Files, Site};
 use crate::{Finding, Level};
 

@@ -2,6 +2,9 @@
 
 use leadkey_schema::{Entity, EntityId, Operation, Part, Schema};
 
+/// What the name of a table key's move starts with.
+pub const KEY_MOVE: &str = "move-key:";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Structure {
     /// The entity's key in this one among its table's indexes.
@@ -51,7 +54,7 @@ impl Structure {
             Self::Index(_, at) => format!("index:{owner}.{}", index(at)),
             Self::Unique(_, at) => format!("unique:{owner}.{}", field(at)),
             Self::Guard(_, at) => format!("guard:{owner}.{}", field(at)),
-            Self::Move(_, Part::Key(None)) => format!("move:{owner}"),
+            Self::Move(_, Part::Key(None)) => format!("{KEY_MOVE}{owner}"),
             Self::Move(_, Part::Key(Some(at))) => format!("move-index:{owner}.{}", index(at)),
             Self::Move(_, Part::Field(at)) => format!("move:{owner}.{}", field(at)),
         }

@@ -4,7 +4,7 @@ use leadkey_planner::receipt::withhold_response;
 use leadkey_store::{Change, Condition, Error as StoreError, ItemKey, Write, capacity};
 use serde::{Deserialize, Serialize};
 
-use super::tables::Holds;
+use super::tables::{Holds, Table};
 use super::{Census, ErasedHistory, Ownership, Tenant};
 use crate::job::{Round, Sweep, each_at_once};
 use crate::{Error, Job, Result};
@@ -27,8 +27,9 @@ pub struct Erased {
 impl Tenant<'_> {
     pub async fn erase(&self, job: &Job<'_>) -> Result<Erased> {
         let resumed: Option<(Sweep, Erased)> = job.resume()?;
-        // What a resumed pass saw before the interruption may be long out of date.
-        let mut is_clean = resumed.is_none();
+        // What a resumed pass saw before the interruption may be long out of date. One pass can also miss an item whose
+        // key moves meanwhile, but no item moves twice.
+        let mut is_clean = resumed.is_none() && !self.tables.iter().any(Table::has_former_keys);
         let (mut sweep, mut erased) = resumed.unwrap_or_else(|| {
             (self.sweep(), Erased { census: Census::new(self), passes: 0, verified: false, history: None })
         });

@@ -26,6 +26,13 @@ pub enum Holds<'a> {
     FormerMarkers,
 }
 
+impl Table<'_> {
+    pub fn has_former_keys(&self) -> bool {
+        let Holds::Entities(schemas) = &self.holds else { return false };
+        schemas.iter().any(|(it, at)| it.entities.iter().any(|it| it.table == *at && it.key.former().is_some()))
+    }
+}
+
 /// A table of the tenant's own that was never created is left out.
 pub async fn find<'a>(
     admin: &dyn TableAdmin,
