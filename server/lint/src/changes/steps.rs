@@ -154,6 +154,16 @@ impl<'a> Calls<'a> {
             ),
             _ => self.breaks("pattern", "has changed when a missing item is NOT_FOUND".into()),
         }
+        match (was.kept_times.is_empty(), is.kept_times.is_empty()) {
+            (false, true) => self.breaks("keep_times", "no longer stores the request's times".into()),
+            (true, false) => self.note(
+                BEHAVIOUR,
+                "keep_times",
+                "now stores the request's times".into(),
+                "a caller who writes back what it read keeps the old update time",
+            ),
+            _ => {}
+        }
         if was.verb != is.verb {
             self.note(
                 BEHAVIOUR,
