@@ -14,9 +14,7 @@ NOTES = yaml.safe_load((DEPLOY / "examples/notes.yaml").read_text())["files"]["n
 @pytest.mark.parametrize("example", ["sidecar", "shared", "embedded"])
 def test_each_example_serves_and_keeps_its_data_over_a_restart(launch, local, example):
     pod = launch(render(example, local()))
-    # It passes its startup probe before it has its lease.
-    eventually(lambda: pod.probe("readinessProbe") == 200)
-    assert pod.probe("livenessProbe") == 200
+    assert [pod.probe("readinessProbe"), pod.probe("livenessProbe")] == [200, 200]
     pod.call("CreateNote", NOTE)
     assert pod.running.stop() == 0
     assert pod.start().call("GetNote", {"id": "1"}) == NOTE

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -34,6 +35,8 @@ pub struct State {
     pub server: Arc<Server>,
     pub wiring: Arc<Wiring>,
     pub metrics: PrometheusHandle,
+    /// The listeners are bound before the sidecar has its first lease.
+    pub has_started: Arc<AtomicBool>,
 }
 
 pub struct Addresses {
@@ -44,7 +47,7 @@ pub struct Addresses {
 
 /// Each listener serves what the one before does, and more.
 pub async fn serve(listen: &Listen, state: State) -> Result<Addresses> {
-    let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
+    let probes = Router::new().route("/healthz", get(healthy)).route("/readyz", get(ready));
     let metrics = probes.clone().route("/metrics", get(render_metrics));
     let mut admin = metrics.clone().merge(crate::reports::routes());
     if state.wiring.is_dev() {
@@ -86,6 +89,14 @@ async fn accept(listener: TcpListener, routes: Router) {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(HEAD_BYTES);
         connections.spawn(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone())));
+    }
+}
+
+/// A pod's application starts once this passes, and must find its sidecar serving.
+async fn healthy(extract::State(state): extract::State<State>) -> (StatusCode, &'static str) {
+    match state.has_started.load(Ordering::Relaxed) {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
 use leadkey_auth::DevIssuer;
@@ -66,8 +67,10 @@ impl Sidecar {
         let listener = listener.with_context(|| format!("cannot listen on {} ({setting})", listen.grpc))?;
         // Late, since a sidecar that joins and then fails to start holds a share of every budget for a while.
         let fleet = wiring.join_fleet(config).await?;
-        let http =
-            admin::serve(listen, admin::State { server: server.clone(), wiring: wiring.clone(), metrics }).await?;
+        let has_started = Arc::<AtomicBool>::default();
+        let state =
+            admin::State { server: server.clone(), wiring: wiring.clone(), metrics, has_started: has_started.clone() };
+        let http = admin::serve(listen, state).await?;
         let grpc = listener.address()?;
         // Last, since taking a lease can change what other sidecars may do.
         let mut joined = None;
@@ -84,6 +87,7 @@ impl Sidecar {
             }
         }
         let (rollout, polling) = joined.unzip();
+        has_started.store(true, Ordering::Relaxed);
         Ok(Self {
             rollout,
             polling,

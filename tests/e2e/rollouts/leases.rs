@@ -96,12 +96,19 @@ async fn sidecars_serve_and_reload_through_an_outage_and_a_start_waits_for_its_e
 
     let log = desk.path("starting.log");
     let file = std::fs::File::create(&log).unwrap();
-    let _starting = Process::spawn(desk.command(&["serve"]).stdout(file.try_clone().unwrap()).stderr(file));
+    let admin = std::net::TcpListener::bind("127.0.0.79:0").unwrap().local_addr().unwrap();
+    let mut command = desk.command(&["serve"]);
+    command.env("LEADKEY_LISTEN__ADMIN", admin.to_string()).stdout(file.try_clone().unwrap()).stderr(file);
+    let _starting = Process::spawn(&mut command);
+    let health =
+        async || leadkey_tests::http_client().get(format!("http://{admin}/healthz")).send().await.unwrap().status();
     let has_logged = |text: &str| std::fs::read_to_string(&log).unwrap().contains(text);
     eventually("the wait", async || has_logged("waiting for the control table").then_some(())).await;
     assert!(!has_logged("\"ready\""));
+    assert_eq!(health().await, 503);
     cloud.proxy.heal();
     eventually("the start", async || has_logged("\"ready\"").then_some(())).await;
+    assert_eq!(health().await, 200);
     failing(&desk, 0.0).await;
 }
 
