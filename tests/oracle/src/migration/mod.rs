@@ -111,7 +111,7 @@ async fn under_traffic(
         Ok(())
     };
     let step = async { step.await.map(|()| has_ended.set(true)) };
-    try_join(try_join_all(clients.iter_mut().map(|client| traffic(client))), step).await.map(drop)
+    try_join(try_join_all(clients.iter_mut().map(&traffic)), step).await.map(drop)
 }
 
 /// Gives the number of users.
