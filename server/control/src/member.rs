@@ -153,10 +153,11 @@ impl Member {
 
     async fn read_changes(&mut self, surely: bool) -> Result<()> {
         let has_changed = async |seat: &Seat| {
-            if surely {
-                return self.control.renew_lease(&seat.table, &self.lease(seat.acknowledged)).await.map(|()| true);
+            // Nobody can evict the process that has an engine open.
+            if surely && self.control.hosting != Hosting::Engine {
+                self.control.renew_lease(&seat.table, &self.lease(seat.acknowledged)).await?;
             }
-            Ok(self.control.latest_version(&seat.table).await? > seat.snapshot.version)
+            Ok::<_, Error>(surely || self.control.latest_version(&seat.table).await? > seat.snapshot.version)
         };
         let changed = try_join_all(self.seats.iter().map(has_changed)).await?;
         for at in (0..changed.len()).filter(|at| changed[*at]) {

@@ -175,7 +175,7 @@ pub async fn assert_index_agrees(engine: &Engine) {
     assert!(scan_all(engine, TABLE, Some("by-tag")).await.unwrap() == tagged);
     for (index, items) in [(None, items), (Some("by-tag"), tagged)] {
         let partitions =
-            engine.partitions().unwrap().into_iter().filter(|partition| partition.index.as_deref() == index);
+            engine.partitions().unwrap().into_iter().filter(|it| it.table == TABLE && it.index.as_deref() == index);
         let counted =
             partitions.fold((0, 0), |(items, bytes), partition| (items + partition.items, bytes + partition.bytes));
         assert_eq!(counted, (items.len() as u64, items.iter().map(Item::size).sum::<usize>() as u64));

@@ -169,11 +169,14 @@ async fn a_tombstone_is_no_item_and_the_next_backfill_removes_one_that_a_kill_le
 
 #[tokio::test]
 async fn an_export_is_refused_or_removed_where_it_could_miss_a_moving_item() {
-    for export in [&["export", "--table", "app", "--to", "out"][..], &["tenant", "export", "acme", "--to", "out"]] {
+    for (command, exports) in
+        [(["export", "--table", "app"], "AWSDynamoDB"), (["tenant", "export", "acme"], "app/AWSDynamoDB")]
+    {
         let versions = GAINS_TENANT.plain();
         let mut sidecar = setup(Backend::Proxied, &versions.old).start().await;
         create(&sidecar.user("acme", "ann"), id("a")).await;
-        let gate = Gate::closed();
+        let (folder, gate) = (sidecar.path("out"), Gate::closed());
+        let export = &[&command[..], &["--to", folder.to_str().unwrap()]].concat();
         sidecar.proxy().next(1, "Scan", Fault::HoldRequest(gate.clone()));
         let mut command = sidecar.command(export);
         let overtaken = tokio::task::spawn_blocking(move || leadkey_tests::run(&mut command));
@@ -184,8 +187,7 @@ async fn an_export_is_refused_or_removed_where_it_could_miss_a_moving_item() {
         backfill(&sidecar);
         gate.open().await;
         overtaken.await.unwrap().failed(&["was removed", "export again"]);
-        let folder = sidecar.path(if export[0] == "tenant" { "out/app/AWSDynamoDB" } else { "out/AWSDynamoDB" });
-        assert_eq!(std::fs::read_dir(folder).unwrap().count(), 0);
+        assert_eq!(std::fs::read_dir(folder.join(exports)).unwrap().count(), 0);
         assert!(sidecar.run(export).ok().contains("Exported 1 items"));
     }
 }

@@ -35,10 +35,10 @@ const FIELDS: [(&str, &str, &str, &str); 10] = [
 
 pub fn versions() -> Versions {
     let with = |options: &dyn Fn(&str, &str, &str) -> String| {
-        let field = |(number, (field, old, new, former)): (usize, &(&str, _, _, _))| {
+        let field = |(number, (field, old, new, former)): (usize, (&str, &str, &str, &str))| {
             format!("{field} = {number} [(leadkey.v1.field) = {{ {} }}];\n", options(old, new, former))
         };
-        schema(&format!("key: {{ {} }}", GAINS_SHARDS.from), &String::from_iter((9..).zip(&FIELDS).map(field)), "")
+        schema(&format!("key: {{ {} }}", GAINS_SHARDS.from), &String::from_iter((9..).zip(FIELDS).map(field)), "")
     };
     Versions {
         old: with(&|old, _, _| old.into()).replace("repeated string tags", "string tags"),

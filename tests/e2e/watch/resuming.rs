@@ -88,6 +88,8 @@ async fn a_token_past_retention_is_refused_while_a_quiet_streams_bookmark_stays_
     })
     .await;
     quiet.ended("RESUME").await;
+    // The stop and the start write leases, which a slow machine would otherwise have time to forget.
+    sidecar.reconfigure("backend.history = '1h'");
     sidecar.restart().await;
     assert_eq!(ann.watch_refused("Watch", first, "CHANGES_GONE").await.code, "OUT_OF_RANGE");
     put(&ann, "b", "1").await;
