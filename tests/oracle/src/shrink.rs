@@ -86,6 +86,7 @@ fn is_needed(case: &Case, name: Name) -> bool {
     };
     let is_used = |method: &Method| {
         (method.omits && name == "body")
+            || method.unused.as_ref().is_some_and(|(path, _)| path.names.last() == Some(&name))
             || method.steps.iter().any(|step| {
                 step.operands().into_iter().any(is_named)
                     || step.apply.iter().any(|action| Place::field(action.target) == name)

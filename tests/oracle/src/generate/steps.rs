@@ -143,6 +143,18 @@ impl Draft<'_> {
         self.note("ignored values");
     }
 
+    /// Has a write of a whole entity drop the etag inside it.
+    pub fn ignore_etag(&mut self, step: &mut Step) {
+        let Some(inside) = step.values.as_ref().filter(|it| it.is_entity).map(|it| it.path.join("etag")) else {
+            return;
+        };
+        if !step.spelled.etag && step.etags.contains(&inside) {
+            step.etags.retain(|path| *path != inside);
+            self.unused = Some((inside, true));
+            self.note("ignored etag");
+        }
+    }
+
     /// An update with no mask can take a plain number or `bool` only if its condition tests it.
     fn test_zeros(&mut self, step: &mut Step, zeros: Vec<Name>) {
         let root = Path::root(step.for_each.is_some());

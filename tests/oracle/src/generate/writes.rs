@@ -30,7 +30,7 @@ impl Draft<'_> {
 
     /// Numbering goes wrong only under contention, so there it is more common.
     pub fn write(mut self, is_contended: bool) -> Method {
-        let (form, steps) = match self.rng.u8(..if is_contended { 24 } else { 20 }) {
+        let (form, mut steps) = match self.rng.u8(..if is_contended { 24 } else { 20 }) {
             0..8 => (Form::Single, vec![self.book_step(false, true)]),
             8..11 => (Form::Batch, vec![self.book_step(true, false)]),
             11..13 => (Form::Transact, vec![self.book_step(true, false)]),
@@ -38,6 +38,12 @@ impl Draft<'_> {
             17 | 18 => (Form::Transact, self.two_holders()),
             _ => (Form::Transact, self.numbering()),
         };
+        if let [step] = &mut steps[..]
+            && self.unused.is_none()
+            && self.spells(if step.operation == Operation::Put { 40 } else { 10 })
+        {
+            self.ignore_etag(step);
+        }
         if self.whole.is_none() && self.unused.is_none() && self.chance(10) {
             let in_element = self.element_is_open() && self.chance(70);
             let is_ignored = self.spells(60);
