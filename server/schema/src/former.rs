@@ -2,7 +2,7 @@
 
 use leadkey_store::{Item, Text, Value};
 
-use crate::types::Field;
+use crate::types::{Field, MessageId, Type};
 use crate::{Entity, EntityId, Key, Schema};
 
 /// For a moment, a watched item that has moved leaves its key with this attribute alone. Without that tombstone, the
@@ -52,6 +52,30 @@ impl Schema {
         if let Some(held) = held {
             *held = phase;
         }
+    }
+
+    /// Makes a decoded request what a schema without these moves of fields would have decoded.
+    pub fn undo_moves(&self, message: MessageId, request: &mut Item, phases: &[Phase]) {
+        for field in &self.messages[message].fields {
+            let values = match (&field.ty, request.get_mut(&field.attribute)) {
+                (Type::Message(_), Some(value)) => std::slice::from_mut(value),
+                (Type::List(_), Some(Value::L(values))) => values,
+                _ => continue,
+            };
+            for value in values {
+                if let (Some(inner), Value::M(item)) = (field.ty.message(), value) {
+                    self.undo_moves(inner, item, phases);
+                }
+            }
+        }
+        let entity = self.entities.iter().find(|entity| entity.message == message);
+        let undone = entity.iter().flat_map(|entity| &entity.fields).filter_map(|field| {
+            let former = &field.formerly.as_ref().filter(|former| phases.contains(&former.phase))?.form;
+            let value = field.ty.converted(&former.ty, request.get(&field.attribute)?.clone())?;
+            request.remove(&field.attribute);
+            Some((former.attribute.clone(), value?))
+        });
+        Vec::from_iter(undone).into_iter().for_each(|(attribute, value)| request.insert(attribute, value));
     }
 }
 

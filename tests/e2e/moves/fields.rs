@@ -132,3 +132,26 @@ on_engine_and_dynoxide! {
         backfill(&sidecar);
     }
 }
+
+#[tokio::test]
+async fn a_repeat_is_known_on_either_side_of_a_move() {
+    let versions = versions();
+    let mut old = setup(Backend::Dynoxide, &versions.old).start().await;
+    old.write("schema.proto", &versions.moving);
+    let mut moving = old.another().await;
+    let keyed = |sidecar: &Sidecar, key: &str| sidecar.user("acme", "ann").with_idempotency_key(key);
+    let as_list = |id| with_tags_as_list(user(id));
+    let first = with_tags_as_list(create(&keyed(&old, "a"), user("a")).await);
+    assert_eq!(create(&keyed(&moving, "a"), as_list("a")).await, first);
+    let second = create(&keyed(&moving, "b"), as_list("b")).await;
+    assert_eq!(with_tags_as_list(create(&keyed(&old, "b"), user("b")).await), second);
+
+    old.stop().await;
+    backfill(&moving);
+    change(&mut moving, &versions.moving).await;
+    assert_eq!(create(&keyed(&moving, "a"), as_list("a")).await, first);
+    keyed(&moving, "a").call("Create", json!({"user": as_list("c")})).await.refused("IDEMPOTENCY_KEY_REUSED");
+    let third = create(&keyed(&moving, "c"), as_list("c")).await;
+    change(&mut moving, &versions.new).await;
+    assert_eq!(create(&keyed(&moving, "c"), as_list("c")).await, third);
+}

@@ -111,7 +111,7 @@ async fn is_repeat(handle: &Handle<'_>, receipts: &Receipts) -> Result<bool> {
         Ok(_) => Ok(false),
         Err(StoreError::ConditionFailed(failures)) => {
             let mut stored = failures.iter().flat_map(|(_, stored)| stored);
-            stored.try_for_each(|stored| receipt.check_request(stored)).map(|()| true)
+            stored.try_for_each(|stored| receipt.check_request(stored).map(drop)).map(|()| true)
         }
         Err(error) => Err(handle.refusal(error)),
     }

@@ -51,7 +51,7 @@ async fn run(call: &Arc<(Context, Effects)>, idempotency_key: Option<Text>, requ
     let mut receipts = None;
     if !validate_only && let Some(key) = receipt::check_key(writes, idempotency_key.as_deref())? {
         let hashed = call.clone();
-        let request = Box::pin(off_thread(request_bytes, move || receipt::request_digest(&hashed.0))).await;
+        let request = Box::pin(off_thread(request_bytes, move || receipt::request_digests(&hashed.0))).await;
         receipts = Some(receipt::receipts(context, key, request));
     }
     let instances = Instance::all(&context.invocation(), &mut Random)?;

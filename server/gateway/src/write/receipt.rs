@@ -3,7 +3,7 @@
 use leadkey_error::{Error, Result};
 use leadkey_planner::digest::{self, canonical};
 use leadkey_planner::receipt::{Kept, Receipt, Receipts, is_in_force};
-use leadkey_schema::{MOVED_AWAY, Writes};
+use leadkey_schema::{MOVED_AWAY, Phase, Writes};
 use leadkey_store::{Item, Text};
 
 use crate::context::Context;
@@ -28,15 +28,28 @@ pub(super) fn check_key<'a>(writes: &Writes, key: Option<&'a str>) -> Result<Opt
 }
 
 /// With the claims that the method reads, since they can pick another item or give another outcome.
-pub(super) fn request_digest(context: &Context) -> Text {
-    digest::of(&(&context.permit.request, context.claims()))
+///
+/// A request is decoded to its stored form, so its digest changes as fields move. The first is of the form that is
+/// written now, and the others of those that an earlier attempt may have met on another sidecar.
+pub(super) fn request_digests(context: &Context) -> (Text, Vec<Text>) {
+    let (call, claims) = (context.invocation(), context.claims());
+    let mut fields = call.method.operation.steps().iter().flat_map(|step| &call.schema[step.entity].fields);
+    if fields.all(|field| field.formerly.is_none()) {
+        return (digest::of(&(call.request, claims)), Vec::new());
+    }
+    let phases = [Phase::Waiting, Phase::Moving, Phase::Done];
+    let [present, written, unfinished, former] = [0, 1, 2, 3].map(|undone| {
+        let mut request = call.request.clone();
+        call.schema.undo_moves(call.method.request, &mut request, &phases[..undone]);
+        digest::of(&(&request, &claims))
+    });
+    (written, vec![present, unfinished, former])
 }
 
-/// `request` is the [`request_digest`].
-pub(super) fn receipts(context: &Context, key: &str, request: Text) -> Receipts {
+pub(super) fn receipts(context: &Context, key: &str, (request, other_forms): (Text, Vec<Text>)) -> Receipts {
     let caller = &context.permit.caller;
     let call = digest::of(&(&caller.issuer, &caller.subject, &context.method().name, key));
-    Receipts::new(&context.invocation(), call, key, request)
+    Receipts::new(&context.invocation(), call, key, request).with_other_forms(other_forms)
 }
 
 pub(super) fn seal(context: &Context, receipt: &Receipt<'_>, response: &[u8]) -> Vec<u8> {

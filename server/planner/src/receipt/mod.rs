@@ -36,6 +36,8 @@ pub struct Receipts {
     id: Text,
     idempotency_key: Text,
     request: Text,
+    /// The digests that the same request has in other phases of a move.
+    other_forms: Vec<Text>,
     table: Option<Text>,
 }
 
@@ -59,16 +61,20 @@ impl Receipts {
         let written = call.method.operation.steps().iter().filter(|step| step.verb.writes());
         let table = written.map(|step| &call.schema.table_of(&call.schema[step.entity]).name).min();
         let table = table.and_then(|table| call.tables.deployed(table, call.tenant).ok());
-        Self { id, idempotency_key: idempotency_key.into(), request, table }
+        Self { id, idempotency_key: idempotency_key.into(), request, other_forms: Vec::new(), table }
+    }
+
+    pub fn with_other_forms(self, other_forms: Vec<Text>) -> Self {
+        Self { other_forms, ..self }
     }
 
     /// With the idempotency key in it, so that one who reads a receipt cannot test guesses at its request.
-    fn stored_request(&self) -> Text {
-        shortened(&digest::of(&("receipt request", &self.idempotency_key, &self.request))).into()
+    fn stored_request(&self, request: &str) -> Text {
+        shortened(&digest::of(&("receipt request", &self.idempotency_key, request))).into()
     }
 
-    fn key(&self) -> Option<CallKey> {
-        CallKey::new(&self.idempotency_key, &self.request)
+    fn key(&self, request: &str) -> Option<CallKey> {
+        CallKey::new(&self.idempotency_key, request)
     }
 
     /// The call's own receipt, or that of one write of a batch.
@@ -89,7 +95,7 @@ impl Receipt<'_> {
         seal: impl FnOnce(&[u8]) -> Vec<u8>,
     ) -> Action {
         let mut item = self.address.key().key.clone();
-        item.insert(REQUEST, Value::S(self.of.stored_request()));
+        item.insert(REQUEST, Value::S(self.of.stored_request(&self.of.request)));
         if let Some(table) = &self.of.table {
             item.insert(TABLE, Value::S(table.clone()));
         }
@@ -109,7 +115,7 @@ impl Receipt<'_> {
 
         let returns_large = call.schema.returns_large_values(call.method);
         let may_fit = response.len() <= if returns_large { MAX_UNPACKED_RESPONSE_BYTES } else { MAX_RECEIPT_BYTES };
-        let key = self.of.key();
+        let key = self.of.key(&self.of.request);
         let encrypt = |sealed: &[u8]| key.as_ref()?.encrypt(&self.address.key().key, &listed, sealed);
         let with_response = if may_fit { encrypt(&seal(response)) } else { None };
         let fitting = with_response.filter(|contents| item.size() + contents.size() <= MAX_RECEIPT_BYTES);
@@ -121,28 +127,31 @@ impl Receipt<'_> {
         Action::new(self.address.clone(), Change::Put(item), vec![is_free])
     }
 
-    /// Refuses a call that has the key of the one that left `stored`, and is not its repeat.
-    pub fn check_request(&self, stored: &Item) -> Result<()> {
-        let request = stored.get(REQUEST).and_then(Value::as_text).unwrap_or_default();
+    /// Refuses a call that has the key of the one that left `stored`, and is not its repeat. Gives that one's digest.
+    pub fn check_request(&self, stored: &Item) -> Result<&str> {
+        let first = stored.get(REQUEST).and_then(Value::as_text).unwrap_or_default();
+        let mut forms = [&self.of.request].into_iter().chain(&self.of.other_forms);
         // Earlier releases stored the digest of the request alone.
-        let problem = if request != self.of.stored_request() && request != self.of.request {
-            "this `idempotency-key` was used with a different request, or other claims"
-        } else if receipt_table(stored) != self.of.table.as_deref() {
+        let problem = match forms.find(|request| first == self.of.stored_request(request) || first == **request) {
+            None => "this `idempotency-key` was used with a different request, or other claims",
+            Some(request) if receipt_table(stored) == self.of.table.as_deref() => return Ok(request),
             // This table may be a copy that has the write, or another deployment's that lacks it.
-            "this `idempotency-key` wrote to a table of another deployed name: read the item to see if this one has the write"
-        } else {
-            return Ok(());
+            Some(_) => {
+                "this `idempotency-key` wrote to a table of another deployed name: read the item to see if this one has the write"
+            }
         };
         Err(Error::new(Reason::IdempotencyKeyReused, problem).with_field("idempotency-key"))
     }
 
     /// What `stored` holds for a repeat.
     pub fn open(&self, stored: &Item) -> Result<Contents> {
-        self.check_request(stored)?;
-        self.of.key().and_then(|key| key.decrypt(&self.address.key().key, stored)).ok_or_else(|| {
-            let message = "the write was applied earlier, and its response has since been erased";
-            Error::new(Reason::NotFound, message).with_metadata("applied", "true")
-        })
+        self.of
+            .key(self.check_request(stored)?)
+            .and_then(|key| key.decrypt(&self.address.key().key, stored))
+            .ok_or_else(|| {
+                let message = "the write was applied earlier, and its response has since been erased";
+                Error::new(Reason::NotFound, message).with_metadata("applied", "true")
+            })
     }
 }
 

@@ -75,6 +75,12 @@ pub fn fits(version: &Version, fields: &Fields) -> bool {
     })
 }
 
+/// Whether this version can serve an item with these values. An enum that is stored as a number takes any.
+pub fn can_read(version: &Version, fields: &Fields) -> bool {
+    let is_open = version.has(StateRetyped) == version.leaves_defaults;
+    fits(&if is_open { version.with(Archived) } else { version.clone() }, fields)
+}
+
 /// An item as a request to this version gives it.
 pub fn to_message(version: &Version, (tenant, id): Key, fields: &Fields) -> Json {
     let mut message = json!(fields);
@@ -120,7 +126,7 @@ impl Model {
             Some("NOT_FOUND")
         } else if etag.is_some() && etag != item.and_then(|item| item.filled.get("etag")) {
             Some("STALE_ETAG")
-        } else if after.as_ref().is_some_and(|after| !fits(version, after)) {
+        } else if after.as_ref().is_some_and(|after| !can_read(version, after)) {
             Some("BAD_REQUEST")
         } else if item.is_some() && matches!(change, Change::Create(_)) {
             Some("ALREADY_EXISTS")
@@ -184,6 +190,7 @@ impl Item {
             match (name.as_str(), value.as_str()) {
                 ("stock" | "price", Some(digits)) => *value = json!(digits.parse::<i64>().ok()),
                 ("tags", Some(tag)) => *value = json!([tag]),
+                ("state", None) if *value == 3 => *value = json!("ARCHIVED"),
                 _ => {}
             }
         }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::Value as Json;
 
 use super::calls::PATIENCE;
-use super::model::fits;
+use super::model::can_read;
 use super::pair::Side;
 use super::progress::{Lease, Process, SLOTS, Slot};
 use super::report::Fault;
@@ -77,7 +77,7 @@ impl Run<'_> {
             return Ok(());
         }
         if side == Side::Old {
-            if let Some((key, _)) = self.model.items.iter().find(|(_, item)| !fits(&self.pair.old, &item.fields)) {
+            if let Some((key, _)) = self.model.items.iter().find(|(_, item)| !can_read(&self.pair.old, &item.fields)) {
                 return Err(Fault::new("a break was not refused", "the old schema cannot read an item").of(*key));
             }
             self.old_returns();

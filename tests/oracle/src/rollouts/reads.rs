@@ -153,15 +153,21 @@ impl Run<'_> {
     async fn page(&mut self, slot: usize, mut listing: Listing, size: usize) -> Result<Option<Listing>, Fault> {
         listing.request["page_size"] = json!(size);
         let mut call = Call::new(slot, listing.tenant, listing.method, listing.request.clone());
-        if listing.method == "ListByColour" && self.pair.adds(ColourIndex) {
+        let is_undone = self.progress.has_rolled_back && INDEX_MOVES.into_iter().any(|it| self.pair.adds(it));
+        if (listing.method == "ListByColour" && self.pair.adds(ColourIndex))
+            || (listing.method == "ListByOwner" && is_undone)
+        {
             call.wait = self.progress.for_backfill();
         }
         if self.backfill.is_some() {
             listing.note_backfill(&self.pair.new);
         }
-        let issuer = listing.issuer.as_ref().filter(|_| listing.method == "ListByOwner");
         let version = self.version_at(slot);
-        let is_void = issuer.is_some_and(|issuer| issuer.former_owner_key() != version.former_owner_key());
+        let is_void = listing.issuer.as_ref().is_some_and(|issuer| match listing.method {
+            "ListByOwner" => issuer.former_owner_key() != version.former_owner_key(),
+            "ListByColour" => issuer.has(MoreShards) != version.has(MoreShards),
+            _ => false,
+        });
         let page = match self.send(&call).await? {
             None => return Ok(Some(listing)),
             Some(Ok(page)) => page,

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::Run;
 use super::calls::{Call, wrong_outcome};
-use super::model::{Change, Fields, Key, TENANTS, fits, to_message};
+use super::model::{Change, Fields, Key, TENANTS, can_read, fits, to_message};
 use super::pair::Side;
 use super::progress::Wait;
 use super::report::Fault;
@@ -121,7 +121,9 @@ impl Run<'_> {
         let refusals = Vec::from_iter(outcomes.iter().flat_map(|outcome| outcome.refusal));
         let expected = if refusals.contains(&"NOT_FOUND") { "NOT_FOUND" } else { refusals.first().unwrap_or(&"OK") };
 
-        let stores_new = outcomes.iter().flat_map(|it| &it.after).any(|after| !fits(&self.pair.old, after));
+        let afters = || outcomes.iter().flat_map(|it| &it.after);
+        let stores_new = afters().any(|after| !can_read(&self.pair.old, after));
+        let suits_both = afters().all(|after| fits(&self.pair.old, after));
         let is_beyond_old = stores_new || (write.etag.is_some() && self.pair.adds(Etag));
         let mut call = Call { keys: keys.clone(), insists: write.insists, ..request(slot, &version, &write) };
         call.wait = self.wait_of_write(slot, is_beyond_old);
@@ -147,7 +149,11 @@ impl Run<'_> {
                 self.compare(slot, *key, item, &response)?;
             }
         }
-        if call.idempotency_key.is_some() && !is_beyond_old { self.repeat(call, &write).await } else { Ok(()) }
+        if call.idempotency_key.is_some() && suits_both && !is_beyond_old {
+            self.repeat(call, &write).await
+        } else {
+            Ok(())
+        }
     }
 
     /// A repeat succeeds on any sidecar that could take the same bytes. Later reads show that it wrote nothing.
@@ -164,7 +170,11 @@ impl Run<'_> {
     fn wait_of_write(&self, slot: usize, is_beyond_old: bool) -> Wait {
         match self.progress.slots[slot].side {
             Side::New if is_beyond_old => self.progress.for_old_to_go(),
-            Side::Old if self.pair.adds(ColourIndex) || self.pair.adds(UniqueEmail) => self.progress.for_rollback(),
+            Side::Old
+                if [ColourIndex, UniqueEmail, IndexShards, IndexPrefix].into_iter().any(|it| self.pair.adds(it)) =>
+            {
+                self.progress.for_rollback()
+            }
             _ => Wait::Never,
         }
     }
