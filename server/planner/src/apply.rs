@@ -52,11 +52,14 @@ impl Editor<'_, '_> {
         self.set(at, value, sets, scopes)
     }
 
-    /// In a new item, a value that the caller left empty is as one that they did not give.
+    /// In a new item, a value that the caller left empty is as one that they did not give. So is a set that only loses
+    /// members.
     fn unless_left_out(&self, clause: &Clause, outcome: Option<Value>) -> Option<Value> {
         let field = &self.draft.entity.fields[clause.target.field];
         match outcome {
-            _ if !self.draft.is_new() || !clause.is_the_callers => outcome,
+            _ if !self.draft.is_new() || !(clause.is_the_callers || matches!(clause.edit, Edit::DeleteMembers(_))) => {
+                outcome
+            }
             _ => outcome.filter(|value| !field.is_unset(value)).or_else(|| field.when_new()),
         }
     }

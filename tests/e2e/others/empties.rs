@@ -105,6 +105,15 @@ on_each_backend! {
         }
     }
 
+    async fn a_new_item_holds_the_same_for_a_set_that_only_loses_members(backend) {
+        let upsert = r#"update: { entity: "Doc" apply: "DELETE tags 'a'" upsert: true }"#;
+        let schema = docs_with("empty: NULL", FIELDS).rpc("Untag", BY_ID, "Doc", upsert);
+        for mut app in App::both_ways(backend, &schema, &[]).await {
+            app.write("Untag", json!({"id": "new"})).await.ok();
+            assert_eq!(app.table().await[0]["tags"], stored_null());
+        }
+    }
+
     async fn a_fields_option_comes_before_its_entitys(backend) {
         let fields = r#"
             string kept = 2;

@@ -108,7 +108,7 @@ impl Draft<'_> {
         }
         // An update whose fields must already have their values changes nothing, and may be refused for that.
         let is_idle = step.values.as_ref().is_some_and(|it| it.fields.iter().all(|name| step.equates(name)));
-        if is_idle && step.apply.is_empty() {
+        if is_idle && (step.apply.is_empty() || step.mask != Mask::Populated || step.spelled.mask) {
             self.doubt(Load::May);
         }
         // Beside an `apply`, a field that an expression uses may be meant for that alone, and so may an element's entity.

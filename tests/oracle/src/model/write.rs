@@ -99,6 +99,13 @@ impl Context<'_> {
             let has_rival = changes.iter().any(|(other, item)| item.as_ref().is_some_and(|item| holds(other, item)));
             let holder_changes = changes.iter().any(|(other, _)| Some(other) == holder);
             if holder.is_none() && !has_rival {
+                // The manual does not say whether two items that have expired on arrival can share a value.
+                let shares = |(other, item): &(ItemKey, Option<Item>)| {
+                    other != key && item.as_ref().is_some_and(|item| item.fields.get("email") == Some(email))
+                };
+                if !item.is_live() && changes.iter().any(shares) {
+                    return Err(Unspecified);
+                }
                 continue;
             }
             // The order of a batch is open, and so is whether a value can change hands inside one transaction.
